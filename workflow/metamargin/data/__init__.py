@@ -1,0 +1,1 @@
+"""From raw images to batches: sources, the image store, splits, episodes, augmentation."""

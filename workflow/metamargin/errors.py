@@ -1,0 +1,15 @@
+"""The one kind of error that is shown without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A problem that the user can fix. The message names the culprit and the fix."""
+
+
+def suggest(word: object, valid: Iterable[object]) -> str:
+    """A sentence that offers the valid word nearest to a wrong one, or else lists them all."""
+    choices = [str(choice) for choice in valid]
+    nearest = difflib.get_close_matches(str(word).lower(), choices, n=1, cutoff=0.5)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
