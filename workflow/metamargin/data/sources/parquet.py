@@ -1,0 +1,66 @@
+"""Images in the Parquet files of a Hugging Face dataset, as `<part>/<class>/<name>`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import pyarrow
+from pyarrow.parquet import ParquetFile
+
+from metamargin.data.sources.entry import PARTS, Entry, File
+from metamargin.errors import UserError
+
+_COLUMNS = ("image.bytes", "image.path", "label")
+
+
+def parquet_entries(path: Path, classes: Sequence[str] = ()) -> Iterator[Entry]:
+    """Numeric labels index `classes`, or else the class names that the file itself records."""
+
+    def read(row: int) -> bytes:
+        with _reading(path):
+            return next(data for index, data in images if index == row) or b""
+
+    with _reading(path), ParquetFile(path, buffer_size=2**20, pre_buffer=False) as table:
+        if not {column.path for column in table.schema}.issuperset(_COLUMNS):
+            raise UserError(
+                f"{path} needs the columns `image` (with `bytes` and `path`) and `label`, "
+                f"and has {', '.join(table.schema_arrow.names)}."
+            )
+        classes = classes or _recorded_classes(table)
+        part = PARTS.get(path.stem.split("-")[0].lower())
+        # Lazy, so that listing the names does not read the images.
+        images = enumerate(_images(table))
+        for row, record in enumerate(table.read(["image.path", "label"]).to_pylist()):
+            label = record["label"]
+            if classes and isinstance(label, int):
+                label = classes[label] if 0 <= label < len(classes) else None
+            if label is None:
+                raise UserError(f"Row {row} of {path} has {record['label']}, no class, as label.")
+            name = PurePosixPath((record["image"] or {}).get("path") or f"{path.stem}-{row:06d}")
+            folders = (part, str(label)) if part else (str(label),)
+            yield Entry(File(path, folders, name.name), partial(read, row))
+
+
+def _images(table: ParquetFile) -> Iterator[bytes | None]:
+    for batch in table.iter_batches(batch_size=32, columns=["image.bytes"], use_threads=False):
+        yield from batch.column(0).flatten()[0].to_pylist()
+
+
+def _recorded_classes(table: ParquetFile) -> list[str]:
+    try:
+        features = json.loads(table.schema_arrow.metadata[b"huggingface"])["info"]["features"]
+        return features["label"]["names"]
+    except (TypeError, KeyError, ValueError):
+        return []
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pyarrow.ArrowException, OSError) as error:
+        raise UserError(
+            f"{path} is cut off, damaged, or no Parquet file ({error}). Get a fresh copy."
+        ) from error
