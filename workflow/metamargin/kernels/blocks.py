@@ -1,0 +1,109 @@
+"""Conv-4's block, by the fastest route that suits its arguments.
+
+The compiled kernels get only what passes the checks here. All else, mistakes included, goes to
+PyTorch, which computes it or says what is wrong.
+"""
+
+import torch
+from torch import Tensor
+
+from metamargin.kernels import compiler, norm, plain_blocks, winograd
+from metamargin.kernels.first_block import first_block
+from metamargin.kernels.running import Running
+
+GROUP = 64  # The kernels take channels this many at a time.
+
+
+def conv_block(
+    maps: Tensor,
+    weight: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    running: Running | None,
+    *,
+    training: bool,
+    padding: int,
+    pool: bool,
+) -> Tensor:
+    """Apply a bias-free 3×3 convolution to (N, C, H, W) maps, and then `norm_block`."""
+    dtype = _working_dtype(maps)
+    compiled = _suits_convolution(maps, weight, padding) and compiler.available(dtype)
+    if (
+        compiled
+        and pool
+        and maps.shape[1] == 3
+        and not _needs_gradient(maps)
+        and _suits_norm(len(weight), scale, shift, running, training)
+    ):
+        return first_block(
+            maps, weight, scale, shift, running, training=training, padding=padding, dtype=dtype
+        )
+    if compiled and maps.shape[1] % GROUP == 0:
+        maps = winograd.convolve(maps.to(dtype), weight, padding)
+    else:
+        maps = plain_blocks.convolve(maps, weight, padding)
+    return norm_block(maps, scale, shift, running, training=training, pool=pool)
+
+
+def norm_block(
+    maps: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    running: Running | None,
+    *,
+    training: bool,
+    pool: bool,
+) -> Tensor:
+    """Apply batch norm, ReLU and optionally a 2×2 max-pool to (N, C, H, W) maps.
+
+    Training uses the batch's statistics and updates `running`, if given; evaluation uses `running`.
+    The result is twice differentiable, and under autocast has autocast's type.
+    """
+    maps = maps.to(_working_dtype(maps))
+    compiled = (
+        _suits_maps(maps, smallest=2)
+        and _suits_norm(maps.shape[1], scale, shift, running, training)
+        and (training or not _needs_gradient(maps, scale, shift))
+        and compiler.available(maps.dtype)
+    )
+    route = norm if compiled else plain_blocks
+    return route.norm_block(maps, scale, shift, running, training=training, pool=pool)
+
+
+def _working_dtype(maps: Tensor) -> torch.dtype:
+    device = maps.device.type
+    if maps.dtype != torch.float64 and torch.is_autocast_enabled(device):
+        return torch.get_autocast_dtype(device)
+    return maps.dtype
+
+
+def _needs_gradient(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def _suits_maps(maps: Tensor, smallest: int) -> bool:
+    return maps.is_cpu and maps.ndim == 4 and maps.numel() > 0 and min(maps.shape[2:]) >= smallest
+
+
+def _suits_convolution(maps: Tensor, weight: Tensor, padding: int) -> bool:
+    return (
+        padding in (0, 1)
+        and _suits_maps(maps, smallest=4 - 2 * padding)
+        and _is_parameter(weight, (len(weight), maps.shape[1], 3, 3))
+        and len(weight) % GROUP == 0
+    )
+
+
+def _suits_norm(
+    channels: int, scale: Tensor, shift: Tensor, running: Running | None, training: bool
+) -> bool:
+    vectors = (scale, shift) if running is None else (scale, shift, running.mean, running.var)
+    return (
+        (training or running is not None)
+        and channels % GROUP == 0
+        and all(_is_parameter(vector, (channels,)) for vector in vectors)
+    )
+
+
+def _is_parameter(tensor: Tensor, shape: tuple[int, ...]) -> bool:
+    return tensor.is_cpu and tensor.dtype == torch.float32 and tensor.shape == shape
