@@ -148,6 +148,11 @@ def test_bfloat16(inputs, outputs):
     assert_near(found[3:], expected[3:], 0.15)
 
 
+def test_reads_no_value_on_another_device():
+    tensors = [tensor.to("meta") for tensor in arguments(64)]
+    assert product(*tensors, None, training=True, padding=1, pool=True).shape == (3, 64, 4, 3)
+
+
 def test_float64():
     tensors = arguments(64)
     expected = outcomes(textbook, tensors, torch.float64)

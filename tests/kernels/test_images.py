@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageEnhance, ImageOps
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from metamargin.kernels import crop_and_colour, plain_images
 
@@ -67,9 +66,9 @@ def test_reads_a_read_only_memory_map(tmp_path):
     assert crop_and_colour(mapped, *crops).equal(crop_and_colour(images, *crops))
 
 
-def test_plain_version_traces_without_reading_a_value():
-    traced = make_fx(plain_images.crop_and_colour, tracing_mode="fake")
-    traced(noise(12), INDICES, BOXES, COLOURS, 8)
+def test_reads_no_value_on_another_device():
+    tensors = [tensor.to("meta") for tensor in (noise(12), INDICES, BOXES, COLOURS)]
+    assert crop_and_colour(*tensors, 8).shape == (4, 3, 8, 8)
 
 
 @pytest.mark.parametrize(

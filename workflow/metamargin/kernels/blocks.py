@@ -72,7 +72,8 @@ def norm_block(
 
 def _working_dtype(maps: Tensor) -> torch.dtype:
     device = maps.device.type
-    if maps.dtype != torch.float64 and torch.is_autocast_enabled(device):
+    autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    if autocast and maps.dtype != torch.float64:
         return torch.get_autocast_dtype(device)
     return maps.dtype
 

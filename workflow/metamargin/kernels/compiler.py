@@ -5,6 +5,7 @@ import functools
 import hashlib
 import logging
 import os
+import shlex
 import subprocess
 import tempfile
 from pathlib import Path
@@ -51,7 +52,7 @@ def _to_c(argument: Tensor | int | None) -> ctypes.c_void_p | ctypes.c_int64 | N
 
 @functools.cache
 def _load(dtype: torch.dtype) -> ctypes.CDLL | None:
-    command = [os.environ.get("CC") or "cc", *FLAGS, f"-D{PRECISIONS[dtype]}"]
+    command = [*shlex.split(os.environ.get("CC") or "cc"), *FLAGS, f"-D{PRECISIONS[dtype]}"]
     try:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "metamargin"
         path = cache / f"kernels-{_fingerprint(command)}.so"

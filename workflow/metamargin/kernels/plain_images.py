@@ -12,7 +12,9 @@ def crop_and_colour(
 ) -> Tensor:
     count, side = len(indices), images.shape[1]
     left, top, right, bottom = boxes.unbind(1)
-    with torch.autocast(images.device.type, enabled=False):
+    device = images.device.type
+    # The meta device, on which shapes and placement are checked, has no autocast to turn off.
+    with torch.autocast("cpu" if device == "meta" else device, enabled=False):
         pixels = images.index_select(0, indices).float().view(count, side, side * 3)
         pixels = torch.bmm(_filters(top, bottom, side, size), pixels)
         pixels = pixels.view(count, size, side, 3).transpose(2, 3).reshape(count, size * 3, side)

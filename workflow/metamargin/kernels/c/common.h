@@ -33,6 +33,11 @@ INLINE stored narrow(float x) { return x; }
 /* As in PyTorch, the first of equal values wins a pooling window, and NaN beats any number. */
 INLINE int beats(float value, float best) { return (value > best) | (value != value); }
 
+/* Start loading memory into the second-level cache, so that it arrives during a product. */
+INLINE void prefetch(const void *start, int64_t bytes) {
+    for (int64_t i = 0; i < bytes; i += 64) __builtin_prefetch((const char *)start + i, 0, 2);
+}
+
 /* A product's ROWS × VECTORS sums must fit in the registers. */
 #if defined(__AVX512F__)
 enum { LANES = 16, VECTORS = 4 };
@@ -44,6 +49,13 @@ enum { LANES = 4, VECTORS = 4 };
 enum { ROWS = 4 };
 typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
+/* GCC would otherwise load the vector anew for each use, and loads are scarcer than products. */
+#ifdef __AVX__
+#define KEEP_IN_REGISTER(x) __asm__("" : "+v"(x))
+#else
+#define KEEP_IN_REGISTER(x)
+#endif
+
 typedef struct { const float *data; int64_t row_stride, column_stride; } strided;
 enum mode { ASSIGN, ADD };
 
@@ -54,15 +66,13 @@ INLINE void multiply(enum mode mode, float *c, int64_t c_stride, strided a, cons
     for (int first = 0; first < columns; first += vectors * LANES) {
         vector sums[ROWS][VECTORS] = {0};
         for (int64_t k = 0; k < depth; k++)
-#pragma GCC unroll 4
-            for (int i = 0; i < ROWS; i++)
-#pragma GCC unroll 4
-                for (int j = 0; j < vectors; j++)
-                    sums[i][j] += a.data[i * a.row_stride + k * a.column_stride]
-                                  * *(const vector *)(b + k * b_stride + first + j * LANES);
-#pragma GCC unroll 4
+            for (int j = 0; j < vectors; j++) {
+                vector row = *(const vector *)(b + k * b_stride + first + j * LANES);
+                KEEP_IN_REGISTER(row);
+                for (int i = 0; i < ROWS; i++)
+                    sums[i][j] += a.data[i * a.row_stride + k * a.column_stride] * row;
+            }
         for (int i = 0; i < ROWS; i++)
-#pragma GCC unroll 4
             for (int j = 0; j < vectors; j++) {
                 vector *target = (vector *)(c + i * c_stride + first + j * LANES);
                 if (mode == ADD) *target += sums[i][j];

@@ -14,6 +14,7 @@ INLINE image nth(const float *images, int64_t n, int64_t height, int64_t width, 
 
 INLINE void read_patch(image in, int64_t y, int64_t x, float *restrict patch) {
     y -= in.padding, x -= in.padding;
+    __builtin_prefetch(in.pixels + ((y + 5) * in.width + x) * 3); /* For the next windows down. */
     if (y >= 0 && y + 3 <= in.height && x >= 0 && x + 3 <= in.width)
         for (int i = 0; i < 3; i++)
             memcpy(patch + 9 * i, in.pixels + ((y + i) * in.width + x) * 3, 9 * sizeof *patch);
@@ -35,7 +36,7 @@ INLINE void read_windows(image in, int64_t y, int64_t x, int size, float patches
             read_patch(in, 2 * y + k / 2, 2 * (x + i) + k % 2, patches[4 * i + k]);
 }
 
-INLINE void keep_largest(float window[4][GROUP], uint8_t *restrict codes, stored *restrict out) {
+INLINE void keep_largest(float window[4][GROUP], uint8_t *codes, stored *out) {
 #pragma omp simd
     for (int c = 0; c < GROUP; c++) {
         float best = 0;
@@ -50,7 +51,7 @@ INLINE void keep_largest(float window[4][GROUP], uint8_t *restrict codes, stored
     }
 }
 
-INLINE void keep_coded(float window[4][GROUP], const uint8_t *restrict codes, stored *restrict out) {
+INLINE void keep_coded(float window[4][GROUP], const uint8_t *codes, stored *out) {
 #pragma omp simd
     for (int c = 0; c < GROUP; c++) {
         float kept = 0;
@@ -59,6 +60,15 @@ INLINE void keep_coded(float window[4][GROUP], const uint8_t *restrict codes, st
             kept = codes[c] == k ? value : kept;
         }
         out[c] = narrow(kept);
+    }
+}
+
+INLINE void route(const stored *in, const uint8_t *codes, float window[4][GROUP]) {
+#pragma omp simd
+    for (int c = 0; c < GROUP; c++) {
+        float value = widen(in[c]);
+        int code = codes[c];
+        for (int k = 0; k < 4; k++) window[k][c] = code == k ? value : 0;
     }
 }
 
@@ -121,19 +131,19 @@ void filter_gradient(const float *images, const stored *gradient, const uint8_t 
                 int size = MIN(STRIP, across - x);
                 read_windows(in, y, x, size, patches);
                 for (int64_t group = 0; group < channels; group += GROUP) {
-                    for (int i = 0; i < size; i++) {
-                        int64_t at = ((n * down + y) * across + x + i) * channels + group;
-#pragma omp simd
-                        for (int c = 0; c < GROUP; c++) {
-                            float value = widen(gradient[at + c]);
-                            int code = codes[at + c];
-                            for (int k = 0; k < 4; k++) routed[4 * i + k][c] = code == k ? value : 0;
-                        }
-                    }
-                    for (int tap = 0; tap < TAPS; tap += ROWS)
+                    int64_t at = ((n * down + y) * across + x) * channels + group;
+                    for (int i = 0; i < size; i++)
+                        route(gradient + at + i * channels, codes + at + i * channels,
+                              routed + 4 * i);
+                    for (int step = 0; step < TAPS / ROWS; step++) {
+                        /* Three windows at each of the 7 steps cover the next strip. */
+                        int64_t next = at + (size + 3 * step) * channels, tap = step * ROWS;
+                        prefetch(gradient + next, 3 * GROUP * sizeof *gradient);
+                        prefetch(codes + next, 3 * GROUP);
                         multiply(ADD, result + (n * TAPS + tap) * channels + group, channels,
                                  (strided){&patches[0][tap], 1, PITCH}, routed[0], GROUP, 4 * size,
                                  GROUP);
+                    }
                 }
             }
     }

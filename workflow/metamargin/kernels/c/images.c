@@ -49,8 +49,8 @@ INLINE float clip(float x) { return x < 0 ? 0 : x > 1 ? 1 : x; }
 INLINE float grey(const float *rgb) { return 0.299f * rgb[0] + 0.587f * rgb[1] + 0.114f * rgb[2]; }
 INLINE float blend(float from, float to, float factor) { return clip(from + factor * (to - from)); }
 
-static void enhance(float *rgb, int64_t area, float brightness, float contrast, float saturation) {
-    float total = 0;
+static void enhance(float *rgb, int64_t area, const float factors[3]) {
+    float brightness = factors[0], contrast = factors[1], saturation = factors[2], total = 0;
     for (int64_t i = 0; i < 3 * area; i++) rgb[i] = clip(brightness * rgb[i]);
 #pragma omp simd reduction(+ : total)
     for (int64_t i = 0; i < area; i++) total += grey(rgb + 3 * i);
@@ -61,7 +61,8 @@ static void enhance(float *rgb, int64_t area, float brightness, float contrast, 
     }
 }
 
-static void normalise(float *restrict rgb, int64_t area, const float *mean, const float *deviation) {
+static void normalise(float *restrict rgb, int64_t area, const float *mean,
+                      const float *deviation) {
     for (int64_t i = 0; i < area; i++)
         for (int c = 0; c < 3; c++) rgb[3 * i + c] = (rgb[3 * i + c] - mean[c]) / deviation[c];
 }
@@ -74,7 +75,7 @@ void crop_and_colour(const uint8_t *images, const int64_t *indices, const float 
     for (int64_t n = 0; n < count; n++) {
         float *out = result + n * size * size * 3;
         resample(images + indices[n] * side * side * 3, side, boxes + 4 * n, out, size);
-        if (colours) enhance(out, size * size, colours[3 * n], colours[3 * n + 1], colours[3 * n + 2]);
+        if (colours) enhance(out, size * size, colours + 3 * n);
         normalise(out, size * size, mean, deviation);
     }
 }

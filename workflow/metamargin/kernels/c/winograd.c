@@ -5,7 +5,7 @@
    Each of `parts` threads takes a fixed share of them, so sums are always made in one order. */
 #include "common.h"
 
-enum { POINTS = 36, BATCH = 16 };
+enum { POINTS = 36, BATCH = 12 };
 
 typedef struct { int64_t count, height, width, channels, padding; } layout;
 typedef struct { int64_t image, top, left; } tile;
@@ -62,9 +62,11 @@ INLINE int64_t count_tiles(layout out) {
     return out.count * ((out.height + 3) / 4) * ((out.width + 3) / 4);
 }
 
-INLINE tile locate(layout out, int64_t index) {
+/* Find the tiles of the batch that starts at `first`, and those of the next. */
+INLINE void locate(layout out, int64_t first, tile at[2 * BATCH]) {
     int64_t down = (out.height + 3) / 4, across = (out.width + 3) / 4;
-    return (tile){index / across / down, index / across % down * 4, index % across * 4};
+    for (int64_t i = first; i < first + 2 * BATCH; i++)
+        at[i - first] = (tile){i / across / down, i / across % down * 4, i % across * 4};
 }
 
 /* Return where a pixel of a tile lies in the maps, or -1 if it is outside them. */
@@ -72,6 +74,14 @@ INLINE int64_t offset(layout maps, tile at, int i, int j) {
     int64_t y = at.top + i - maps.padding, x = at.left + j - maps.padding;
     if (y < 0 || y >= maps.height || x < 0 || x >= maps.width) return -1;
     return ((at.image * maps.height + y) * maps.width + x) * maps.channels;
+}
+
+/* Prefetch pixel k of the next batch's tiles: one for each point keeps memory evenly busy. */
+INLINE void prefetch_next(int side, const stored *maps, layout shape, tile at[2 * BATCH], int k) {
+    for (int i = BATCH; i < 2 * BATCH && k < side * side; i++) {
+        int64_t start = offset(shape, at[i], k / side, k % side);
+        if (start >= 0) prefetch(maps + start, GROUP * sizeof *maps);
+    }
 }
 
 INLINE void read_tile(transform along, int side, const stored *maps, layout shape, tile at,
@@ -129,22 +139,25 @@ void convolve(const stored *maps, const float *weight, stored *result, float *sp
         memset(x, 0, POINTS * x_stride * sizeof *x); /* A short batch is rounded up to ROWS. */
         for (int64_t first = tiles * part / parts; first < end; first += BATCH) {
             int size = MIN(BATCH, end - first);
+            tile at[2 * BATCH];
+            locate(out, first, at);
             for (int i = 0; i < size; i++)
-                read_tile(b_transposed, 6, maps, in, locate(out, first + i), x + i * inputs);
-            for (int p = 0; p < POINTS; p++)
+                read_tile(b_transposed, 6, maps, in, at[i], x + i * inputs);
+            for (int p = 0; p < POINTS; p++) {
+                prefetch_next(6, maps, in, at, p);
                 for (int64_t c = 0; c < outputs; c += GROUP)
                     for (int i = 0; i < size; i += ROWS)
                         multiply(ASSIGN, y + p * y_stride + i * outputs + c, outputs,
                                  (strided){x + p * x_stride + i * inputs, inputs, 1},
                                  spectrum + p * pairs + c, outputs, inputs, GROUP);
-            for (int i = 0; i < size; i++)
-                write_tile(y + i * outputs, result, out, locate(out, first + i));
+            }
+            for (int i = 0; i < size; i++) write_tile(y + i * outputs, result, out, at[i]);
         }
     }
 }
 
 /* The weight's gradient is Gᵀ[Σ over tiles of (A gradient Aᵀ) ⊙ (Bᵀ x B)]G.
-   result is (parts, 3, 3, inputs, outputs), and spectra is room for (parts, 36, inputs, outputs). */
+   result is (parts, 3, 3, inputs, outputs); spectra is room for (parts, 36, inputs, outputs). */
 void correlate(const stored *maps, const stored *gradient, float *result, float *spectra,
                float *scratch, int64_t parts, int64_t count, int64_t height, int64_t width,
                int64_t inputs, int64_t outputs, int64_t padding) {
@@ -159,19 +172,24 @@ void correlate(const stored *maps, const stored *gradient, float *result, float 
         int64_t end = tiles * (part + 1) / parts;
         for (int64_t first = tiles * part / parts; first < end; first += BATCH) {
             int size = MIN(BATCH, end - first);
+            tile at[2 * BATCH];
+            locate(out, first, at);
             for (int i = 0; i < size; i++) {
-                tile at = locate(out, first + i);
-                read_tile(b_transposed, 6, maps, in, at, x + i * inputs);
-                read_tile(a, 4, gradient, out, at, y + i * outputs);
+                read_tile(b_transposed, 6, maps, in, at[i], x + i * inputs);
+                read_tile(a, 4, gradient, out, at[i], y + i * outputs);
             }
-            for (int p = 0; p < POINTS; p++)
+            for (int p = 0; p < POINTS; p++) {
+                prefetch_next(6, maps, in, at, p);
+                prefetch_next(4, gradient, out, at, p);
                 for (int64_t c = 0; c < outputs; c += GROUP)
                     for (int64_t i = 0; i < inputs; i += ROWS)
                         multiply(ADD, spectrum + p * pairs + i * outputs + c, outputs,
                                  (strided){x + p * x_stride + i, 1, inputs}, y + p * y_stride + c,
                                  outputs, size, GROUP);
+            }
         }
         for (int64_t i = 0; i < pairs; i += LANES)
-            both_axes(g_transposed, 6, spectrum + i, pairs, 3, result + part * 9 * pairs + i, pairs);
+            both_axes(g_transposed, 6, spectrum + i, pairs, 3, result + part * 9 * pairs + i,
+                      pairs);
     }
 }

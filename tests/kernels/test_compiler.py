@@ -1,0 +1,112 @@
+"""Building, caching and doing without the compiled kernels."""
+
+import platform
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+
+from metamargin.kernels import backend, compiler, conv_block
+
+pytestmark = pytest.mark.usefixtures("compiled")
+
+
+@pytest.fixture
+def cache(compiled, tmp_path, monkeypatch):
+    """Start from an empty cache, with nothing loaded."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "my cache"))
+    compiler._load.cache_clear()
+    yield tmp_path / "my cache" / "metamargin"
+    compiler._load.cache_clear()
+
+
+@pytest.fixture
+def source(cache, tmp_path, monkeypatch):
+    """Replace the sources with one that compiles at once."""
+    monkeypatch.setattr(compiler, "SOURCES", tmp_path)
+    path = tmp_path / "answer.c"
+    path.write_text("int answer(void) { return 42; }")
+    return path
+
+
+def restart():
+    compiler._load.cache_clear()
+    return backend()
+
+
+def two_blocks():
+    """Return the output of a first and a later block, and the gradients of their weights."""
+    torch.manual_seed(0)
+    maps = torch.randn(2, 3, 14, 18)
+    weights = [torch.randn(64, inputs, 3, 3, requires_grad=True) for inputs in (3, 64)]
+    for weight in weights:
+        scale, shift = torch.randn(2, 64)
+        maps = conv_block(maps, weight, scale, shift, None, training=True, padding=1, pool=True)
+    return maps, *torch.autograd.grad(maps.square().mean(), weights)
+
+
+def test_builds_once_for_each_source_and_target(source, cache, monkeypatch):
+    assert backend() == "compiled"
+    (built,) = cache.iterdir()
+    inode = built.stat().st_ino
+    assert restart() == "compiled"
+    assert built.stat().st_ino == inode
+    source.write_text("int answer(void) { return 43; }")
+    assert restart() == "compiled"
+    monkeypatch.setattr(compiler, "FLAGS", (*compiler.FLAGS, "-DANOTHER_PROCESSOR"))
+    assert restart() == "compiled"
+    assert len(list(cache.iterdir())) == 3
+
+
+def test_simultaneous_first_uses(source, cache):
+    with ThreadPoolExecutor(4) as pool:
+        libraries = list(pool.map(compiler._load.__wrapped__, [torch.float32] * 4))
+    assert [library.answer() for library in libraries] == [42] * 4
+    assert len(list(cache.iterdir())) == 1
+
+
+@pytest.mark.parametrize("fault", ["no compiler", "bad source", "unwritable cache"])
+def test_falls_back_with_one_log_line(fault, source, cache, monkeypatch, caplog):
+    if fault == "no compiler":
+        monkeypatch.setenv("CC", "no-such-compiler")
+    elif fault == "bad source":
+        source.write_text("not C")
+    else:
+        cache.parent.touch()
+    assert backend() == "pytorch"
+    with torch.autocast("cpu", torch.bfloat16):
+        assert all(tensor.isfinite().all() for tensor in two_blocks())
+    (message,) = caplog.messages
+    assert "\n" not in message
+
+
+def test_environment_forces_pytorch(cache, monkeypatch, caplog):
+    monkeypatch.setenv("METAMARGIN_KERNELS", "pytorch")
+    assert backend() == "pytorch"
+    assert not cache.exists()
+    assert not caplog.messages
+
+
+def test_usual_blocks_never_reach_pytorch(monkeypatch):
+    monkeypatch.setattr("metamargin.kernels.blocks.plain_blocks", None)
+    two_blocks()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86")
+@pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
+def test_narrower_vectors(flag, cache, monkeypatch):
+    monkeypatch.setattr(compiler, "FLAGS", (*compiler.FLAGS, flag))
+    assert backend() == "compiled"
+    found = two_blocks()
+    monkeypatch.setenv("METAMARGIN_KERNELS", "pytorch")
+    for one, other in zip(found, two_blocks(), strict=True):
+        assert (one - other).norm() < 1e-4 * other.norm()
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="reads /proc")
+def test_shares_the_threads_of_pytorch():
+    torch.ones(1 << 20).sum()
+    threads = set(Path("/proc/self/task").iterdir())
+    two_blocks()
+    assert set(Path("/proc/self/task").iterdir()) <= threads
