@@ -1,4 +1,4 @@
-"""The one kind of error that is shown without a traceback."""
+"""The errors that are shown without a traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class UserError(Exception):
     """A problem that the user can fix. The message names the culprit and the fix."""
+
+
+class Interrupted(Exception):
+    """A job was told to stop, and has saved its work. It has not failed."""
 
 
 def suggest(word: object, valid: Iterable[object]) -> str:

@@ -1,9 +1,10 @@
 """Writing files so that a crash never leaves half of one, and versioning what is stored."""
 
+import csv
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,15 +38,28 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Delete what killed writers left in a folder. The caller must hold the folder's lock."""
-    for path in folder.glob(".*.tmp"):
-        path.unlink(missing_ok=True)
+def remove_leftovers(folder: Path, *patterns: str) -> None:
+    """Delete what killed writers left of the files (by default, all) whose lock is held."""
+    for pattern in patterns or ["*"]:
+        for path in folder.glob(f".{pattern}.*.tmp"):
+            path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_inert(row[column]) for column in columns] for row in rows)
+
+
+def _inert(value: Any) -> Any:
+    """Spreadsheets run text that starts like a formula, unless an apostrophe comes first."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
 
 def stamp(kind: str, content: Mapping[str, Any]) -> str:
@@ -77,6 +91,11 @@ def write_record(path: Path, kind: str, content: Mapping[str, Any]) -> None:
 
 def read_record(path: Path, kind: str) -> dict[str, Any]:
     return unstamp(kind, path.read_bytes(), path)
+
+
+def failure_note(output: Path) -> Path:
+    """Where a job that failed to make `output` says why."""
+    return output.with_name(f"{output.name}.failed")
 
 
 class DamagedFile(UserError):

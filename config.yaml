@@ -1,0 +1,108 @@
+# docs/configuration.md explains every key. A file given with --configfile is laid over this one.
+
+study: paper # what a bare `snakemake` builds; each study is also a target
+
+# The paper's recipe. A study takes from here every key that it leaves out.
+defaults:
+  datasets: [mini_imagenet, cub, mini_to_cub]
+  methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net]
+  losses: [cross_entropy, multi_margin]
+  shots: [5, 10, 20]
+  rhos: [0.1, 1, 10] # several: chosen on validation classes
+  seeds: [0]
+  way: 5
+  query: 15
+  image_size: 84
+  augment: true
+  learning_rate: 1e-3
+  train_episodes: 40000
+  pretrain_epochs: 400 # Baseline++
+  pretrain_batch_size: 256 # Baseline++
+  validate_every: 100
+  validation_episodes: 100
+  test_episodes: 600
+  precision: float32 # or bfloat16, or auto
+  device: auto # or cpu, cuda
+  options:
+    baseline_pp:
+      head_loss: same # or cross_entropy
+    maml:
+      inner_loss: same # or cross_entropy
+      first_order: false
+
+studies:
+  paper:
+    sweeps:
+      train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000] # Figure 1a
+      rhos: [0.1, 0.5, 1, 2, 5, 10] # Figure 1b
+
+  demo:
+    datasets: [glyphs]
+    shots: [5]
+    rhos: [1]
+    query: 5
+    image_size: 28
+    augment: false # a flipped or cropped letter is another letter
+    train_episodes: 400
+    pretrain_epochs: 4
+    pretrain_batch_size: 64
+    validation_episodes: 40
+    overrides:
+      proto_net:
+        shots: [1, 5]
+      maml: # an update is four episodes of five inner steps each
+        train_episodes: 60
+        validate_every: 30
+    sweeps:
+      train_episodes: [100, 200, 300, 400]
+      rhos: [0.1, 1, 10]
+
+datasets:
+  glyphs:
+    layout: glyphs
+    store_size: 32
+
+  # To use a copy that you have, give mini_imagenet or cub a `source`: a folder or archives.
+  mini_imagenet:
+    title: miniImageNet
+    layout: mini_imagenet
+    download:
+      revision: bd8779f9d33c061ea6e75fdd3bce4e43dd679060
+      mirrors:
+        - https://huggingface.co/datasets/timm/mini-imagenet/resolve/{revision}/data
+      gigabytes: 7
+      files:
+        - name: train-00000-of-00013.parquet
+        - name: train-00001-of-00013.parquet
+        - name: train-00002-of-00013.parquet
+        - name: train-00003-of-00013.parquet
+        - name: train-00004-of-00013.parquet
+        - name: train-00005-of-00013.parquet
+        - name: train-00006-of-00013.parquet
+        - name: train-00007-of-00013.parquet
+        - name: train-00008-of-00013.parquet
+        - name: train-00009-of-00013.parquet
+        - name: train-00010-of-00013.parquet
+        - name: train-00011-of-00013.parquet
+        - name: train-00012-of-00013.parquet
+        - name: validation-00000-of-00003.parquet
+        - name: validation-00001-of-00003.parquet
+        - name: validation-00002-of-00003.parquet
+
+  cub:
+    title: CUB
+    layout: cub
+    download:
+      mirrors:
+        - https://data.caltech.edu/records/65de6-vp158/files
+        - https://s3.amazonaws.com/fast-ai-imageclas
+      gigabytes: 1.2
+      files:
+        - name: CUB_200_2011.tgz
+          sha256: 0c685df5597a8b24909f6a7c9db6d11e008733779a671760afef78feb49bf081
+          bytes: 1150585339
+
+  mini_to_cub:
+    title: miniImageNet→CUB
+    train_on: mini_imagenet
+    test_on: cub

@@ -1,0 +1,23 @@
+# What the jobs need under --use-conda. The package itself runs from the checkout.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      # From PyPI, because conda would pick a CPU-only torch on a cluster's login node.
+      - torch==2.14.1
+      - torchvision==0.29.1
+      - filelock>=3.13
+      - jsonschema>=4.18
+      - matplotlib>=3.8
+      - numpy>=1.26
+      - pandas>=2.2
+      - pillow>=10.1
+      - pyarrow>=15
+      - pyyaml>=6
+      - requests>=2.31
+      - safetensors>=0.4.3
+      - seaborn>=0.13
+      - tqdm>=4.66
+      - urllib3>=2.2

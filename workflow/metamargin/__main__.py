@@ -1,0 +1,5 @@
+import sys
+
+from metamargin.cli import main
+
+sys.exit(main())

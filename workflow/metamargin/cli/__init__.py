@@ -1,0 +1,25 @@
+"""The `metamargin` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from metamargin import __version__
+from metamargin.cli import jobs, studies
+from metamargin.errors import UserError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="metamargin", description="Few-shot image classification with margin losses."
+    )
+    parser.add_argument("--version", action="version", version=f"metamargin {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    studies.add_commands(commands)
+    jobs.add_commands(commands)
+    options = parser.parse_args(arguments)
+    try:
+        return options.command(options) or 0
+    except UserError as error:
+        print(f"metamargin: {error}", file=sys.stderr)
+        return 1

@@ -1,0 +1,139 @@
+"""Each stage of the workflow, from its command line to the function that does the work.
+
+Imports are late, so that a stage that needs no torch starts at once.
+"""
+
+import os
+import shutil
+from argparse import Namespace
+from pathlib import Path
+
+from metamargin.errors import UserError
+from metamargin.files import write_record, write_text
+
+CHECKPOINT_SECONDS = 60
+
+
+def download(job: Namespace) -> None:
+    from metamargin.data.download import download
+
+    for file in job.spec["files"]:
+        urls = [f"{mirror.rstrip('/')}/{file['name']}" for mirror in job.spec["mirrors"]]
+        try:
+            destination = job.output.parent / file["name"]
+            download(urls, destination, sha256=file.get("sha256"), size=file.get("bytes"))
+        except UserError as error:
+            raise UserError(
+                f"{error}\nTo use a copy that you have, set `datasets.{job.spec['name']}.source` "
+                "to its folder or archive. The study `demo` needs no download."
+            ) from error
+    write_text(job.output, "")
+
+
+def prepare(job: Namespace) -> None:
+    spec, folder = job.spec, job.output.parent
+    if spec["layout"] == "glyphs":
+        from metamargin.data.glyphs import write_glyphs
+
+        write_glyphs(folder, spec["store_size"])
+    else:
+        from metamargin.data.prepare import prepare
+
+        prepare([Path(each) for each in spec.pop("sources")], folder, threads=job.threads, **spec)
+    write_text(job.output, "")
+
+
+def split(job: Namespace) -> None:
+    from metamargin.data.splits import Images, write_split
+
+    write_split(job.output, [Images(**images) for images in job.spec])
+
+
+def episodes(job: Namespace) -> None:
+    from metamargin.data.episodes import Episodes, Shape
+    from metamargin.data.splits import Split
+
+    spec = job.spec
+    drawn = Episodes.draw(
+        Split.open(Path(spec["split"])), spec["part"], Shape(*spec["shape"]), spec["count"]
+    )
+    drawn.save(job.output)
+
+
+def train(job: Namespace) -> None:
+    from metamargin.study.runs import Run
+    from metamargin.training.job import train
+
+    train(
+        Run(**job.spec["run"]),
+        job.spec["budgets"],
+        split=Path(job.spec["split"]),
+        validation=job.spec["validation"] and Path(job.spec["validation"]),
+        output=job.output,
+        device=job.device,
+        threads=job.threads,
+        checkpoint_seconds=float(os.getenv("METAMARGIN_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS)),
+    )
+
+
+def evaluate(job: Namespace) -> None:
+    from metamargin import devices
+    from metamargin.data.episodes import Episodes
+    from metamargin.data.splits import Split
+    from metamargin.evaluation.job import evaluate
+
+    evaluate(
+        Path(job.spec["model"]),
+        Split.open(Path(job.spec["split"])),
+        Episodes.load(Path(job.spec["validation"])),
+        Episodes.load(Path(job.spec["test"])),
+        job.spec["options"],
+        devices.start(job.device, job.threads),
+        job.output,
+    )
+
+
+def record(job: Namespace) -> None:
+    write_record(job.output, "study", job.spec)
+
+
+def collect(job: Namespace) -> None:
+    from metamargin.report.results import finished, outcome
+    from metamargin.report.summary import write_summary
+    from metamargin.study.plan import Study
+
+    study = Study.read(Path(job.spec["study"]))
+    write_summary(job.output.parent, finished(map(outcome, study.cells)))
+
+
+def table(job: Namespace) -> None:
+    from metamargin.report.tables import fragment
+    from metamargin.study.plan import Study
+
+    write_text(job.output, fragment(Study.read(Path(job.spec["study"])), job.output.stem))
+
+
+def document(job: Namespace) -> None:
+    from metamargin.report.tables import write_document
+    from metamargin.study.plan import Study
+
+    study = Study.read(Path(job.spec["study"]))
+    fragments = [Path(path).read_text("utf-8") for path in study.table_files]
+    write_document(study, job.output, fragments)
+    shutil.rmtree(Path(study.folder, "partial"), ignore_errors=True)  # now out of date
+
+
+def figure(job: Namespace) -> None:
+    from metamargin.report.figures import draw_sweep
+    from metamargin.study.plan import Study
+
+    draw_sweep(Study.read(Path(job.spec["study"])), job.output.stem, job.output.parent)
+
+
+STAGES = {
+    stage.__name__: stage
+    for stage in (
+        *(download, prepare, split, episodes, train, evaluate),
+        *(record, collect, table, document, figure),
+    )
+}

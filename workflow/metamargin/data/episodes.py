@@ -1,0 +1,89 @@
+"""Episodes, as arrays (way, shot + query) of store rows. A class's support comes first."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from metamargin import tensorfiles
+from metamargin.data.splits import PARTS, Pool, Split
+from metamargin.errors import UserError
+
+#: Keeps the stored episodes' random numbers apart from those of any run.
+STORED_STREAM = 0x0E9150DE
+
+
+@dataclass(frozen=True)
+class Shape:
+    way: int
+    shot: int
+    query: int
+
+    def check(self, pool: Pool) -> None:
+        """Refuse a pool from which such episodes cannot be drawn."""
+        if len(pool.classes) < self.way:
+            raise UserError(
+                f"{pool.source} has {len(pool.classes)} {pool.part} classes, too few for "
+                f"`way: {self.way}`. Lower `way`, or add classes."
+            )
+        name, rows = min(pool.classes.items(), key=lambda item: len(item[1]))
+        if len(rows) < self.shot + self.query:
+            raise UserError(
+                f"The {pool.part} class '{name}' of {pool.source} has {len(rows)} images, and an "
+                f"episode needs {self.shot + self.query} ({self.shot} shots and {self.query} "
+                "queries). Lower `shots` or `query`, or add images."
+            )
+
+    def draw(self, pool: Pool, random: np.random.Generator) -> np.ndarray:
+        """Classes, then images, uniformly and without replacement.
+
+        The same random numbers give the same classes and queries at every shot.
+        """
+        classes = list(pool.classes.values())
+        episode = []
+        for choice in random.choice(len(classes), self.way, replace=False):
+            rows = classes[choice].start + random.permutation(len(classes[choice]))
+            episode.append(np.roll(rows[: self.query + self.shot], self.shot))
+        return np.stack(episode)
+
+    def flatten(self, episodes: np.ndarray) -> np.ndarray:
+        """(episodes, way, shot + query) to (episodes, images): all support, then all queries."""
+        halves = np.split(episodes, [self.shot], axis=2)
+        return np.concatenate([half.reshape(len(episodes), -1) for half in halves], axis=1)
+
+    @property
+    def support_labels(self) -> np.ndarray:
+        """One-hot, in the order of `flatten`."""
+        return np.eye(self.way, dtype=np.float32).repeat(self.shot, axis=0)
+
+    @property
+    def query_labels(self) -> np.ndarray:
+        return np.arange(self.way).repeat(self.query)
+
+
+@dataclass(frozen=True)
+class Episodes:
+    part: str
+    shape: Shape
+    #: (episodes, way, shot + query).
+    rows: np.ndarray
+
+    @classmethod
+    def draw(cls, split: Split, part: str, shape: Shape, count: int) -> Self:
+        """Episode i depends on i alone, so a larger count only adds episodes."""
+        for pool in split.pools.values():  # now, rather than after days of training
+            shape.check(pool)
+        streams = (
+            np.random.default_rng([STORED_STREAM, PARTS.index(part), i]) for i in range(count)
+        )
+        return cls(part, shape, np.stack([shape.draw(split.pools[part], each) for each in streams]))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        arrays, record = tensorfiles.load(path, "episodes")
+        return cls(record["part"], Shape(**record["shape"]), arrays["rows"])
+
+    def save(self, path: Path) -> None:
+        record = {"part": self.part, "shape": vars(self.shape)}
+        tensorfiles.save(path, "episodes", {"rows": self.rows}, record)

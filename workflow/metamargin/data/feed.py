@@ -1,0 +1,54 @@
+"""From rows of the store to network inputs on the device."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metamargin import kernels
+from metamargin.data.store import Store
+
+#: The share of a GPU's free memory that images may take. More than that are streamed.
+RESIDENT_SHARE = 0.25
+UPLOAD_ROWS = 2048
+
+
+def send(array: np.ndarray, device: torch.device) -> Tensor:
+    """Copy to the device without waiting for it."""
+    tensor = torch.from_numpy(array)
+    if device.type == "cuda":
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)
+
+
+def render(pixels: Tensor, views: Tensor, image_size: int) -> Tensor:
+    """Normalised images (n, 3, size, size) from stored `pixels` and their views."""
+    indices = torch.arange(len(pixels), device=pixels.device)
+    colours = views[:, 4:] if views.shape[1] > 4 else None
+    return kernels.crop_and_colour(pixels, indices, views[:, :4], colours, image_size)
+
+
+class Feed:
+    """Serves some of a store's rows: from a copy on the GPU if they fit, else from the map."""
+
+    def __init__(self, store: Store, rows: np.ndarray, device: torch.device) -> None:
+        """`rows` are all that will be asked for, in rising order."""
+        self.images, self.rows, self.device = store.images, rows, device
+        self.resident = self._upload() if fits(len(rows) * self.images[0].nbytes, device) else None
+
+    def pixels(self, rows: np.ndarray) -> Tensor:
+        """uint8, of shape (*rows.shape, side, side, 3)."""
+        if self.resident is None:
+            return send(self.images[rows], self.device)
+        return self.resident[send(np.searchsorted(self.rows, rows), self.device)]
+
+    def _upload(self) -> Tensor:
+        shape = (len(self.rows), *self.images.shape[1:])
+        resident = torch.empty(shape, dtype=torch.uint8, device=self.device)
+        for start in range(0, len(self.rows), UPLOAD_ROWS):
+            chunk = slice(start, start + UPLOAD_ROWS)
+            resident[chunk] = torch.from_numpy(self.images[self.rows[chunk]])
+        return resident
+
+
+def fits(size: int, device: torch.device) -> bool:
+    return device.type == "cuda" and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]

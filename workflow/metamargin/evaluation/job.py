@@ -1,0 +1,46 @@
+"""The job that scores one model, and keeps each episode's result."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from metamargin import devices
+from metamargin.data.episodes import Episodes
+from metamargin.data.splits import Split
+from metamargin.evaluation.scoring import Scorer
+from metamargin.files import write_record
+from metamargin.models import files
+from metamargin.study.identity import digest
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    model: Path,
+    split: Split,
+    validation: Episodes,
+    test: Episodes,
+    options: dict[str, Any],
+    device: torch.device,
+    output: Path,
+) -> None:
+    """The validation accuracy is what ρ is later chosen by."""
+    method, training = files.load(model, **options)
+    method.to(device)
+    on_validation, on_test = (
+        Scorer(split, episodes, training["run"]["image_size"], device).accuracies(method)
+        for episodes in (validation, test)
+    )
+    log.info("%.2f%% over %d test episodes", on_test.mean(), len(on_test))
+    record = {
+        "training": training,
+        "options": options,
+        "data": split.facts,
+        "provenance": devices.describe(device),
+        "validation_accuracy": on_validation.mean(),
+        "episodes": digest(rows=test.rows.tolist()),
+        "accuracies": on_test.tolist(),
+    }
+    write_record(output, "evaluation", record)

@@ -1,0 +1,71 @@
+"""A method's scores on many episodes, with each image embedded once."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metamargin.data.episodes import Episodes
+from metamargin.data.feed import Feed, render, send
+from metamargin.data.splits import Split
+from metamargin.data.views import centre_views
+from metamargin.errors import UserError
+from metamargin.models.method import Method
+
+#: Pixels embedded at once: few enough for a CPU's cache, and enough to keep a GPU busy.
+BATCH_PIXELS = {"cpu": 32 * 84**2, "cuda": 512 * 84**2}
+
+
+class Scorer:
+    def __init__(
+        self, split: Split, episodes: Episodes, image_size: int, device: torch.device
+    ) -> None:
+        self.shape, self.image_size, self.device = episodes.shape, image_size, device
+        self.episodes = episodes.shape.flatten(episodes.rows)
+        self.rows = np.unique(self.episodes)
+        self.feed = Feed(split.pools[episodes.part].store, self.rows, device)
+
+    def accuracies(self, method: Method) -> np.ndarray:
+        """Each episode's accuracy, in percent."""
+        scores = self.scores(method)
+        if not scores.isfinite().all():
+            raise UserError(
+                "The model gives scores that are not finite, so its training has diverged. "
+                "Lower `learning_rate`."
+            )
+        return 100 * (scores.argmax(2).numpy() == self.shape.query_labels).mean(1)
+
+    @torch.no_grad()
+    def scores(self, method: Method) -> Tensor:
+        """(episodes, n_queries, way), on the CPU. It leaves `method` in evaluation mode."""
+        method.eval()
+        features_of = self._features(method)
+        labels = send(self.shape.support_labels, self.device)
+        scores = []
+        for start in range(0, len(self.episodes), method.episodes_at_once):
+            rows = self.episodes[start : start + method.episodes_at_once]
+            support, queries = map(features_of, np.split(rows, [len(labels)], axis=1))
+            scores.append(method.score(support, labels, queries))
+        return torch.cat(scores).cpu()
+
+    def _features(self, method: Method) -> Callable[[np.ndarray], Tensor]:
+        """A function from rows of the store, in any shape, to their features."""
+        if method.transductive:  # its features are the images themselves: large, and cheap
+            return lambda rows: self._embed(method, rows.ravel()).unflatten(0, rows.shape)
+        size = max(1, BATCH_PIXELS[self.device.type] // self.image_size**2)
+        first = self._embed(method, self.rows[:size])
+        table = first.new_empty((len(self.rows), *first.shape[1:]))
+        table[:size] = first
+        for start in range(size, len(self.rows), size):
+            table[start : start + size] = self._embed(method, self.rows[start : start + size])
+
+        def look_up(rows: np.ndarray) -> Tensor:
+            positions = send(np.searchsorted(self.rows, rows.ravel()), self.device)
+            return table.index_select(0, positions).unflatten(0, rows.shape)
+
+        return look_up
+
+    def _embed(self, method: Method, rows: np.ndarray) -> Tensor:
+        views = send(centre_views(len(rows), self.image_size), self.device)
+        return method.embed(render(self.feed.pixels(rows), views, self.image_size))

@@ -1,0 +1,25 @@
+"""Where the project's own files are, and a fingerprint of its code."""
+
+import hashlib
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+#: Holds config.yaml, workflow/, envs/ and profiles/: the checkout, or a wheel's copy of them.
+ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
+
+
+def fingerprint(*parts: str) -> str:
+    """A short hash of the named modules and subpackages."""
+    digest = hashlib.sha256()
+    for part in parts:
+        path = PACKAGE / part
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.suffix in (".py", ".c", ".h", ".csv"):
+                digest.update(file.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def training_fingerprint() -> str:
+    """Changes with the code that shapes a model. It is recorded, and retrains nothing."""
+    data = ("data/episodes.py", "data/feed.py", "data/views.py")
+    return fingerprint(*data, "kernels", "losses.py", "models", "training")

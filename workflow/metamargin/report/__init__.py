@@ -1,0 +1,5 @@
+"""From per-episode results to tables and figures.
+
+Only `figures` imports more than the standard library, so Snakemake itself can write the
+partial tables after a failure.
+"""

@@ -1,0 +1,48 @@
+"""The results behind one table, by method, shot and loss."""
+
+from collections.abc import Sequence
+
+from metamargin.report.latex import escape
+from metamargin.report.results import Estimate, Gap, Result, estimate, finished, outcome
+from metamargin.study.catalogue import METHODS
+from metamargin.study.plan import Cell
+
+
+class Grid:
+    """The cells of one dataset."""
+
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self.cells = cells
+        self.methods = list(dict.fromkeys(cell.method for cell in cells))
+        self.losses = list(dict.fromkeys(cell.loss for cell in cells))
+        self.shots = sorted({cell.shot for cell in cells})
+        self.seeds = {cell.seed for cell in cells}
+        self._outcomes: dict[tuple[str, int, str], list[Result | Gap]] = {}
+        for cell in cells:
+            self._outcomes.setdefault((cell.method, cell.shot, cell.loss), []).append(outcome(cell))
+        self.results = finished(each for seeds in self._outcomes.values() for each in seeds)
+
+    def entry(self, method: str, shot: int, loss: str) -> Estimate | Gap | None:
+        """The mean over seeds once all are in. None if the study has no such cell."""
+        outcomes = self._outcomes.get((method, shot, loss))
+        if outcomes is None:
+            return None
+        for gap in (Gap.FAILED, Gap.PENDING):
+            if gap in outcomes:
+                return gap
+        return estimate(finished(outcomes))
+
+    @property
+    def dagger_note(self) -> str:
+        marked = any(not METHODS[method].within_theory for method in self.methods)
+        return "†Not covered by the paper's transfer bounds." if marked else ""
+
+
+def method_label(method: str) -> str:
+    return escape(METHODS[method].title + ("" if METHODS[method].within_theory else "†"))
+
+
+def typeset(entry: Estimate | Gap | None) -> str:
+    if isinstance(entry, Estimate):
+        return rf"${entry.accuracy:.2f} \pm {entry.ci95:.2f}$"
+    return rf"\emph{{{entry.value}}}" if entry else "--"

@@ -1,0 +1,120 @@
+"""LaTeX that needs booktabs alone, in which any text stays text."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+SYMBOLS = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r'\texttt{"}',
+    "`": r"\`{}",
+    "[": "{[}",
+    "]": "{]}",
+    "’": "'",
+    "–": r"\textendash{}",
+    "—": r"\textemdash{}",
+    "−": "$-$",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "→": r"$\rightarrow$",
+    "†": r"$^\dagger$",
+    "ρ": r"$\rho$",
+    "ß": r"\ss{}",
+    **{"æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}"},
+    **{"ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}"},
+}
+#: Combining characters, and the commands that set them.
+ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327",
+        "`'^~=u.\"rHvdc",
+        strict=True,
+    )
+)
+
+
+def escape(text: str) -> str:
+    """A character that plain pdflatex has no glyph for appears as its code point."""
+    text = re.sub(r"\s+", " ", unicodedata.normalize("NFC", text))
+    # TeX would join hyphens into a dash.
+    return re.sub(r"-(?=-)", "-{}", "".join(map(_character, text)))
+
+
+def _character(character: str) -> str:
+    if character in SYMBOLS:
+        return SYMBOLS[character]
+    letter, *marks = unicodedata.normalize("NFD", character)
+    if not (" " <= letter <= "~" and all(mark in ACCENTS for mark in marks)):
+        return f"{{[}}U+{ord(character):04X}{{]}}"
+    for mark in marks:
+        letter = f"\\{ACCENTS[mark]}{{{letter}}}"
+    return letter
+
+
+def tabular(
+    stubs: Sequence[str],
+    groups: Sequence[tuple[str, Sequence[str]]],
+    sections: Iterable[Iterable[Sequence[str]]],
+    align: str = "c",
+) -> str:
+    """Columns of `stubs`, then `groups` of (heading, subheadings). Rows come in `sections`.
+
+    Every entry is LaTeX already.
+    """
+    top, rules, bottom = [""] * len(stubs), [], list(stubs)
+    for heading, subheadings in groups:
+        top.append(rf"\multicolumn{{{len(subheadings)}}}{{c}}{{{heading}}}")
+        rules.append(rf"\cmidrule(lr){{{len(bottom) + 1}-{len(bottom) + len(subheadings)}}}")
+        bottom += subheadings
+    body = "\n\\addlinespace\n".join("\n".join(map(_row, rows)) for rows in sections)
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{'l' * len(stubs)}{align * (len(bottom) - len(stubs))}}}",
+            *(r"\toprule", _row(top), " ".join(rules), _row(bottom)),
+            *(r"\midrule", body, r"\bottomrule", r"\end{tabular}"),
+        ]
+    )
+
+
+def table(caption: str, label: str, tabulars: Sequence[str], notes: Iterable[str]) -> str:
+    """A floating table. `caption` and `notes` are plain text."""
+    footer = escape(" ".join(note for note in notes if note))
+    return "\n".join(
+        [
+            r"\begin{table*}[tbp]",
+            r"\centering",
+            rf"\caption{{{escape(caption)}}}",
+            rf"\label{{{label}}}",
+            r"\smallskip\small\setlength{\tabcolsep}{4.5pt}",
+            "\n\\par\\medskip\n".join(tabulars),
+            rf"\par\smallskip\parbox{{0.92\linewidth}}{{\footnotesize {footer}}}",
+            "\\end{table*}\n",
+        ]
+    )
+
+
+def document(title: str, fragments: Iterable[str]) -> str:
+    """The fragments are copied in, so that the document compiles from any folder."""
+    return "\n".join(
+        [
+            r"\documentclass{article}",
+            r"\usepackage[a4paper,margin=18mm]{geometry}",
+            r"\usepackage{booktabs}",
+            r"\renewcommand{\topfraction}{1}\renewcommand{\textfraction}{0}",
+            r"\setcounter{topnumber}{9}\setcounter{totalnumber}{9}",
+            rf"\pagestyle{{myheadings}}\markright{{{escape(title)}}}",
+            "\\begin{document}\n\\null\n",
+            *fragments,
+            "\\end{document}\n",
+        ]
+    )
+
+
+def _row(entries: Iterable[str]) -> str:
+    return " & ".join(entries) + r" \\"

@@ -1,0 +1,63 @@
+"""What the workflow says when it starts, ends and fails."""
+
+from pathlib import Path
+
+from metamargin.files import failure_note
+from metamargin.report.tables import write_partial
+from metamargin.study.datasets import ImageSet
+from metamargin.study.plan import Study
+from metamargin.study.planner import Planner
+from metamargin.wording import count
+
+SHOWN_FAILURES = 5
+
+
+def opening(planner: Planner, study: Study) -> str:
+    left = [each for each in study.trainings.values() if not Path(each.path).exists()]
+    gigabytes = sum(
+        job.download.settings.get("gigabytes", 0)
+        for job in planner.jobs(study)
+        if isinstance(job, ImageSet) and job.download
+        if not Path(job.path).exists() and not Path(job.download.path).exists()
+    )
+    text = f"The study '{study.name}' has {count(len(study.trainings), 'run')}, {len(left)} to go"
+    text += f", and needs a download of {gigabytes:.3g} GB." if gigabytes else "."
+    if study.name == "paper" and left:
+        text += "\nThe whole paper is days of work for a GPU. The study 'demo' takes minutes:"
+        text += "\n    snakemake --cores all demo"
+    return text
+
+
+def closing(study: Study) -> str:
+    folder = Path(study.folder).absolute()
+    lines = [f"The results of '{study.name}' are in {folder}:"]
+    for name, meaning in (
+        ("summary.csv", "a row per run"),
+        ("tables.tex", "every table, for pdflatex"),
+        ("tables/", "each table, to \\input"),
+        ("figures/", "the sweeps, as PDF, PNG and CSV"),
+    ):
+        lines += [f"    {name:<13}{meaning}"] if (folder / name).exists() else []
+    if study.name == "demo":
+        lines += [
+            "To run the paper (a large download, and days of work for a GPU):",
+            "    snakemake --cores all              # after `source .venv/bin/activate`",
+            "    snakemake --cores all --use-conda  # or with only Snakemake and conda",
+        ]
+    return "\n".join(lines)
+
+
+def after_failure(planner: Planner, study: Study) -> str:
+    """Writes the partial tables too, since Snakemake runs nothing that depends on a failed job."""
+    notes = [failure_note(Path(job.path)) for job in planner.jobs(study)]
+    causes = list(dict.fromkeys(each.read_text("utf-8").strip() for each in notes if each.exists()))
+    lines = [f"The study '{study.name}' is not complete.", *causes[:SHOWN_FAILURES]]
+    if len(causes) > SHOWN_FAILURES:
+        lines.append(f"There are {count(len(causes) - SHOWN_FAILURES, 'more failure')}.")
+    if any(Path(each.path).exists() for each in study.evaluations) or any(
+        failure_note(Path(each.path)).exists() for each in study.trainings.values()
+    ):
+        lines.append(write_partial(study))
+    return "\n".join(
+        [*lines, "Nothing that was finished is lost. The same command goes on from here."]
+    )

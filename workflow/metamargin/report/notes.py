@@ -1,0 +1,80 @@
+"""What a reader must know beside the numbers: the budget, and what is not as in the paper."""
+
+from collections.abc import Iterable, Sequence
+
+from metamargin.report.results import Result
+from metamargin.study.catalogue import METHODS
+from metamargin.study.plan import Cell, Study
+from metamargin.wording import count
+
+#: By layout: the paper's name for the data, its classes and its images.
+PAPER_DATA = {"mini_imagenet": ("miniImageNet", 100, 60_000), "cub": ("CUB", 200, 11_788)}
+#: The photographs of both datasets typically have a shorter side of over 330 pixels.
+FULL_SIZE = 300
+#: A record of what was published, which an edit to config.yaml must not change.
+PAPER_RECIPE = {
+    "way": 5,
+    "query": 15,
+    "image_size": 84,
+    "augment": True,
+    "learning_rate": 0.001,
+    "test_episodes": 600,
+}
+PAPER_EPISODIC = {"train_episodes": 40_000}
+PAPER_PRETRAINING = {"pretrain_epochs": 400, "pretrain_batch_size": 256}
+
+
+def data_notes(results: Iterable[Result]) -> list[str]:
+    notes = []
+    for facts in (facts for result in results for facts in result.record["data"]):
+        if facts["layout"] == "glyphs":
+            notes.append("A demonstration on rendered glyphs, not a benchmark.")
+        if facts["layout"] not in PAPER_DATA:
+            continue
+        title, classes, images = PAPER_DATA[facts["layout"]]
+        for noun, paper in (("classes", classes), ("images", images)):
+            if facts[noun] != paper:
+                notes.append(
+                    f"This copy of {title} has {facts[noun]:,} {noun}, not the paper's {paper:,}."
+                )
+                break
+        if facts["source_side"] < FULL_SIZE:
+            notes.append(
+                f"Its source holds {title} at {facts['source_side']} pixels, not at full size."
+            )
+    return list(dict.fromkeys(notes))
+
+
+def recipe_differences(study: Study, method: str) -> list[str]:
+    settings = study.settings_of(method)
+    paper = PAPER_RECIPE | (PAPER_PRETRAINING if METHODS[method].pretrains else PAPER_EPISODIC)
+    differences = [
+        f"{key} is {str(settings[key]).lower()}, not {str(value).lower()}"
+        for key, value in paper.items()
+        if settings[key] != value
+    ]
+    if settings["options"].get(method, {}).get("first_order"):
+        differences.append(f"{METHODS[method].title} is first-order")
+    return differences
+
+
+def budget_note(cells: Sequence[Cell]) -> str:
+    titles: dict[str, dict[str, None]] = {}
+    for cell in cells:
+        info, budget = METHODS[cell.method], cell.candidates[0].budget
+        words = count(budget, "epoch" if info.pretrains else "episode")
+        if info.episodes_per_update > 1:
+            words = f"{count(budget, 'update')} on {budget * info.episodes_per_update:,} episodes"
+        titles.setdefault(words, {})[info.title] = None
+    usual = max(titles, key=lambda words: len(titles[words]))
+    others = [f"{', '.join(titles[words])}: {words}" for words in titles if words != usual]
+    return f"Trained for {usual}" + (f" ({'; '.join(others)})." if others else ".")
+
+
+def rho_note(results: Sequence[Result]) -> str:
+    results = [result for result in results if result.rho is not None]
+    offered = {each.training.run.rho or 0 for result in results for each in result.cell.candidates}
+    values = ", ".join(f"{rho:g}" for rho in sorted(offered))
+    if len(offered) > 1:
+        return f"ρ is chosen on validation classes from {values}; summary.csv has each choice."
+    return f"ρ = {values}." if offered else ""

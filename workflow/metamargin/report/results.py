@@ -1,0 +1,67 @@
+"""A cell's result: the choice of ρ on validation classes, and the test accuracy that follows."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+from metamargin.files import failure_note, read_record
+from metamargin.study.plan import Cell
+from metamargin.study.runs import Evaluation
+
+
+class Gap(Enum):
+    PENDING = "pending"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Result:
+    cell: Cell
+    evaluation: Evaluation
+    #: What the evaluation's file holds.
+    record: dict[str, Any]
+
+    @property
+    def rho(self) -> float | None:
+        return self.evaluation.training.run.rho
+
+    @property
+    def accuracies(self) -> list[float]:
+        return self.record["accuracies"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean accuracy in percent, and the half-width of its 95% interval."""
+
+    accuracy: float
+    ci95: float
+
+
+def estimate(results: Sequence[Result]) -> Estimate:
+    """The paper's 1.96·σ/√episodes. Seeds share their episodes, so they are averaged within
+    each one, and never counted as more episodes."""
+    episodes = [fmean(seeds) for seeds in zip(*(each.accuracies for each in results), strict=True)]
+    return Estimate(fmean(episodes), 1.96 * pstdev(episodes) / math.sqrt(len(episodes)))
+
+
+def outcome(cell: Cell) -> Result | Gap:
+    """A cell is a gap until all of its candidates are in, since any of them might be chosen."""
+    missing = [each for each in cell.candidates if not Path(each.path).exists()]
+    if missing:
+        outputs = [path for each in missing for path in (each.path, each.training.path)]
+        failed = any(failure_note(Path(path)).exists() for path in outputs)
+        return Gap.FAILED if failed else Gap.PENDING
+    results = [
+        Result(cell, each, read_record(Path(each.path), "evaluation")) for each in cell.candidates
+    ]
+    # A tie goes to the smaller ρ, so that the order in the config plays no part.
+    return max(results, key=lambda each: (each.record["validation_accuracy"], -(each.rho or 0)))
+
+
+def finished(outcomes: Iterable[Result | Gap]) -> list[Result]:
+    return [each for each in outcomes if isinstance(each, Result)]

@@ -1,0 +1,66 @@
+"""summary.csv, with a row per tabled run, and episodes.csv, with a row per test episode."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from metamargin.files import write_csv
+from metamargin.report.notes import data_notes
+from metamargin.report.results import Result, estimate
+
+KEYS = ("dataset", "method", "variant", "loss", "shot", "rho", "seed")
+COLUMNS = (
+    *KEYS,
+    *("train_episodes", "accuracy", "ci95", "model", "validation_accuracy"),
+    *("way", "query", "image_size", "test_episodes", "episodes_seen", "pretrain_epochs"),
+    *("chosen_step", "train_seconds", "precision", "device", "code", "data", "source_side", "note"),
+)
+
+
+def write_summary(folder: Path, results: Sequence[Result]) -> None:
+    rows = [row(result) for result in results]
+    write_csv(folder / "summary.csv", COLUMNS, rows)
+    episodes = (
+        {**fields, "episode": number, "accuracy": round(accuracy, 4)}
+        for fields, result in zip(rows, results, strict=True)
+        for number, accuracy in enumerate(result.accuracies)
+    )
+    write_csv(folder / "episodes.csv", (*KEYS, "episode", "accuracy"), episodes)
+
+
+def row(result: Result) -> dict[str, Any]:
+    cell, evaluation, training = result.cell, result.evaluation, result.record["training"]
+    run, budget, figures = evaluation.training.run, evaluation.budget, estimate([result])
+    episodic = not run.info.pretrains
+
+    def recorded(key: str) -> str:
+        return "; ".join(dict.fromkeys(each[key] for each in training["provenance"]))
+
+    return {
+        "dataset": cell.dataset,
+        "method": cell.method,
+        "variant": None,
+        "loss": cell.loss,
+        "shot": cell.shot,
+        "rho": run.rho,
+        "seed": cell.seed,
+        "train_episodes": budget if episodic else None,
+        "accuracy": round(figures.accuracy, 4),
+        "ci95": round(figures.ci95, 4),
+        "model": evaluation.model,
+        "validation_accuracy": round(result.record["validation_accuracy"], 4),
+        "way": evaluation.test.way,
+        "query": evaluation.test.query,
+        "image_size": run.image_size,
+        "test_episodes": evaluation.test.count,
+        "episodes_seen": budget * run.info.episodes_per_update if episodic else None,
+        "pretrain_epochs": None if episodic else budget,
+        "chosen_step": training["chosen_step"],
+        "train_seconds": round(training["seconds"], 1),
+        "precision": training["precision"],
+        "device": recorded("device"),
+        "code": recorded("code"),
+        "data": run.data,
+        "source_side": min(facts["source_side"] for facts in result.record["data"]),
+        "note": " ".join(data_notes([result])),
+    }

@@ -1,0 +1,74 @@
+"""A study's tables, in the paper's layout: methods down, shots and losses across."""
+
+from pathlib import Path
+
+from metamargin.files import write_text
+from metamargin.report import latex
+from metamargin.report.grid import Grid, method_label, typeset
+from metamargin.report.notes import budget_note, data_notes, rho_note
+from metamargin.report.published import published_tables
+from metamargin.report.results import finished, outcome
+from metamargin.report.summary import write_summary
+from metamargin.study.catalogue import LOSSES
+from metamargin.study.plan import Exhibit, Study
+
+#: More columns of accuracies than this overflow a page, so they continue below.
+MOST_COLUMNS = 6
+
+
+def fragment(study: Study, name: str) -> str:
+    exhibit = study.tables[name]
+    if name == "published":
+        return published_tables(study, exhibit.cells)
+    return _accuracy_table(study, exhibit)
+
+
+def write_document(
+    study: Study, path: Path, fragments: list[str], *, partial: bool = False
+) -> None:
+    title = f"metamargin: study {study.name}" + (" (partial results)" if partial else "")
+    write_text(path, latex.document(title, fragments))
+
+
+def write_partial(study: Study) -> str:
+    """Table what is done so far under `partial/`, and return a sentence that says so."""
+    folder = Path(study.folder, "partial")
+    fragments = {name: fragment(study, name) for name in study.tables}
+    for name, text in fragments.items():
+        write_text(folder / "tables" / f"{name}.tex", text)
+    write_document(study, folder / "tables.tex", list(fragments.values()), partial=True)
+    results = finished(map(outcome, study.cells))
+    write_summary(folder, results)
+    return f"{len(results)} of {len(study.cells)} results are in: {folder / 'tables.tex'}"
+
+
+def _accuracy_table(study: Study, exhibit: Exhibit) -> str:
+    grid, settings = Grid(exhibit.cells), study.settings
+    losses = [latex.escape(LOSSES[loss].title) for loss in grid.losses]
+    across = max(1, MOST_COLUMNS // len(losses))
+    tabulars = []
+    for start in range(0, len(grid.shots), across):
+        shots = grid.shots[start : start + across]
+        rows = [
+            [method_label(method)]
+            + [typeset(grid.entry(method, shot, loss)) for shot in shots for loss in grid.losses]
+            for method in grid.methods
+        ]
+        groups = [(f"{settings['way']}-way {shot}-shot", losses) for shot in shots]
+        tabulars.append(latex.tabular(["Method"], groups, [rows]))
+
+    seeds = f" and {len(grid.seeds)} seeds" if len(grid.seeds) > 1 else ""
+    caption = (
+        f"Test accuracy (%) on {study.datasets[exhibit.cells[0].dataset].title}: the mean over "
+        f"{settings['test_episodes']:,} episodes{seeds}, with its 95% interval."
+    )
+    whole = len(grid.cells) == len(grid.methods) * len(grid.shots) * len(losses) * len(grid.seeds)
+    notes = [
+        *data_notes(grid.results),
+        budget_note(grid.cells),
+        rho_note(grid.results),
+        "Intervals cover the draw of episodes from these images, not the luck of a training run.",
+        "" if whole else "A dash marks a setting that the study leaves out.",
+        grid.dagger_note,
+    ]
+    return latex.table(caption, f"tab:{study.label}-{exhibit.name}", tabulars, notes)

@@ -1,0 +1,5 @@
+"""From the config to the list of runs.
+
+Snakemake imports this subpackage to plan, in an environment that may hold nothing but
+Snakemake. So it imports only the standard library, PyYAML and jsonschema.
+"""

@@ -1,0 +1,179 @@
+"""Which images a dataset is made of, and where its files go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from metamargin.errors import UserError
+from metamargin.study.config import Settings
+from metamargin.study.identity import content_digest, digest, slug
+
+DEFAULT_STORE_SIZE = 160
+#: Raised whenever the glyphs are drawn differently, so that old stores and runs are not reused.
+GLYPHS_EDITION = 1
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    #: The config's `download` block.
+    settings: Settings
+
+    @property
+    def key(self) -> str:
+        """Mirrors are left out: they all serve the same bytes."""
+        files = sorted((file["name"], file.get("sha256")) for file in self.settings["files"])
+        return digest(files=files, revision=self.settings.get("revision"))
+
+    @property
+    def folder(self) -> str:
+        return f"resources/downloads/{slug(self.name)}-{self.key}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/complete"
+
+    @property
+    def spec(self) -> Settings:
+        revision = self.settings.get("revision", "")
+        mirrors = [mirror.replace("{revision}", revision) for mirror in self.settings["mirrors"]]
+        return {"name": self.name, "mirrors": mirrors, "files": self.settings["files"]}
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Images that are decoded into one store."""
+
+    name: str
+    layout: str
+    store_size: int
+    #: Identifies the raw images.
+    content: str
+    sources: tuple[str, ...] = ()
+    download: Download | None = None
+
+    @property
+    def key(self) -> str:
+        return digest(content=self.content, layout=self.layout, store_size=self.store_size)
+
+    @property
+    def folder(self) -> str:
+        return f"resources/stores/{slug(self.name)}-{self.key}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/complete"
+
+    @property
+    def threads(self) -> int:
+        return 1 if self.layout == "glyphs" else 8
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.download.path] if self.download else []
+
+    @property
+    def spec(self) -> Settings:
+        fields = {"layout": self.layout, "store_size": self.store_size, "sources": self.sources}
+        return {"dataset": self.name, **fields}
+
+
+@dataclass(frozen=True)
+class Split:
+    """The job that divides a dataset's classes."""
+
+    dataset: "Dataset"
+    image_sets: Sequence[ImageSet]
+
+    @property
+    def path(self) -> str:
+        return self.dataset.split
+
+    @property
+    def inputs(self) -> list[str]:
+        return [images.path for images in self.image_sets]
+
+    @property
+    def spec(self) -> list[Settings]:
+        return [
+            {"name": images.name, "layout": images.layout, "folder": images.folder}
+            for images in self.image_sets
+        ]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Training, validation and test classes, from one image set or, across domains, from two."""
+
+    name: str
+    title: str
+    key: str
+    cross_domain: bool
+
+    @property
+    def folder(self) -> str:
+        return f"resources/datasets/{slug(self.name)}-{self.key}"
+
+    @property
+    def split(self) -> str:
+        return f"{self.folder}/split.json"
+
+
+@dataclass(frozen=True)
+class EpisodeFile:
+    """Stored episodes, which every method and loss is scored on."""
+
+    dataset: Dataset
+    part: str
+    way: int
+    shot: int
+    query: int
+    count: int
+
+    @property
+    def path(self) -> str:
+        shape = f"{self.way}way-{self.shot}shot-{self.query}query"
+        return f"{self.dataset.folder}/{self.part}-{shape}-{self.count}.safetensors"
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.dataset.split]
+
+    @property
+    def spec(self) -> Settings:
+        shape = [self.way, self.shot, self.query]
+        return {"split": self.dataset.split, "part": self.part, "shape": shape, "count": self.count}
+
+
+def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
+    """A relative `source` is looked for under each of `bases` in turn."""
+    layout = settings.get("layout", "folders")
+    size = settings.get("store_size", DEFAULT_STORE_SIZE)
+    if layout == "glyphs":
+        return ImageSet(name, layout, size, f"edition {GLYPHS_EDITION}")
+    if "source" in settings:
+        given = settings["source"]
+        paths = [
+            _find(name, text, bases) for text in ([given] if isinstance(given, str) else given)
+        ]
+        return ImageSet(name, layout, size, content_digest(paths), tuple(map(str, paths)))
+    download = Download(name, settings["download"])
+    files = tuple(f"{download.folder}/{file['name']}" for file in download.settings["files"])
+    return ImageSet(name, layout, size, download.key, files, download)
+
+
+def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Dataset:
+    key = digest(images=[images.key for images in image_sets])
+    return Dataset(name, settings.get("title", name), key, cross_domain=len(image_sets) > 1)
+
+
+def _find(name: str, source: str, bases: Sequence[Path]) -> Path:
+    candidates = [base / Path(source).expanduser() for base in bases]
+    for path in candidates:
+        if path.exists():
+            return path
+    tried = " or ".join(dict.fromkeys(str(path.absolute()) for path in candidates))
+    raise UserError(
+        f"datasets.{name}.source: there is nothing at {tried}. "
+        "Give the folder or archive that holds the images."
+    )

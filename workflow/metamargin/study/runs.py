@@ -1,0 +1,120 @@
+"""A run, the jobs that train and evaluate it, and where their files go."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from metamargin.study.catalogue import METHODS, MethodInfo
+from metamargin.study.datasets import Dataset, EpisodeFile
+from metamargin.study.identity import digest, slug
+
+
+@dataclass(frozen=True)
+class Run:
+    """Everything that affects the course of a training. The budget only says where it stops."""
+
+    #: The key of the dataset.
+    data: str
+    method: str
+    loss: str
+    rho: float | None
+    seed: int
+    image_size: int
+    augment: bool
+    learning_rate: float
+    precision: str
+    options: dict[str, Any] = field(default_factory=dict)
+    # Of a method that trains on episodes:
+    way: int | None = None
+    shot: int | None = None
+    query: int | None = None
+    validate_every: int | None = None
+    validation_episodes: int | None = None
+    # Of a method that pre-trains:
+    batch_size: int | None = None
+
+    @property
+    def info(self) -> MethodInfo:
+        return METHODS[self.method]
+
+    @property
+    def label(self) -> str:
+        shot = [f"{self.shot}shot"] if self.shot else []
+        rho = [f"rho{self.rho:g}"] if self.rho else []
+        return "-".join([self.method, self.loss, *shot, *rho, f"seed{self.seed}"])
+
+    @property
+    def name(self) -> str:
+        return f"{self.label}-{digest(**vars(self))}"
+
+
+def model_file(folder: Path, budget: int) -> Path:
+    return folder / f"model-{budget}.safetensors"
+
+
+@dataclass
+class Training:
+    """The one job that trains a run, leaving a model file for each budget on its way."""
+
+    dataset: Dataset
+    run: Run
+    #: None for a method that pre-trains.
+    validation: EpisodeFile | None
+    device: str
+    budgets: set[int] = field(default_factory=set)
+
+    @property
+    def folder(self) -> str:
+        return f"results/runs/{slug(self.dataset.name)}/{self.run.name}"
+
+    @property
+    def path(self) -> str:
+        *earlier, last = sorted(self.budgets)
+        return f"{self.folder}/trained-{last}{'-' + digest(at=earlier) if earlier else ''}.json"
+
+    @property
+    def threads(self) -> int:
+        """Set by the run alone, since the last digits of its weights depend on it."""
+        return 1 if self.run.image_size < 48 else 4
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.dataset.split, *([self.validation.path] if self.validation else [])]
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {
+            "run": asdict(self.run),
+            "budgets": sorted(self.budgets),
+            "split": self.dataset.split,
+            "validation": self.validation and self.validation.path,
+        }
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The job that scores one model on stored episodes."""
+
+    training: Training
+    budget: int
+    validation: EpisodeFile
+    test: EpisodeFile
+    options: dict[str, Any]
+
+    @property
+    def model(self) -> str:
+        return model_file(Path(self.training.folder), self.budget).as_posix()
+
+    @property
+    def path(self) -> str:
+        key = digest(episodes=[self.validation.path, self.test.path], options=self.options)
+        return f"{self.training.folder}/evaluated-{self.budget}-{self.test.shot}shot-{key}.json"
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.test.dataset.split, self.validation.path, self.test.path]
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        files = dict(zip(("split", "validation", "test"), self.inputs, strict=True))
+        return {"model": self.model, **files, "options": self.options}

@@ -1,0 +1,107 @@
+"""Holding a config to the schema, with messages that name the key and the fix."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import yaml
+from jsonschema import Draft202012Validator, ValidationError
+
+from metamargin.errors import suggest
+from metamargin.project import ROOT
+
+# YAML 1.1 wants a dot and a signed exponent, so PyYAML reads 1e-3 and 4.0e4 as text.
+SCIENTIFIC = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
+TYPE_NAMES = {
+    "array": "a list",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "number": "a number",
+    "object": "a block of `key: value` lines",
+    "string": "text",
+}
+
+
+@cache
+def schema() -> dict[str, Any]:
+    path = ROOT / "workflow" / "schemas" / "config.schema.yaml"
+    return yaml.safe_load(path.read_text(encoding="utf-8"))
+
+
+def resolve(node: Any) -> dict[str, Any]:
+    """A node of the schema, with its reference followed."""
+    if not isinstance(node, dict):
+        return {}
+    return schema()["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+
+
+def normalise(value: Any, node: Any = None) -> Any:
+    """Give each value the type that its writer meant, where YAML guessed another."""
+    node = schema() if node is None else resolve(node)
+    wanted = node.get("type")
+    if value is None and wanted == "object":
+        return {}
+    if isinstance(value, dict):
+        known, other = node.get("properties", {}), node.get("additionalProperties", {})
+        return {str(key): normalise(item, known.get(key, other)) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [normalise(item, node.get("items", {})) for item in value]
+    if wanted == "string" and type(value) is int:  # a study or dataset called 2024
+        return str(value)
+    if wanted in ("number", "integer"):
+        if isinstance(value, str) and SCIENTIFIC.fullmatch(value):
+            value = float(value)
+        if isinstance(value, float) and not math.isfinite(value):
+            return str(value)  # so that the schema refuses it
+        if type(value) in (int, float):
+            return int(value) if wanted == "integer" and value == int(value) else float(value)
+    return value
+
+
+def problems(config: dict[str, Any]) -> Iterator[str]:
+    for error in Draft202012Validator(schema()).iter_errors(config):
+        yield from _explain(error)
+
+
+def _key(path: Iterable[str | int]) -> str:
+    return ".".join(part for part in path if isinstance(part, str))
+
+
+def _explain(error: ValidationError) -> Iterator[str]:
+    key, node = _key(error.absolute_path), resolve(error.schema)
+    value: Any = error.instance
+    limit: Any = error.validator_value
+    match error.validator:
+        case "additionalProperties":
+            for name in sorted(value.keys() - node["properties"].keys()):
+                yield f"{_key([*error.absolute_path, name])}: unknown key. {_advice(name, error)}"
+        case "enum":
+            yield f"{key}: {value!r} is not known. {suggest(value, limit)}"
+        case "type":
+            kinds = [limit] if isinstance(limit, str) else limit
+            found = "empty" if value is None else repr(value)
+            listable = kinds == ["array"] and isinstance(value, str | int | float)
+            fix = f" Write [{value}]." if listable else ""
+            yield f"{key}: must be {' or '.join(map(TYPE_NAMES.__getitem__, kinds))}, not {found}.{fix}"
+        case "minimum":
+            yield f"{key}: must be at least {limit}, not {value}."
+        case "maximum":
+            yield f"{key}: must be at most {limit}, not {value}."
+        case "exclusiveMinimum":
+            yield f"{key}: must be greater than {limit}, not {value:g}."
+        case "minItems" | "minLength":
+            yield f"{key}: must not be empty."
+        case "uniqueItems":
+            yield f"{key}: {value} holds a value twice. Remove one."
+        case "pattern":
+            yield f"{key}: must be {node['description']}, not {value!r}."
+        case _:
+            yield f"{key}: {error.message}."
+
+
+def _advice(name: str, error: ValidationError) -> str:
+    if not error.absolute_path and name in schema()["$defs"]["study"]["properties"]:
+        return "It belongs under a study in `studies`, or under `defaults`."
+    return suggest(name, resolve(error.schema)["properties"])

@@ -1,0 +1,1 @@
+"""The one training loop, what it is fed, and its checkpoints."""

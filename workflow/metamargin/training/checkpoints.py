@@ -1,0 +1,84 @@
+"""A run's checkpoints: `checkpoint-STEP.safetensors`, of which the last two are kept."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from metamargin import tensorfiles
+from metamargin.files import DamagedFile
+
+log = logging.getLogger(__name__)
+
+#: Above this size, a finished run keeps one checkpoint. MatchingNet's takes 1.2 GB.
+LARGE_BYTES = 256 * 2**20
+
+Tensors = Mapping[str, Tensor]
+
+
+@dataclass
+class Progress:
+    """All of a run's state that is no tensor. There is no random state to keep."""
+
+    precision: str
+    step: int = 0
+    seconds: float = 0.0
+    best_step: int | None = None
+    best_accuracy: float | None = None
+    #: Each step's [loss, accuracy] since the last point of the curve.
+    recent: list[list[float]] = field(default_factory=list)
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    #: Each set of code, libraries and hardware that has had a hand in the run.
+    provenance: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class Checkpoint:
+    progress: Progress
+    #: The "weights", the "best" weights so far, and the "optimiser".
+    groups: Mapping[str, Tensors]
+
+
+def save(folder: Path, checkpoint: Checkpoint, *, finished: bool = False) -> None:
+    step = checkpoint.progress.step
+    arrays = {
+        f"{group}/{name}": tensor.numpy(force=True)
+        for group, tensors in checkpoint.groups.items()
+        for name, tensor in tensors.items()
+    }
+    path = folder / f"checkpoint-{step}.safetensors"
+    tensorfiles.save(path, "checkpoint", arrays, asdict(checkpoint.progress))
+    spare = 0 if finished and path.stat().st_size > LARGE_BYTES else 1
+    # Later checkpoints stay: they belong to a larger budget of the same run.
+    for older in _between(folder, 0, step - 1)[spare:]:
+        older.unlink()
+
+
+def latest(folder: Path, first: int, last: int) -> Checkpoint | None:
+    """The newest whole checkpoint from step `first` to step `last`."""
+    for path in _between(folder, first, last):
+        try:
+            arrays, record = tensorfiles.load(path, "checkpoint")
+        except DamagedFile:
+            log.warning("%s is damaged; falling back to the state before it", path)
+            path.replace(path.with_suffix(".damaged"))
+            continue
+        groups: dict[str, dict[str, Tensor]] = {"weights": {}, "best": {}, "optimiser": {}}
+        for key, array in arrays.items():
+            group, _, name = key.partition("/")
+            groups[group][name] = torch.from_numpy(array)
+        return Checkpoint(Progress(**record), groups)
+    return None
+
+
+def _between(folder: Path, first: int, last: int) -> list[Path]:
+    """Newest first."""
+    names = (
+        (path.stem.partition("-")[2], path) for path in folder.glob("checkpoint-*.safetensors")
+    )
+    steps = sorted(((int(step), path) for step, path in names if step.isdecimal()), reverse=True)
+    return [path for step, path in steps if first <= step <= last]

@@ -1,0 +1,59 @@
+"""The job that trains a run. Repeating it costs nothing, whatever made Snakemake repeat it."""
+
+import logging
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from metamargin.data.episodes import Episodes
+from metamargin.data.splits import Split
+from metamargin.files import remove_leftovers, write_record
+from metamargin.study.runs import Run, model_file
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    run: Run,
+    budgets: Sequence[int],
+    *,
+    split: Path,
+    validation: Path | None,
+    output: Path,
+    device: str,
+    threads: int,
+    checkpoint_seconds: float,
+) -> None:
+    """Models and checkpoints go beside `output`, which is only a receipt for them."""
+    folder = output.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info("waiting for another job that is training this run")
+        lock.acquire()
+    try:
+        remove_leftovers(folder, "checkpoint-*", "model-*", "curve.csv")
+        if missing := [each for each in sorted(budgets) if not model_file(folder, each).exists()]:
+            # Imported late, because torch takes seconds that a finished run has no use for.
+            from metamargin import devices
+            from metamargin.training.loop import Trainer
+
+            trainer = Trainer(
+                run,
+                folder,
+                Split.open(split),
+                Episodes.load(validation) if validation else None,
+                devices.start(device, threads),
+                checkpoint_seconds,
+            )
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: trainer.stop.set())
+            trainer.train_to(missing)
+    finally:
+        lock.release()
+    models = [model_file(folder, budget).name for budget in budgets]
+    write_record(output, "training", {"run": vars(run), "models": models})

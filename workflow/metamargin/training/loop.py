@@ -1,0 +1,161 @@
+"""The training loop of every method, on every device."""
+
+import logging
+import math
+import time
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from threading import Event
+
+import torch
+from torch import Tensor
+
+from metamargin import devices
+from metamargin.data.episodes import Episodes
+from metamargin.data.splits import Split
+from metamargin.errors import Interrupted, UserError
+from metamargin.evaluation.scoring import Scorer
+from metamargin.files import write_csv
+from metamargin.models import files
+from metamargin.project import training_fingerprint
+from metamargin.study.runs import Run, model_file
+from metamargin.training import checkpoints
+from metamargin.training.checkpoints import Checkpoint, Progress
+from metamargin.training.curricula import curriculum_of
+from metamargin.training.meter import Meter
+from metamargin.training.update import Update
+
+log = logging.getLogger(__name__)
+
+#: Losses are read from the device this many steps at a time.
+READ_EVERY = 25
+CURVE_COLUMNS = ("step", "loss", "accuracy", "validation_accuracy", "seconds")
+
+
+class Trainer:
+    """Setting `stop` makes it save and raise `Interrupted` after the step at hand."""
+
+    def __init__(
+        self,
+        run: Run,
+        folder: Path,
+        split: Split,
+        validation: Episodes | None,
+        device: torch.device,
+        checkpoint_seconds: float = math.inf,
+    ) -> None:
+        self.run, self.folder, self.checkpoint_seconds = run, folder, checkpoint_seconds
+        self.stop = Event()
+        self.curriculum = curriculum_of(run, split.pools["train"], device)
+        self.validator = validation and Scorer(split, validation, run.image_size, device)
+        self.progress = Progress(devices.choose_precision(run.precision, device))
+        self.method = files.build(run, self.curriculum.outputs, self.progress.precision).to(device)
+        self.update = Update(self.method, self.curriculum)
+        self.best: dict[str, Tensor] = {}
+        self.provenance = {"code": training_fingerprint(), **devices.describe(device)}
+        self._unread: list[Tensor] = []
+
+    def train_to(self, budgets: list[int]) -> None:
+        """Leave a model file for each of `budgets`, which rise."""
+        ends = [budget * self.curriculum.steps_per_unit for budget in budgets]
+        meter = Meter(ends[-1])
+        for budget, end in zip(budgets, ends, strict=True):
+            self._resume(end)
+            self._advance(end, meter)
+            self._save(finished=end == ends[-1])
+            self._export(budget)
+
+    def _advance(self, end: int, meter: Meter) -> None:
+        progress = self.progress
+        if self.provenance not in progress.provenance:
+            progress.provenance.append(self.provenance)
+        clock = time.monotonic()
+        next_save = clock + self.checkpoint_seconds
+        while progress.step < end:
+            self._unread.append(self.update(self.curriculum.batch(progress.step)))
+            progress.step += 1
+            if progress.step % self.curriculum.period == 0:
+                self._mark_curve()
+            elif len(self._unread) >= READ_EVERY:
+                self._read_losses()
+            meter.show(progress)
+
+            before, clock = clock, time.monotonic()
+            progress.seconds += clock - before
+            if self.stop.is_set():
+                self._save()
+                raise Interrupted(f"stopped at step {progress.step}, and saved")
+            if clock >= next_save:
+                self._save()
+                next_save = time.monotonic() + self.checkpoint_seconds
+
+    def _read_losses(self) -> None:
+        measures = torch.stack(self._unread).tolist() if self._unread else []
+        self._unread.clear()
+        for step, (loss, _) in enumerate(measures, self.progress.step - len(measures) + 1):
+            if not math.isfinite(loss):
+                raise UserError(
+                    f"The loss became {loss} at step {step}. Lower `learning_rate`"
+                    + (", or raise ρ." if self.run.rho else ".")
+                )
+        self.progress.recent += measures
+
+    def _mark_curve(self) -> None:
+        """Add a point to the learning curve, and keep the weights if they validate best so far."""
+        self._read_losses()
+        progress = self.progress
+        accuracy = self._validate()
+        if self._is_best(accuracy):
+            progress.best_step, progress.best_accuracy = progress.step, accuracy
+            self.best = {name: each.clone() for name, each in self.method.state_dict().items()}
+        means = map(fmean, zip(*progress.recent, strict=True))
+        point = (progress.step, *means, accuracy, round(progress.seconds, 1))
+        progress.curve.append(dict(zip(CURVE_COLUMNS, point, strict=True)))
+        progress.recent = []
+        write_csv(self.folder / "curve.csv", CURVE_COLUMNS, progress.curve)
+
+    def _validate(self) -> float | None:
+        return float(self.validator.accuracies(self.method).mean()) if self.validator else None
+
+    def _is_best(self, accuracy: float | None) -> bool:
+        best = self.progress.best_accuracy
+        return accuracy is not None and (best is None or accuracy > best)
+
+    def _export(self, budget: int) -> None:
+        """Write the best weights so far or, for a method that does not validate, the last."""
+        progress = self.progress
+        weights, step = self.best, progress.best_step
+        # A budget that ends between two validations gets one more. The run keeps no trace of
+        # it, or going on from here would differ from never having stopped.
+        if not weights or (progress.recent and self._is_best(self._validate())):
+            weights, step = self.method.state_dict(), progress.step
+        record = {
+            "run": asdict(self.run),
+            "budget": budget,
+            "outputs": self.curriculum.outputs,
+            "steps": progress.step,
+            "chosen_step": step,
+            **{key: getattr(progress, key) for key in ("precision", "seconds", "provenance")},
+            "curve": progress.curve,
+        }
+        files.save(model_file(self.folder, budget), weights, record)
+        log.info("reached step %d; the model is that of step %d", progress.step, step)
+
+    def _save(self, *, finished: bool = False) -> None:
+        self._read_losses()  # never save weights that have diverged
+        groups = {
+            "weights": self.method.state_dict(),
+            "best": self.best,
+            "optimiser": self.update.state(),
+        }
+        checkpoints.save(self.folder, Checkpoint(self.progress, groups), finished=finished)
+
+    def _resume(self, end: int) -> None:
+        checkpoint = checkpoints.latest(self.folder, self.progress.step + 1, end)
+        if checkpoint:
+            self.progress, self.best = checkpoint.progress, dict(checkpoint.groups["best"])
+            self.method.precision = self.progress.precision
+            self.method.load_state_dict(checkpoint.groups["weights"])
+            self.update.restore(dict(checkpoint.groups["optimiser"]))
+            log.info("resuming from step %d", self.progress.step)

@@ -1,0 +1,44 @@
+"""One update of the weights."""
+
+import torch
+from torch import Tensor
+
+from metamargin.data.feed import render
+from metamargin.models.method import Method
+from metamargin.training.curricula import Batch, Curriculum
+
+
+class Update:
+    def __init__(self, method: Method, curriculum: Curriculum) -> None:
+        self.method, self.curriculum = method, curriculum
+        self.optimiser = torch.optim.Adam(
+            method.parameters(), lr=curriculum.run.learning_rate, fused=True
+        )
+
+    def __call__(self, batch: Batch) -> Tensor:
+        """The batch's mean loss and accuracy, left on the device so that nothing waits for it."""
+        self.method.train()
+        self.optimiser.zero_grad()
+        measures = []
+        # A part at a time, so that only one of MAML's episodes is ever in memory.
+        for pixels, views, labels in zip(*batch, strict=True):
+            images = render(pixels, views, self.curriculum.run.image_size)
+            scores = self.curriculum.scores(self.method, images)
+            loss = self.method.loss(scores, labels)
+            loss.backward()
+            accuracy = 100 * (scores.argmax(1) == labels).float().mean()
+            measures.append(torch.stack([loss.detach(), accuracy]))
+        self.optimiser.step()
+        return torch.stack(measures).mean(0)
+
+    def state(self) -> dict[str, Tensor]:
+        """The optimiser's tensors, by flat names."""
+        state = self.optimiser.state_dict()["state"]
+        return {f"{index}.{key}": value for index in state for key, value in state[index].items()}
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        state: dict[int, dict[str, Tensor]] = {}
+        for name, value in tensors.items():
+            index, _, key = name.partition(".")
+            state.setdefault(int(index), {})[key] = value
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})

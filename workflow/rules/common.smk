@@ -1,0 +1,95 @@
+import json
+import re
+import shlex
+import sys
+from operator import attrgetter
+from pathlib import Path
+
+from snakemake.exceptions import WorkflowError
+from snakemake.settings.types import DeploymentMethod
+
+# The package beside this workflow is the one that plans and computes, installed or not.
+sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent))
+
+from metamargin import project
+from metamargin.errors import UserError, suggest
+from metamargin.report import messages
+from metamargin.study.planner import Planner
+
+
+def plainly(function, *arguments):
+    """Call a function. If the user is at fault, say how, and stop with no traceback."""
+    try:
+        return function(*arguments)
+    except UserError as error:
+        sys.exit(str(error))
+
+
+planner = plainly(
+    Planner, config, [Path(file) for file in workflow.configfiles], Path(workflow.workdir_init)
+)
+
+ENVIRONMENT = str(project.ROOT / "envs" / "metamargin.yaml")
+USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+JOB = (
+    f"PYTHONPATH={shlex.quote(str(project.PACKAGE.parent))} "
+    f"{'python' if USES_CONDA else shlex.quote(sys.executable)} -P -m metamargin job"
+)
+# As a parameter, it has an edit to the reporting code redraw the tables and figures.
+REPORT_CODE = project.fingerprint("report")
+
+
+wildcard_constraints:
+    study="|".join(map(re.escape, planner.config["studies"])),
+    name=r"[^/]+",
+
+
+class Planned:
+    """The jobs whose output fits a pattern. Each method gives a function of the wildcards."""
+
+    def __init__(self, output):
+        self.output = output
+        self.log = str(Path(output).with_suffix(".log"))
+
+    def job(self, wildcards):
+        return plainly(planner.job, self.output.format(**wildcards))
+
+    def get(self, attribute):
+        return lambda wildcards: attrgetter(attribute)(self.job(wildcards))
+
+    def inputs(self):
+        """A file's name holds a hash of all that it depends on, so its age means nothing."""
+        return lambda wildcards: [ancient(path) for path in self.job(wildcards).inputs]
+
+    def spec(self):
+        return lambda wildcards: json.dumps(self.job(wildcards).spec)
+
+
+def study_of(wildcards):
+    return plainly(planner.study, wildcards.study)
+
+
+def outputs_of(name):
+    return lambda wildcards: plainly(planner.study, name).outputs
+
+
+def results_for(kind):
+    """The evaluations behind the table or figure that the wildcards name."""
+
+    def inputs(wildcards):
+        exhibits = getattr(study_of(wildcards), kind)
+        if wildcards.name not in exhibits:
+            advice = suggest(wildcards.name, exhibits) if exhibits else "It has no `sweeps`."
+            sys.exit(f"The study '{wildcards.study}' has no {wildcards.name}. {advice}")
+        return exhibits[wildcards.name].inputs
+
+    return inputs
+
+
+def study_spec(wildcards, input):
+    return json.dumps({"study": input.study, "code": REPORT_CODE})
+
+
+def tell(message):
+    for study in planner.planned.values():
+        print(f"\n{message(study)}\n", file=sys.stderr)

@@ -1,0 +1,70 @@
+# Snakemake deletes a job's outputs before it starts. So what is costly to make is never an
+# output: the output is a small receipt beside it, and a repeated job finds its work done.
+
+downloads = Planned("resources/downloads/{name}/complete")
+stores = Planned("resources/stores/{name}/complete")
+splits = Planned("resources/datasets/{name}/split.json")
+episodes = Planned("resources/datasets/{name}/{episodes}.safetensors")
+
+
+rule download_images:
+    output:
+        downloads.output,
+    log:
+        downloads.log,
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=downloads.spec(),
+    shell:
+        "{JOB} download --spec {params.spec:q} --output {output:q} --log {log:q}"
+
+
+rule prepare_images:
+    input:
+        stores.inputs(),
+    output:
+        stores.output,
+    log:
+        stores.log,
+    conda:
+        ENVIRONMENT
+    threads: stores.get("threads")
+    params:
+        spec=stores.spec(),
+    shell:
+        "{JOB} prepare --spec {params.spec:q} --output {output:q} --log {log:q} --threads {threads}"
+
+
+rule split_classes:
+    input:
+        splits.inputs(),
+    output:
+        splits.output,
+    log:
+        splits.log,
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=splits.spec(),
+    shell:
+        "{JOB} split --spec {params.spec:q} --output {output:q} --log {log:q}"
+
+
+rule draw_episodes:
+    input:
+        episodes.inputs(),
+    output:
+        episodes.output,
+    log:
+        episodes.log,
+    priority: 2
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=episodes.spec(),
+    shell:
+        "{JOB} episodes --spec {params.spec:q} --output {output:q} --log {log:q}"

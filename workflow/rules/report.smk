@@ -1,0 +1,84 @@
+rule record_study:
+    output:
+        "results/{study}/study.json",
+    log:
+        "results/{study}/logs/study.log",
+    priority: 3
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=lambda wildcards: json.dumps(study_of(wildcards).record()),
+    shell:
+        "{JOB} record --spec {params.spec:q} --output {output:q} --log {log:q}"
+
+
+rule collect_results:
+    input:
+        lambda wildcards: study_of(wildcards).inputs,
+        study=rules.record_study.output[0],
+    output:
+        summary="results/{study}/summary.csv",
+        episodes="results/{study}/episodes.csv",
+    log:
+        "results/{study}/logs/summary.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=study_spec,
+    shell:
+        "{JOB} collect --spec {params.spec:q} --output {output.summary:q} --log {log:q}"
+
+
+rule write_table:
+    input:
+        results_for("tables"),
+        study=rules.record_study.output[0],
+    output:
+        "results/{study}/tables/{name}.tex",
+    log:
+        "results/{study}/logs/{name}.tex.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=study_spec,
+    shell:
+        "{JOB} table --spec {params.spec:q} --output {output:q} --log {log:q}"
+
+
+rule write_document:
+    input:
+        lambda wildcards: study_of(wildcards).table_files,
+        study=rules.record_study.output[0],
+    output:
+        "results/{study}/tables.tex",
+    log:
+        "results/{study}/logs/tables.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=study_spec,
+    shell:
+        "{JOB} document --spec {params.spec:q} --output {output:q} --log {log:q}"
+
+
+rule draw_figure:
+    input:
+        results_for("figures"),
+        study=rules.record_study.output[0],
+    output:
+        pdf="results/{study}/figures/{name}.pdf",
+        png="results/{study}/figures/{name}.png",
+        csv="results/{study}/figures/{name}.csv",
+    log:
+        "results/{study}/logs/{name}.pdf.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=study_spec,
+    shell:
+        "{JOB} figure --spec {params.spec:q} --output {output.pdf:q} --log {log:q}"

@@ -1,0 +1,44 @@
+trainings = Planned("results/runs/{run}/trained-{name}.json")
+evaluations = Planned("results/runs/{run}/evaluated-{name}.json")
+
+
+# The device is a resource, not a parameter, so that changing it repeats no job.
+rule train_run:
+    input:
+        trainings.inputs(),
+    output:
+        trainings.output,
+    log:
+        trainings.log,
+    conda:
+        ENVIRONMENT
+    threads: trainings.get("threads")
+    resources:
+        device=trainings.get("device"),
+    params:
+        spec=trainings.spec(),
+    shell:
+        "{JOB} train --spec {params.spec:q} --output {output:q} --log {log:q}"
+        " --threads {threads} --device {resources.device}"
+
+
+# It goes ahead of further training, so that the partial tables fill as the study runs.
+rule evaluate_model:
+    input:
+        evaluations.inputs(),
+        trained=evaluations.get("training.path"),
+    output:
+        evaluations.output,
+    log:
+        evaluations.log,
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: evaluations.get("training.threads")
+    resources:
+        device=evaluations.get("training.device"),
+    params:
+        spec=evaluations.spec(),
+    shell:
+        "{JOB} evaluate --spec {params.spec:q} --output {output:q} --log {log:q}"
+        " --threads {threads} --device {resources.device}"

@@ -1,0 +1,114 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: The configuration of metamargin. The defaults are in config.yaml.
+type: object
+additionalProperties: false
+properties:
+  study: {type: string}
+  defaults: {$ref: "#/$defs/study"}
+  studies: {type: object, additionalProperties: {$ref: "#/$defs/study"}}
+  datasets: {type: object, additionalProperties: {$ref: "#/$defs/dataset"}}
+
+$defs:
+  count: {type: integer, minimum: 1}
+  budget: {type: integer, minimum: 0}
+  positive: {type: number, exclusiveMinimum: 0}
+  text: {type: string, minLength: 1}
+  method: {enum: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net]}
+  fitting_loss: {enum: [same, cross_entropy]}
+
+  # What `overrides` can set for one method, as well as a study for all.
+  method_settings:
+    type: object
+    additionalProperties: false
+    properties: &method_settings
+      shots: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/count"}}
+      rhos: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/positive"}}
+      augment: {type: boolean}
+      learning_rate: {$ref: "#/$defs/positive"}
+      train_episodes: {$ref: "#/$defs/budget"}
+      validate_every: {$ref: "#/$defs/count"}
+      validation_episodes: {$ref: "#/$defs/count"}
+      precision: {enum: [float32, bfloat16, auto]}
+
+  study:
+    type: object
+    additionalProperties: false
+    properties:
+      <<: *method_settings
+      datasets: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/text"}}
+      methods: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/method"}}
+      losses:
+        {type: array, minItems: 1, uniqueItems: true, items: {enum: [cross_entropy, multi_margin]}}
+      seeds:
+        type: array
+        minItems: 1
+        uniqueItems: true
+        items: {type: integer, minimum: 0, maximum: 4294967295}
+      way: {type: integer, minimum: 2}
+      query: {$ref: "#/$defs/count"}
+      image_size: {$ref: "#/$defs/count"}
+      pretrain_epochs: {$ref: "#/$defs/budget"}
+      pretrain_batch_size: {type: integer, minimum: 2}
+      test_episodes: {type: integer, minimum: 2}
+      device: {enum: [auto, cpu, cuda]}
+      options:
+        type: object
+        additionalProperties: false
+        properties:
+          baseline_pp:
+            type: object
+            additionalProperties: false
+            properties:
+              head_loss: {$ref: "#/$defs/fitting_loss"}
+          maml:
+            type: object
+            additionalProperties: false
+            properties:
+              inner_loss: {$ref: "#/$defs/fitting_loss"}
+              first_order: {type: boolean}
+      overrides:
+        type: object
+        propertyNames: {$ref: "#/$defs/method"}
+        additionalProperties: {$ref: "#/$defs/method_settings"}
+      sweeps:
+        type: object
+        additionalProperties: false
+        properties:
+          dataset: {$ref: "#/$defs/text"}
+          method: {$ref: "#/$defs/method"}
+          rho: {$ref: "#/$defs/positive"}
+          train_episodes: {type: array, uniqueItems: true, items: {$ref: "#/$defs/budget"}}
+          rhos: {type: array, uniqueItems: true, items: {$ref: "#/$defs/positive"}}
+
+  dataset:
+    type: object
+    additionalProperties: false
+    properties:
+      title: {$ref: "#/$defs/text"}
+      source: {type: [string, array], minLength: 1, minItems: 1, items: {$ref: "#/$defs/text"}}
+      layout: {enum: [folders, mini_imagenet, cub, glyphs]}
+      store_size: {type: integer, minimum: 16}
+      train_on: {$ref: "#/$defs/text"}
+      test_on: {$ref: "#/$defs/text"}
+      download:
+        type: object
+        additionalProperties: false
+        required: [mirrors, files]
+        properties:
+          revision: {$ref: "#/$defs/text"}
+          mirrors:
+            type: array
+            minItems: 1
+            items: {type: string, pattern: "^https?://", description: an http or https address}
+          gigabytes: {$ref: "#/$defs/positive"}
+          files:
+            type: array
+            minItems: 1
+            items:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {type: string, pattern: "^[^./\\\\][^/\\\\]*$", description: a plain file name}
+                sha256: {type: string, pattern: "^[0-9a-f]{64}$", description: 64 hexadecimal digits}
+                bytes: {$ref: "#/$defs/count"}
