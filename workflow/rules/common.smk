@@ -31,10 +31,6 @@ planner = plainly(
 
 ENVIRONMENT = str(project.ROOT / "envs" / "metamargin.yaml")
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-JOB = (
-    f"PYTHONPATH={shlex.quote(str(project.PACKAGE.parent))} "
-    f"{'python' if USES_CONDA else shlex.quote(sys.executable)} -P -m metamargin job"
-)
 # As a parameter, it has an edit to the reporting code redraw the tables and figures.
 REPORT_CODE = project.fingerprint("report")
 
@@ -42,6 +38,20 @@ REPORT_CODE = project.fingerprint("report")
 wildcard_constraints:
     study="|".join(map(re.escape, planner.config["studies"])),
     name=r"[^/]+",
+
+
+def command(stage, *flags):
+    """The shell command of a rule: `python -m metamargin job STAGE …`."""
+    python = "python" if USES_CONDA else sys.executable
+    start = shlex.join(["exec", "env", f"PYTHONPATH={project.PACKAGE.parent}", python])
+    return " ".join(
+        [
+            start.replace("{", "{{").replace("}", "}}"),
+            f"-P -m metamargin job {stage} --spec {{params.spec:q}}",
+            "--output {output[0]:q} --log {log:q} --threads {threads}",
+            *flags,
+        ]
+    )
 
 
 class Planned:

@@ -18,7 +18,7 @@ rule download_images:
     params:
         spec=downloads.spec(),
     shell:
-        "{JOB} download --spec {params.spec:q} --output {output:q} --log {log:q}"
+        command("download")
 
 
 rule prepare_images:
@@ -34,7 +34,7 @@ rule prepare_images:
     params:
         spec=stores.spec(),
     shell:
-        "{JOB} prepare --spec {params.spec:q} --output {output:q} --log {log:q} --threads {threads}"
+        command("prepare")
 
 
 rule split_classes:
@@ -50,7 +50,7 @@ rule split_classes:
     params:
         spec=splits.spec(),
     shell:
-        "{JOB} split --spec {params.spec:q} --output {output:q} --log {log:q}"
+        command("split")
 
 
 rule draw_episodes:
@@ -67,4 +67,4 @@ rule draw_episodes:
     params:
         spec=episodes.spec(),
     shell:
-        "{JOB} episodes --spec {params.spec:q} --output {output:q} --log {log:q}"
+        command("episodes")

@@ -10,7 +10,7 @@ rule record_study:
     params:
         spec=lambda wildcards: json.dumps(study_of(wildcards).record()),
     shell:
-        "{JOB} record --spec {params.spec:q} --output {output:q} --log {log:q}"
+        command("record")
 
 
 rule collect_results:
@@ -28,7 +28,7 @@ rule collect_results:
     params:
         spec=study_spec,
     shell:
-        "{JOB} collect --spec {params.spec:q} --output {output.summary:q} --log {log:q}"
+        command("collect")
 
 
 rule write_table:
@@ -45,7 +45,7 @@ rule write_table:
     params:
         spec=study_spec,
     shell:
-        "{JOB} table --spec {params.spec:q} --output {output:q} --log {log:q}"
+        command("table")
 
 
 rule write_document:
@@ -62,7 +62,7 @@ rule write_document:
     params:
         spec=study_spec,
     shell:
-        "{JOB} document --spec {params.spec:q} --output {output:q} --log {log:q}"
+        command("document")
 
 
 rule draw_figure:
@@ -81,4 +81,4 @@ rule draw_figure:
     params:
         spec=study_spec,
     shell:
-        "{JOB} figure --spec {params.spec:q} --output {output.pdf:q} --log {log:q}"
+        command("figure")

@@ -18,8 +18,7 @@ rule train_run:
     params:
         spec=trainings.spec(),
     shell:
-        "{JOB} train --spec {params.spec:q} --output {output:q} --log {log:q}"
-        " --threads {threads} --device {resources.device}"
+        command("train", "--device {resources.device}")
 
 
 # It goes ahead of further training, so that the partial tables fill as the study runs.
@@ -40,5 +39,4 @@ rule evaluate_model:
     params:
         spec=evaluations.spec(),
     shell:
-        "{JOB} evaluate --spec {params.spec:q} --output {output:q} --log {log:q}"
-        " --threads {threads} --device {resources.device}"
+        command("evaluate", "--device {resources.device}")

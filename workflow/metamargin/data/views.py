@@ -27,10 +27,10 @@ def random_views(sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """
     count = len(sizes)
     areas = sizes.prod(1) * random.uniform(*AREAS, (ATTEMPTS, count))
-    aspects = np.exp(random.uniform(*np.log(ASPECTS), (ATTEMPTS, count)))
+    aspects = np.exp(random.uniform(np.log(ASPECTS[0]), np.log(ASPECTS[1]), (ATTEMPTS, count)))
     attempts = np.stack([np.sqrt(areas * aspects), np.sqrt(areas / aspects)], axis=2).round()
-    fits = ((attempts > 0) & (attempts <= sizes)).all(2)
-    found = fits.any(0)[:, None]
+    fits = np.all((attempts > 0) & (attempts <= sizes), axis=2)
+    found = np.any(fits, axis=0)[:, None]
     # With no attempt that fits, take the largest central crop of an allowed aspect.
     largest = np.minimum(sizes, (sizes[:, ::-1] * ASPECTS[1]).round())
     extents = np.where(found, attempts[fits.argmax(0), np.arange(count)], largest)

@@ -49,7 +49,7 @@ def escape(text: str) -> str:
 def _character(character: str) -> str:
     if character in SYMBOLS:
         return SYMBOLS[character]
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if not (" " <= letter <= "~" and all(mark in ACCENTS for mark in marks)):
         return f"{{[}}U+{ord(character):04X}{{]}}"
     for mark in marks:

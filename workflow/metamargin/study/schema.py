@@ -84,7 +84,8 @@ def _explain(error: ValidationError) -> Iterator[str]:
             found = "empty" if value is None else repr(value)
             listable = kinds == ["array"] and isinstance(value, str | int | float)
             fix = f" Write [{value}]." if listable else ""
-            yield f"{key}: must be {' or '.join(map(TYPE_NAMES.__getitem__, kinds))}, not {found}.{fix}"
+            wanted = " or ".join(TYPE_NAMES[kind] for kind in kinds)
+            yield f"{key}: must be {wanted}, not {found}.{fix}"
         case "minimum":
             yield f"{key}: must be at least {limit}, not {value}."
         case "maximum":
