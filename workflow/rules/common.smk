@@ -40,7 +40,7 @@ wildcard_constraints:
     name=r"[^/]+",
 
 
-def command(stage, *flags):
+def command(stage, *flags, output="output"):
     """The shell command of a rule: `python -m metamargin job STAGE …`."""
     python = "python" if USES_CONDA else sys.executable
     start = shlex.join(["exec", "env", f"PYTHONPATH={project.PACKAGE.parent}", python])
@@ -48,7 +48,7 @@ def command(stage, *flags):
         [
             start.replace("{", "{{").replace("}", "}}"),
             f"-P -m metamargin job {stage} --spec {{params.spec:q}}",
-            "--output {output[0]:q} --log {log:q} --threads {threads}",
+            f"--output {{{output}:q}} --log {{log:q}} --threads {{threads}}",
             *flags,
         ]
     )

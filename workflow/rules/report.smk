@@ -28,7 +28,7 @@ rule collect_results:
     params:
         spec=study_spec,
     shell:
-        command("collect")
+        command("collect", output="output.summary")
 
 
 rule write_table:
@@ -81,4 +81,4 @@ rule draw_figure:
     params:
         spec=study_spec,
     shell:
-        command("figure")
+        command("figure", output="output.pdf")

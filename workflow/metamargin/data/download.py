@@ -1,6 +1,7 @@
 """Fetch one file from its mirrors, so that it is either whole and verified or absent."""
 
 import hashlib
+import logging
 import os
 import queue
 import re
@@ -20,6 +21,8 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from metamargin.errors import UserError
+
+log = logging.getLogger(__name__)
 
 #: With no connection to any mirror after this long, there is no network.
 OFFLINE_SECONDS = 6.0
@@ -112,7 +115,7 @@ class _Transfer:
                 if attempts >= ATTEMPTS:
                     raise _Failure(f"{failure}, on the last of {attempts} tries") from failure
                 pause = max(failure.pause, BACKOFF_SECONDS * 2 ** (attempts - 1))
-                print(f"{url} {failure}. Trying again in {pause:.0f} s.", file=sys.stderr)
+                log.warning("%s %s. Trying again in %.0f s.", url, failure, pause)
                 sleep(pause)
         return None
 

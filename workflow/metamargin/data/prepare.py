@@ -1,5 +1,6 @@
 """Decode a dataset's sources into an image store."""
 
+import logging
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,8 @@ from metamargin.data import store
 from metamargin.data.decode import decode, longer_side
 from metamargin.data.sources import Example, Source
 from metamargin.errors import UserError
+
+log = logging.getLogger(__name__)
 
 #: Images that a thread takes at a time: handing over a single small one costs more than it saves.
 BATCH = 8
@@ -32,7 +35,7 @@ def prepare(
     def read() -> store.Contents:
         source = Source(sources, layout)
         if source.strays:
-            _note(
+            log.info(
                 f"{dataset}: left out {len(source.strays):,} images that belong to no class, "
                 f"such as {source.strays[0]}."
             )
@@ -80,13 +83,9 @@ def _decoded(examples: Iterator[Example], side: int, threads: int) -> Iterator[s
 
 def _describe(prepared: store.Store, dataset: str) -> None:
     count, side = prepared.images.shape[:2]
-    _note(f"{dataset}: {count:,} images in {len(prepared.classes):,} classes, at {side}×{side}.")
+    log.info(f"{dataset}: {count:,} images in {len(prepared.classes):,} classes, at {side}×{side}.")
     if prepared.duplicates:
         labels = [label for label, rows in prepared.classes.items() for _ in rows]
-        _note(f"{dataset}: keeping {len(prepared.duplicates):,} groups of identical images:")
+        log.info(f"{dataset}: keeping {len(prepared.duplicates):,} groups of identical images:")
         for group in prepared.duplicates:
-            _note("  " + " = ".join(f"{labels[row]}/{prepared.names[row]}" for row in group))
-
-
-def _note(message: str) -> None:
-    print(message, file=sys.stderr)
+            log.info("  " + " = ".join(f"{labels[row]}/{prepared.names[row]}" for row in group))

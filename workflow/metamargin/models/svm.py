@@ -49,8 +49,7 @@ class _Dual(torch.autograd.Function):
         slack = gram.new_full((len(gram), *labels.shape), C / labels.shape[1])
         dual = _largest((labels - quadratic @ (C * labels - slack)).abs()).expand_as(slack) + 1
         for _ in range(MOST_ITERATIONS):
-            # Asking a GPU whether it has converged would cost more than the iterations left.
-            if gram.is_cpu and (slack * dual).max() < 2 * FINAL_GAP:
+            if _has_converged(slack, dual):
                 break
             slack, dual = _iterate(quadratic, labels, slack, dual)
         alpha = C * labels - slack
@@ -64,6 +63,11 @@ class _Dual(torch.autograd.Function):
         quadratic, stiffness, alpha = ctx.saved_tensors
         product = _NewtonSystem(quadratic, stiffness).solve(gradient) @ alpha.mT
         return -(product + product.mT) / 2, None
+
+
+def _has_converged(slack: Tensor, dual: Tensor) -> bool:
+    """Asking a GPU would cost more than the iterations that are left."""
+    return slack.is_cpu and bool((slack * dual).max() < 2 * FINAL_GAP)
 
 
 def _iterate(quadratic: Tensor, labels: Tensor, slack: Tensor, dual: Tensor) -> tuple[Tensor, ...]:

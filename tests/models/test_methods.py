@@ -1,0 +1,102 @@
+"""What must hold for every method."""
+
+import pytest
+import torch
+
+from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.feed import render
+from metamargin.data.views import centre_views
+from metamargin.errors import UserError
+from metamargin.evaluation.scoring import Scorer
+from metamargin.losses import cross_entropy
+from metamargin.models import files
+from metamargin.study.catalogue import METHODS
+from tests.small import CPU, PAIRS, SHAPE, small_run, trainer
+
+LABELS = torch.from_numpy(SHAPE.support_labels)
+
+
+@pytest.fixture(params=METHODS)
+def method(request, split, tmp_path):
+    """After an update, so that it has running statistics."""
+    fitting = trainer(small_run(request.param), tmp_path, split)
+    fitting.update(fitting.curriculum.batch(0))
+    return fitting.method.eval()
+
+
+@pytest.mark.parametrize(("name", "loss"), PAIRS)
+def test_one_update_changes_every_trainable_part(name, loss, split, tmp_path):
+    fitting = trainer(small_run(name, loss, image_size=32), tmp_path, split)
+    before = {key: each.clone() for key, each in fitting.method.named_parameters()}
+    fitting.update(fitting.curriculum.batch(0))
+    moved = {
+        key: (each - before[key]).abs().max() for key, each in fitting.method.named_parameters()
+    }
+    # Adam's first step is the learning rate wherever the gradient is more than rounding noise.
+    assert [key for key, distance in moved.items() if not distance > 0.99e-3] == []
+
+
+@torch.no_grad()
+def test_only_maml_lets_queries_see_each_other(method):
+    images = torch.randn(12, 3, 22, 22)
+    others = torch.cat([images[:7], 2 * torch.randn(3, 3, 22, 22)])
+    same = torch.allclose(method(images, LABELS)[0], method(others, LABELS)[0], atol=1e-4)
+    assert same != method.transductive
+    assert method.transductive == (type(method).__name__ == "Maml")
+
+
+@torch.no_grad()
+def test_the_order_of_queries_tells_nothing(method):
+    images, order = torch.randn(12, 3, 22, 22), torch.tensor([4, 2, 5, 0, 3, 1])
+    shuffled = method(torch.cat([images[:6], images[6:][order]]), LABELS)
+    torch.testing.assert_close(shuffled, method(images, LABELS)[order], atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_embedding_each_image_once_scores_as_one_episode_at_a_time(method, split):
+    episodes = Episodes.draw(split, "test", SHAPE, 3)
+    method.episodes_at_once = 2
+    before = {key: each.clone() for key, each in method.state_dict().items()}
+    fast = Scorer(split, episodes, 22, CPU).scores(method)
+    views = torch.from_numpy(centre_views(12, 22))
+    for scores, rows in zip(fast, SHAPE.flatten(episodes.rows), strict=True):
+        images = render(torch.from_numpy(split.pools["test"].store.images[rows]), views, 22)
+        torch.testing.assert_close(scores, method(images, LABELS), atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(method.state_dict(), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize(("shape", "precision"), [((2, 1, 1), "float32"), ((4, 5, 3), "bfloat16")])
+def test_any_way_shot_and_precision(name, shape, precision, split, tmp_path):
+    shape, info = Shape(*shape), METHODS[name]
+    changes = {"image_size": info.smallest_image, **({} if info.pretrains else vars(shape))}
+    fitting = trainer(
+        small_run(name, "multi_margin", precision=precision, **changes), tmp_path, split
+    )
+    assert fitting.update(fitting.curriculum.batch(0)).isfinite().all()
+    episodes = Episodes.draw(split, "test", shape, 2)
+    scores = Scorer(split, episodes, info.smallest_image, CPU).scores(fitting.method)
+    assert scores.shape == (2, shape.way * shape.query, shape.way)
+    assert scores.dtype == torch.float32 and scores.isfinite().all()
+
+
+@pytest.mark.parametrize(("name", "option"), [("maml", "inner_loss"), ("baseline_pp", "head_loss")])
+def test_fitting_uses_the_runs_loss_unless_switched(name, option):
+    images = torch.randn(12, 3, 22, 22)
+
+    def scores(loss, **options):
+        with torch.no_grad():
+            return files.build(small_run(name, loss), 3, "float32", **options).eval()(
+                images, LABELS
+            )
+
+    plain = scores(cross_entropy.__name__)
+    assert torch.equal(scores("multi_margin", **{option: "cross_entropy"}), plain)
+    assert not torch.allclose(scores("multi_margin"), plain)
+
+
+def test_broken_scores_never_become_an_accuracy(split):
+    method = files.build(small_run(), 3, "float32")
+    method.backbone[3].shift.data[0] = torch.nan
+    with pytest.raises(UserError, match="not finite"):
+        Scorer(split, Episodes.draw(split, "test", SHAPE, 2), 22, CPU).accuracies(method)

@@ -1,0 +1,47 @@
+import pytest
+import torch
+
+from metamargin.models import svm
+from metamargin.models.svm import C, solve_svm
+
+
+def problem(way, shot, scale, episodes=8, width=40):
+    features = scale * torch.randn(episodes, way * shot, width, dtype=torch.float64).relu()
+    return features, torch.eye(way, dtype=torch.float64).repeat_interleave(shot, 0)
+
+
+def test_hand_worked_example():
+    identity = torch.eye(5, dtype=torch.float64)
+    torch.testing.assert_close(solve_svm(identity[None], identity)[0], 0.125 * identity - 0.025)
+
+
+@pytest.mark.parametrize("scale", [0, 0.01, 1, 30])
+@pytest.mark.parametrize(("way", "shot"), [(2, 1), (5, 5), (5, 20), (12, 2)])
+def test_the_solution_is_optimal(way, shot, scale):
+    """Feasible, and no point of the feasible set lies downhill of it (the Frank-Wolfe gap)."""
+    features, labels = problem(way, shot, scale, episodes=4)
+    features[:, 1] = features[:, 0]  # a duplicate image makes the Gram matrix singular
+    gram = features @ features.mT
+    alpha = solve_svm(gram, labels)
+    slack, slope = C * labels - alpha, labels - gram @ alpha - alpha
+    assert slack.min() >= 0
+    assert alpha.sum(2).abs().max() < 1e-10
+    assert ((slope * slack).sum(2) - C * slope.amin(2)).max() < 1e-8
+
+
+@pytest.mark.parametrize("scale", [0.2, 2])
+def test_the_gradient_matches_finite_differences(scale):
+    features, labels = problem(3, 2, scale, episodes=1, width=4)
+    features += 0.1 * torch.randn_like(features)
+    assert torch.autograd.gradcheck(
+        lambda z: solve_svm(z @ z.mT, labels), features.requires_grad_()
+    )
+
+
+def test_iterations_past_convergence_do_no_harm(monkeypatch):
+    """A GPU always runs them all."""
+    features, labels = problem(5, 5, 3)
+    gram = features @ features.mT
+    early = solve_svm(gram, labels)
+    monkeypatch.setattr(svm, "_has_converged", lambda *_: False)
+    torch.testing.assert_close(solve_svm(gram, labels), early, atol=1e-10, rtol=0)

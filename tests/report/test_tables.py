@@ -1,0 +1,144 @@
+import csv
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from metamargin.cli import main
+from metamargin.files import failure_note, write_text
+from metamargin.report import latex
+from metamargin.report.figures import draw_sweep
+from metamargin.report.published import published
+from metamargin.report.results import estimate, outcome
+from metamargin.report.tables import fragment, write_partial
+from metamargin.study.planner import Planner
+from tests.report.invented import FULL_CUB, invent
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+AWKWARD = '=Müller\'s "R&D" 50% $x_1$ <a> #{b} \\input ~^ --[c] ą 花'
+
+
+def plan(name="mine", config=None, **settings):
+    settings = {"datasets": ["cub"], "methods": ["proto_net"], "shots": [5], **settings}
+    return Planner({"studies": {name: settings}, **(config or {})}).study(name)
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def compile_latex(path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", path.name]
+    done = subprocess.run(
+        command, cwd=path.parent, capture_output=True, text=True, errors="replace"
+    )
+    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
+
+
+def test_the_interval_is_the_papers():
+    (cell,) = plan(losses=["cross_entropy"]).cells
+    invent(cell.candidates[0], [60, 80] * 300)
+    figures = estimate([outcome(cell)])
+    assert (figures.accuracy, figures.ci95) == pytest.approx((70, 1.96 * 10 / 600**0.5))
+
+
+def test_seeds_are_averaged_and_never_counted_as_episodes():
+    study = plan(losses=["cross_entropy"], seeds=[0, 1])
+    for evaluation, accuracies in zip(study.evaluations, ([50, 70] * 2, [70, 90] * 2), strict=True):
+        invent(evaluation, accuracies)
+    assert r"ProtoNet & $70.00 \pm 9.80$" in fragment(study, "table1")
+
+
+def test_rho_is_chosen_by_validation_however_the_test_turns_out():
+    study = plan(losses=["multi_margin"])
+    for evaluation, validation, test in zip(
+        study.evaluations, (50, 55, 45), (90, 30, 80), strict=True
+    ):
+        invent(evaluation, [test, test], validation)
+    write_partial(study)
+    (row,) = rows("results/mine/partial/summary.csv")
+    assert (float(row["rho"]), float(row["accuracy"])) == (1, 30)
+    assert [each["accuracy"] for each in rows("results/mine/partial/episodes.csv")] == ["30", "30"]
+
+
+def test_gaps_are_shown_as_gaps(capsys):
+    write_text(
+        Path("mine.yaml"), "studies: {mine: {datasets: [cub], methods: [maml], shots: [5, 10]}}"
+    )
+    done, undecided, failed, _ = Planner({}, [Path("mine.yaml")]).study("mine").cells
+    invent(done.candidates[0], [65, 65])
+    invent(undecided.candidates[0])
+    write_text(failure_note(Path(failed.candidates[0].training.path)), "why")
+    assert main(["tables", "mine", "--configfile", "mine.yaml"]) == 0
+    assert "1 of 4 results" in capsys.readouterr().out
+    expected = (
+        r"MAML$^\dagger$ & $65.00 \pm 0.00$ & \emph{pending} & \emph{failed} & \emph{pending} \\"
+    )
+    assert expected in Path("results/mine/partial/tables/table1.tex").read_text()
+    assert len(rows("results/mine/partial/summary.csv")) == 1
+
+
+def test_an_unknown_study_gets_the_nearest(capsys):
+    assert main(["tables", "papr"]) == 1
+    assert "Did you mean 'paper'?" in capsys.readouterr().err
+
+
+def test_every_cell_of_the_paper_lands_in_its_place():
+    study = Planner({}).study("paper")
+    for cell in study.cells:
+        theirs = published()[cell.dataset, cell.method, cell.shot, cell.loss]
+        for evaluation in cell.candidates:
+            invent(evaluation, [theirs.accuracy + 1] * 2)
+    write_partial(study)
+    tables = [fragment(study, f"table{number}") for number in (1, 2, 3, 4)]
+    assert [table.count(r"\pm") for table in tables] == [36, 36, 12, 36]
+    assert re.findall(r"^(\S+)\$\^\\dagger\$ &", tables[0], re.M) == ["Baseline++", "MAML"]
+    first_row = re.findall(r"\$([\d.]+) \\pm", tables[0])[:6]
+    assert first_row == ["68.00", "68.68", "74.43", "74.48", "78.32", "78.06"]
+    assert fragment(study, "published").count("$+1.00$") == 108
+    compile_latex(Path("results/paper/partial/tables.tex"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "data", "note"),
+    [
+        ({}, FULL_CUB, None),
+        ({"train_episodes": 50}, FULL_CUB, r"train\_episodes is 50, not 40000"),
+        ({}, FULL_CUB | {"classes": 50}, "has 50 classes, not the paper's 200"),
+        ({}, FULL_CUB | {"source_side": 160}, "at 160 pixels, not at full size"),
+    ],
+)
+def test_a_difference_is_flagged_only_with_the_papers_data_and_recipe(settings, data, note):
+    study = plan(**settings)
+    invent(study.evaluations[0], data=data)
+    table = fragment(study, "published")
+    assert ("$^*$" in table) == (note is None)
+    assert note is None or note in table
+    assert re.search(r"\\emph\{pending\} & \$[\d.]+ \\pm [\d.]+\$ &  \\\\", table)
+
+
+def test_escaping():
+    assert latex.escape("é_50% & a--b 花") == r"\'{e}\_50\% \& a-{}-b {[}U+82B1{]}"
+
+
+def test_awkward_names_stay_text():
+    Path("photos").mkdir()
+    config = {"datasets": {AWKWARD: {"source": "photos"}}}
+    sweeps = {"train_episodes": [1, 2], "rhos": [1]}
+    study = plan("my $tudy & co", config, datasets=[AWKWARD], shots=[1, 2, 3, 4], sweeps=sweeps)
+    for evaluation in study.evaluations:
+        invent(evaluation, [evaluation.budget % 90 + evaluation.test.shot] * 2)
+    write_partial(study)
+    folder = Path(study.folder)
+    assert rows(folder / "partial/summary.csv")[0]["dataset"] == f"'{AWKWARD}"
+    with pytest.warns(UserWarning, match="missing from font"):
+        draw_sweep(study, "figure1a", folder)
+    points = rows(folder / "figure1a.csv")
+    assert [float(point["accuracy"]) for point in points] == [2, 3, 3, 4, 4, 5, 5, 6]
+    compile_latex(folder / "partial/tables.tex")

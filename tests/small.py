@@ -1,0 +1,59 @@
+"""A dataset and runs small enough to train in a blink."""
+
+from itertools import product
+
+import numpy as np
+import torch
+from PIL import Image
+
+from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.splits import Images, write_split
+from metamargin.data.store import write_arrays
+from metamargin.study.catalogue import LOSSES, METHODS
+from metamargin.study.runs import Run
+from metamargin.training.loop import Trainer
+
+CPU = torch.device("cpu")
+PAIRS = list(product(METHODS, LOSSES))
+SHAPE = Shape(way=3, shot=2, query=2)
+PARTS = {f"class{i:02d}": ("train", "train", "validation", "test")[i % 4] for i in range(16)}
+
+
+def pictures(name, seed=0, count=8, side=24):
+    """Noise around a coarse pattern that belongs to the class."""
+    random = np.random.default_rng([seed, *name.encode()])
+    pattern = random.uniform(70, 180, (4, 4, 3)).repeat(side // 4, 0).repeat(side // 4, 1)
+    return (pattern + random.normal(0, 90, (count, side, side, 3))).clip(0, 255).astype(np.uint8)
+
+
+def write_small_split(folder, test_seed=0):
+    classes = {name: pictures(name, test_seed * (part == "test")) for name, part in PARTS.items()}
+    write_arrays(folder / "store", classes, PARTS)
+    write_split(folder / "split.json", [Images("small", "folders", str(folder / "store"))])
+    return folder / "split.json"
+
+
+def write_class_folders(folder):
+    for name, part in PARTS.items():
+        (folder / part / name).mkdir(parents=True)
+        for number, pixels in enumerate(pictures(name)):
+            Image.fromarray(pixels).save(folder / part / name / f"{number}.png")
+    return folder
+
+
+def small_run(method="proto_net", loss="cross_entropy", **changes):
+    fields = {"seed": 0, "image_size": 22, "augment": True, "learning_rate": 1e-3}
+    fields |= {"precision": "float32", "rho": 1.0 if LOSSES[loss].has_rho else None}
+    if METHODS[method].pretrains:
+        fields["batch_size"] = 24
+    else:
+        fields |= {**vars(SHAPE), "validate_every": 2, "validation_episodes": 3}
+    return Run("small", method, loss, **fields | changes)
+
+
+def trainer(run, folder, split, device=CPU, **settings):
+    validation = None
+    if not run.info.pretrains:
+        shape = Shape(run.way, run.shot, run.query)
+        validation = Episodes.draw(split, "validation", shape, run.validation_episodes)
+    return Trainer(run, folder, split, validation, device, **settings)

@@ -1,0 +1,107 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from metamargin.errors import UserError
+from metamargin.project import PACKAGE
+from metamargin.study.planner import Planner
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+def plan(datasets=None, **settings):
+    settings = {"datasets": list(datasets or ["glyphs"]), **settings}
+    return Planner({"studies": {"mine": settings}, "datasets": datasets}).study("mine")
+
+
+def runs(*arguments, **settings):
+    return set(plan(*arguments, **settings).trainings)
+
+
+def test_the_paper():
+    study = Planner({}).study("paper")
+    sizes = {name: len(table.cells) for name, table in study.tables.items()}
+    assert sizes == {"table1": 36, "table2": 36, "table3": 12, "table4": 36, "published": 108}
+    assert {len(cell.candidates) for cell in study.cells if cell.loss == "multi_margin"} == {3}
+    assert [len(figure.cells) for figure in study.figures.values()] == [8 * 3, 6 * 3]
+    # Per dataset, cross-entropy and three ρ: for five methods at three shots, and for one
+    # Baseline++. Figure 1b adds three ρ at each shot, and Figure 1a adds no run at all.
+    assert len(study.trainings) == 3 * 4 * (5 * 3 + 1) + 3 * 3
+
+
+def test_the_demo():
+    study = Planner({}).study("demo")
+    assert len({(cell.method, cell.loss) for cell in study.cells}) == 12
+    assert {cell.method for cell in study.cells if cell.shot == 1} == {"proto_net"}
+    assert list(study.figures) == ["figure1a", "figure1b"]
+
+
+def test_a_runs_name_is_the_same_in_every_release():
+    """If this fails, every run that users have stored would be trained again."""
+    study = plan(methods=["proto_net"], losses=["multi_margin"], shots=[5], rhos=[1])
+    assert list(study.trainings) == ["results/runs/glyphs/proto_net-multi_margin-5shot-rho1-seed0-0596edb2a2"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"train_episodes": 7, "pretrain_epochs": 3},
+        {"test_episodes": 9},
+        {"device": "cpu"},
+        {"seeds": [1, 0]},
+        {"rhos": [10, 5, 1.0, 0.1]},
+        {"shots": [1, 5, 10, 20]},
+        {"options": {"baseline_pp": {"head_loss": "cross_entropy"}}},
+    ],
+)
+def test_changes_that_keep_every_run(change):
+    assert runs() <= runs(**change)
+
+
+@pytest.mark.parametrize(
+    ("change", "affected"),
+    [
+        ({"learning_rate": 0.01}, lambda name: True),
+        ({"precision": "bfloat16"}, lambda name: True),
+        ({"way": 3}, lambda name: "baseline_pp" not in name),
+        ({"validate_every": 50}, lambda name: "baseline_pp" not in name),
+        ({"pretrain_batch_size": 16}, lambda name: "baseline_pp" in name),
+        ({"options": {"maml": {"first_order": True}}}, lambda name: "maml" in name),
+        ({"overrides": {"proto_net": {"augment": False}}}, lambda name: "proto_net" in name),
+    ],
+)
+def test_changes_that_replace_exactly_the_runs_affected(change, affected):
+    assert runs() - runs(**change) == set(filter(affected, runs())) != set()
+
+
+def test_a_local_source_is_known_by_its_content(workdir):
+    (workdir / "a" / "rose").mkdir(parents=True)
+    (workdir / "a" / "rose" / "1.jpg").write_bytes(b"one")
+    first = runs({"plants": {"source": "a"}})
+    os.utime(workdir / "a" / "rose" / "1.jpg", (0, 0))
+    (workdir / "a" / ".DS_Store").write_bytes(b"litter")
+    shutil.move(workdir / "a", workdir / "b")
+    assert runs({"plants": {"source": "b"}}) == first
+    for name, content in (("1.jpg", b"two"), ("2.jpg", b"one")):
+        (workdir / "b" / "rose" / name).write_bytes(content)
+        assert runs({"plants": {"source": "b"}}).isdisjoint(first)
+
+
+def test_a_missing_source_stops_only_the_studies_that_use_it():
+    planner = Planner({"datasets": {"cub": {"source": "nowhere"}}})
+    path = Planner({}).study("demo").evaluations[0].path
+    assert planner.job(path).path == path
+    with pytest.raises(UserError, match=r"datasets\.cub\.source: there is nothing at .*nowhere"):
+        planner.study("paper")
+
+
+def test_planning_imports_only_what_snakemake_brings():
+    code = (
+        "import sys, metamargin.report.messages, metamargin.study.planner;"
+        "print({'torch', 'numpy', 'pandas', 'filelock', 'snakemake'} & sys.modules.keys())"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True)
+    assert done.stdout.strip() == b"set()"

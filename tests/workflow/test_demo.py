@@ -1,0 +1,44 @@
+"""The demo, as `make demo` runs it."""
+
+from pathlib import Path
+
+import pytest
+
+from metamargin.data.episodes import Episodes
+from metamargin.data.splits import Split
+from metamargin.evaluation.scoring import Scorer
+from metamargin.models import files
+from metamargin.study.planner import Planner
+from tests.small import CPU, PAIRS
+from tests.workflow.project import Project
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("demo"))
+    project.output = project.snakemake("demo")
+    return project
+
+
+def test_it_is_well_above_chance_and_says_what_it_is(demo):
+    rows = demo.rows("demo/summary.csv")
+    assert len(rows) == 14
+    assert all(float(row["accuracy"]) > 45 and "demonstration" in row["note"] for row in rows)
+    assert "demonstration" in (demo.folder / "results/demo/tables.tex").read_text()
+    assert "To run the paper" in demo.output
+    assert "Nothing to be done" in demo.snakemake("demo")
+
+
+@pytest.mark.parametrize(("method", "loss"), PAIRS)
+def test_training_clearly_beats_the_untrained_network(demo, method, loss, monkeypatch):
+    monkeypatch.chdir(demo.folder)
+    cells = {(each.method, each.loss, each.shot): each for each in Planner({}).study("demo").cells}
+    (evaluation,) = cells[method, loss, 5].candidates
+    run, test = evaluation.training.run, Episodes.load(Path(evaluation.test.path))
+    episodes = Episodes(test.part, test.shape, test.rows[:60])
+    scorer = Scorer(Split.open(Path(evaluation.test.dataset.split)), episodes, run.image_size, CPU)
+    trained, record = files.load(Path(evaluation.model))
+    untrained = files.build(run, record["outputs"], "float32")
+    assert (scorer.accuracies(trained) - scorer.accuracies(untrained)).mean() > 10

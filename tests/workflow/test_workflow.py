@@ -1,0 +1,99 @@
+"""The workflow itself, on a tiny study."""
+
+import shutil
+import socket
+import statistics
+import tomllib
+
+import pytest
+import yaml
+
+from metamargin.cli import main
+from metamargin.project import ROOT
+from tests.workflow.project import Project
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("it's $HOME & co"), sweeps={"train_episodes": [2, 6]})
+    project.output = project.snakemake()
+    return project
+
+
+@pytest.fixture
+def finished(original, tmp_path):
+    """A copy of the finished project, in another place."""
+    shutil.copytree(original.folder, tmp_path / "moved")
+    return Project(tmp_path / "moved", **original.config["studies"]["mine"])
+
+
+def test_a_study_goes_from_images_to_a_table(original):
+    (row,) = original.rows()
+    accuracies = [float(each["accuracy"]) for each in original.rows("mine/episodes.csv")]
+    assert len(accuracies) == 20
+    assert float(row["accuracy"]) == pytest.approx(statistics.mean(accuracies), abs=1e-3)
+    assert float(row["accuracy"]) > 60
+    assert (original.folder / row["model"]).is_file()
+    table = (original.folder / "results/mine/tables.tex").read_text()
+    assert rf"${float(row['accuracy']):.2f} \pm {float(row['ci95']):.2f}$" in table
+    assert original.rows("mine/figures/figure1a.csv")[-1]["accuracy"] == row["accuracy"]
+    assert "has 1 run, 1 to go" in original.output
+    assert f"are in {original.folder}/results/mine" in original.output
+
+
+def test_a_second_run_does_nothing_even_in_another_place(finished):
+    assert "Nothing to be done" in finished.snakemake()
+
+
+def test_only_what_is_new_is_planned(finished):
+    finished.set(seeds=[0, 1], rhos=[1, 2], device="auto")
+    planned = finished.planned()
+    assert (planned["train_run"], planned["prepare_images"]) == (3, 0)
+
+
+def test_a_repeated_job_finds_its_work_done(finished):
+    model = finished.folder / finished.rows()[0]["model"]
+    written = model.stat().st_mtime_ns
+    finished.snakemake("--forcerun", "prepare_images", "train_run", "--until", "train_run")
+    assert model.stat().st_mtime_ns == written
+
+
+def test_tables_finds_a_study_as_it_was_started(finished, workdir):
+    assert main(["tables", "mine", "--directory", str(finished.folder)]) == 0
+    assert finished.rows("mine/partial/summary.csv") == finished.rows()
+
+
+def test_the_paper_is_planned_with_no_data(tmp_path):
+    project = Project(tmp_path)
+    whole, part = project.planned("paper"), project.planned("results/paper/tables/table2.tex")
+    assert (whole["train_run"], whole["write_table"], whole["draw_figure"]) == (201, 5, 2)
+    assert (part["train_run"], part["download_images"], part["write_table"]) == (64, 1, 1)
+
+
+def test_a_bad_config_starts_nothing(tmp_path):
+    output = Project(tmp_path, shot=[5]).snakemake(succeeds=False)
+    assert "Did you mean 'shots'?" in output and "Traceback" not in output
+    assert not (tmp_path / "results").exists()
+
+
+def test_with_no_network_the_paper_says_what_to_do(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        mirror = {"download": {"mirrors": [f"http://127.0.0.1:{deaf.getsockname()[1]}"]}}
+        project = Project(tmp_path)
+        project.config["datasets"] |= {"cub": mirror, "mini_imagenet": mirror}
+        project.set()
+        output = project.snakemake("paper", succeeds=False, no_proxy="*")
+    assert "201 runs, 201 to go, and needs a download of 8.2 GB" in output
+    ending = output.rpartition("is not complete")[2]
+    assert "`datasets.cub.source`" in ending and "`demo`" in ending
+
+
+def test_the_conda_environment_has_what_the_jobs_need():
+    def names(requirements):
+        return {each.replace("==", ">=").partition(">=")[0] for each in requirements}
+
+    package = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    environment = yaml.safe_load((ROOT / "envs/metamargin.yaml").read_text())
+    needed = {name for name in names(package) if not name.startswith("snakemake")}
+    assert names(environment["dependencies"][-1]["pip"]) == needed
