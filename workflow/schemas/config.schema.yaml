@@ -14,6 +14,13 @@ $defs:
   positive: {type: number, exclusiveMinimum: 0}
   text: {type: string, minLength: 1}
   method: {enum: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net]}
+  share: # of the classes: a fraction, or their names
+    type: [number, array]
+    exclusiveMinimum: 0
+    maximum: 1
+    minItems: 1
+    uniqueItems: true
+    items: {$ref: "#/$defs/text"}
   fitting_loss: {enum: [same, cross_entropy]}
 
   # What `overrides` can set for one method, as well as a study for all.
@@ -88,6 +95,15 @@ $defs:
       source: {type: [string, array], minLength: 1, minItems: 1, items: {$ref: "#/$defs/text"}}
       layout: {enum: [folders, mini_imagenet, cub, glyphs]}
       store_size: {type: integer, minimum: 16}
+      skip_unreadable: {type: boolean}
+      split:
+        type: object
+        additionalProperties: false
+        properties:
+          train: {$ref: "#/$defs/share"}
+          validation: {$ref: "#/$defs/share"}
+          test: {$ref: "#/$defs/share"}
+          seed: {type: integer, minimum: 0}
       train_on: {$ref: "#/$defs/text"}
       test_on: {$ref: "#/$defs/text"}
       download:

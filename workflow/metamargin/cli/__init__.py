@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from metamargin import __version__
-from metamargin.cli import jobs, studies
+from metamargin.cli import bound, inspect, jobs, studies
 from metamargin.errors import UserError
 
 
@@ -15,8 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"metamargin {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    studies.add_commands(commands)
-    jobs.add_commands(commands)
+    for module in (studies, inspect, bound, jobs):
+        module.add_commands(commands)
     options = parser.parse_args(arguments)
     try:
         return options.command(options) or 0

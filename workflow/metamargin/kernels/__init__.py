@@ -4,6 +4,15 @@ from metamargin.kernels.allocator import keep_freed_memory
 from metamargin.kernels.blocks import conv_block, norm_block
 from metamargin.kernels.compiler import backend
 from metamargin.kernels.images import crop_and_colour
+from metamargin.kernels.projection import Projection
 from metamargin.kernels.running import Running
 
-__all__ = ["Running", "backend", "conv_block", "crop_and_colour", "keep_freed_memory", "norm_block"]
+__all__ = [
+    "Projection",
+    "Running",
+    "backend",
+    "conv_block",
+    "crop_and_colour",
+    "keep_freed_memory",
+    "norm_block",
+]

@@ -1,9 +1,12 @@
 """Matching networks with full context embeddings (Vinyals et al., 2016)."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from metamargin.kernels import Projection
 from metamargin.losses import cross_entropy
 from metamargin.models.backbones import Conv4
 from metamargin.models.method import Method, Setup
@@ -14,6 +17,8 @@ class MatchingNet(Method):
 
     The scores are log-probabilities. They depend on the order of the support set.
     """
+
+    episodes_at_once = 10
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -31,25 +36,55 @@ class MatchingNet(Method):
         return ((100 * cosines.relu()).softmax(2) @ labels + 1e-6).log()
 
     def _support_in_context(self, support: Tensor) -> Tensor:
-        forward, backward = self.support_lstm(support)[0].chunk(2, dim=2)
+        if support.is_cpu:  # where nn.LSTM rearranges all its weights on every call
+            forward = self._read_through(support, *self.support_lstm.all_weights[0])
+            backward = self._read_through(support.flip(1), *self.support_lstm.all_weights[1]).flip(
+                1
+            )
+        else:
+            forward, backward = self.support_lstm(support)[0].chunk(2, dim=2)
         return support + forward + backward
+
+    def _read_through(self, sequence: Tensor, *weights: Any) -> Tensor:
+        """One direction of the support's LSTM."""
+        input_weight, hidden_weight, input_bias, hidden_bias = weights
+        inputs = self._projection(input_weight)(sequence) + input_bias + hidden_bias
+        recur = self._projection(hidden_weight)
+        cell = torch.zeros_like(sequence[:, 0])
+        states: list[Tensor] = []
+        for gates in inputs.unbind(1):
+            hidden, cell = _lstm_step(gates + recur(states[-1]) if states else gates, cell)
+            states.append(hidden)
+        return torch.stack(states, dim=1)
 
     def _queries_in_context(self, queries: Tensor, support: Tensor) -> Tensor:
         """Each query reads the support set by attention, once for every support example."""
         lstm = self.query_lstm
         # The cell's input is [query, attention @ support]. Both halves of its product with the
         # input weights can be formed once, ahead of the loop.
-        query_weight, read_weight = lstm.weight_ih.chunk(2, dim=1)
-        query_gates = F.linear(queries, query_weight, lstm.bias_ih + lstm.bias_hh)
-        read_gates = F.linear(support, read_weight)
+        from_query, from_read = map(self._projection, lstm.weight_ih.chunk(2, dim=1))
+        query_gates, read_gates = (
+            from_query(queries) + lstm.bias_ih + lstm.bias_hh,
+            from_read(support),
+        )
+        recur = self._projection(lstm.weight_hh)
         hidden, cell = queries, torch.zeros_like(queries)
         for _ in range(support.shape[1]):
             attention = (hidden @ support.mT).softmax(2)
-            gates = query_gates.baddbmm(attention, read_gates) + F.linear(hidden, lstm.weight_hh)
-            admit, forget, candidate, emit = gates.chunk(4, dim=2)
-            cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-            hidden = emit.sigmoid() * cell.tanh() + queries
+            hidden, cell = _lstm_step(
+                query_gates.baddbmm(attention, read_gates) + recur(hidden), cell
+            )
+            hidden = hidden + queries
         return hidden
+
+    def _projection(self, weight: Tensor) -> Projection:
+        return Projection(weight, torch.bfloat16 if self.precision == "bfloat16" else weight.dtype)
+
+
+def _lstm_step(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    admit, forget, candidate, emit = gates.chunk(4, dim=-1)
+    cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+    return emit.sigmoid() * cell.tanh(), cell
 
 
 def _unit(features: Tensor) -> Tensor:

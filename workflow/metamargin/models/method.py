@@ -1,6 +1,7 @@
 """The one interface through which every method is trained, evaluated and used."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -50,10 +51,11 @@ class Method(nn.Module, ABC):
         features = self.embed(images)[None]
         return self.score(features[:, : len(labels)], labels, features[:, len(labels) :])[0]
 
-    def reduced_precision(self, like: Tensor) -> torch.autocast:
+    def reduced_precision(self, like: Tensor) -> AbstractContextManager[object]:
         """The run's precision, for the heavy layers. Distances and losses stay outside it."""
-        enabled = self.precision == "bfloat16"
-        return torch.autocast(like.device.type, torch.bfloat16, enabled, cache_enabled=False)
+        if self.precision != "bfloat16":
+            return nullcontext()
+        return torch.autocast(like.device.type, torch.bfloat16, cache_enabled=False)
 
     def fitting_loss(self, option: str) -> Loss:
         """The loss for fitting to a support set, on which the paper is silent."""

@@ -50,7 +50,7 @@ def normalise(value: Any, node: Any = None) -> Any:
         return [normalise(item, node.get("items", {})) for item in value]
     if wanted == "string" and type(value) is int:  # a study or dataset called 2024
         return str(value)
-    if wanted in ("number", "integer"):
+    if wanted in ("number", "integer", ["number", "array"]):
         if isinstance(value, str) and SCIENTIFIC.fullmatch(value):
             value = float(value)
         if isinstance(value, float) and not math.isfinite(value):

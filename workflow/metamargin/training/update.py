@@ -5,19 +5,25 @@ from torch import Tensor
 
 from metamargin.data.feed import render
 from metamargin.models.method import Method
+from metamargin.training import graphs
 from metamargin.training.curricula import Batch, Curriculum
 
 
 class Update:
     def __init__(self, method: Method, curriculum: Curriculum) -> None:
         self.method, self.curriculum = method, curriculum
+        self.graphed = graphs.wanted(curriculum.device)
         self.optimiser = torch.optim.Adam(
-            method.parameters(), lr=curriculum.run.learning_rate, fused=True
+            method.parameters(), curriculum.run.learning_rate, fused=True, capturable=self.graphed
         )
+        self._step = graphs.Graphed(self._compute) if self.graphed else self._compute
 
     def __call__(self, batch: Batch) -> Tensor:
         """The batch's mean loss and accuracy, left on the device so that nothing waits for it."""
         self.method.train()
+        return self._step(batch)
+
+    def _compute(self, batch: Batch) -> Tensor:
         self.optimiser.zero_grad()
         measures = []
         # A part at a time, so that only one of MAML's episodes is ever in memory.
@@ -42,3 +48,5 @@ class Update:
             index, _, key = name.partition(".")
             state.setdefault(int(index), {})[key] = value
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+        if self.graphed:  # the old graphs point at the old state
+            self._step = graphs.Graphed(self._compute)

@@ -1,0 +1,5 @@
+from argparse import ArgumentParser, _SubParsersAction
+
+
+def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    pass
