@@ -1,0 +1,1 @@
+"""Speed beside easyfsl and plain PyTorch (`python -m benchmarks`), and `benchmarks.memory`."""

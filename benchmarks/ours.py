@@ -1,0 +1,74 @@
+"""metamargin, through the calls that its own jobs make."""
+
+from itertools import count
+
+import torch
+
+from benchmarks import protocol
+from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, TEST_EPISODES, WAY, Job, Setting
+from metamargin import devices
+from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.splits import Split
+from metamargin.evaluation.scoring import Scorer
+from metamargin.models import files
+from metamargin.study.catalogue import METHODS
+from metamargin.study.runs import Run
+from metamargin.training.curricula import curriculum_of
+from metamargin.training.update import Update
+
+SHAPE = Shape(WAY, SHOT, QUERY)
+
+
+def run_of(name: str, precision: str, shape: Shape = SHAPE, validate_every: int = 100) -> Run:
+    if METHODS[name].pretrains:
+        schedule = {"batch_size": protocol.BATCH_SIZE}
+    else:
+        schedule = {**vars(shape), "validate_every": validate_every, "validation_episodes": 100}
+    return Run(
+        data="bench",
+        method=name,
+        loss="cross_entropy",
+        rho=None,
+        seed=0,
+        image_size=IMAGE_SIZE,
+        augment=True,
+        learning_rate=protocol.LEARNING_RATE,
+        precision=precision,
+        **schedule,
+    )
+
+
+def train(name: str, setting: Setting) -> Job:
+    device = devices.start(setting.device, setting.threads)
+    run = run_of(name, setting.precision)
+    curriculum = curriculum_of(run, Split.open(setting.data / "split.json").pools["train"], device)
+    update = Update(files.build(run, curriculum.outputs, run.precision).to(device), curriculum)
+    steps = count()
+    return Job(lambda: update(curriculum.batch(next(steps))), run.info.episodes_per_update)
+
+
+def evaluate(name: str, setting: Setting) -> Job:
+    device = devices.start(setting.device, setting.threads)
+    method = files.build(run_of(name, setting.precision), WAY, setting.precision).to(device)
+    split = Split.open(setting.data / "split.json")
+
+    def score(episodes: int) -> object:
+        drawn = Episodes.draw(split, "test", SHAPE, episodes)
+        return Scorer(split, drawn, IMAGE_SIZE, device).accuracies(method)
+
+    return Job(lambda: score(TEST_EPISODES), TEST_EPISODES, warm_up=lambda: score(2))
+
+
+def heads(name: str, setting: Setting) -> Job:
+    device = devices.start(setting.device, setting.threads)
+    method = files.build(run_of(name, setting.precision), WAY, setting.precision).to(device)
+    support = torch.rand(method.episodes_at_once, WAY * SHOT, protocol.FEATURES, device=device)
+    queries = torch.rand(method.episodes_at_once, WAY * QUERY, protocol.FEATURES, device=device)
+    labels = torch.from_numpy(SHAPE.support_labels).to(device)
+
+    @torch.no_grad()
+    def fit(episodes: int) -> None:
+        for left in range(episodes, 0, -method.episodes_at_once):
+            method.score(support[:left], labels, queries[:left])
+
+    return Job(lambda: fit(TEST_EPISODES), TEST_EPISODES, warm_up=lambda: fit(2))
