@@ -80,7 +80,6 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     [
         ({}, "Found no images"),
         (blank("1.png"), "Found no class folders"),
-        (blank("train/cat/1.png", "test/cat/1.png"), "'cat' is in both the test and the train"),
     ],
 )
 def test_mistakes_in_the_layout(tmp_path, files, message):

@@ -1,24 +1,17 @@
 """Decode a dataset's sources into an image store."""
 
 import logging
-import sys
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tqdm import tqdm
-
 from metamargin.data import store
-from metamargin.data.decode import decode, longer_side
+from metamargin.data.decode import longer_side
+from metamargin.data.decode_all import Unreadable, decode_all
 from metamargin.data.sources import Example, Source
 from metamargin.errors import UserError
 
 log = logging.getLogger(__name__)
-
-#: Images that a thread takes at a time: handing over a single small one costs more than it saves.
-BATCH = 8
 
 
 def prepare(
@@ -29,6 +22,7 @@ def prepare(
     layout: str,
     store_size: int,
     threads: int,
+    skip_unreadable: bool = False,
 ) -> None:
     """Write the store in `folder`, unless it is complete. `dataset` is the name in the config."""
 
@@ -39,46 +33,56 @@ def prepare(
                 f"{dataset}: left out {len(source.strays):,} images that belong to no class, "
                 f"such as {source.strays[0]}."
             )
-        side = _side(source.examples(), store_size)
-        pictures = tqdm(
-            _decoded(source.examples(), side, threads),
-            desc=f"Preparing {dataset}",
-            total=len(source),
-            unit=" images",
-            mininterval=0.1 if sys.stderr.isatty() else 30,
+        # The store's rows are laid out before it is filled, so skipping takes a pass of its own.
+        unreadable = _drop_unreadable(source, dataset, threads) if skip_unreadable else []
+        side = store_side(source.examples(), store_size)
+        pictures = _pictures(source, side, dataset, threads)
+        return store.Contents(
+            source.names, source.parts, side, pictures, source.overlaps, unreadable
         )
-        return store.Contents(source.names, source.parts, side, pictures)
 
-    try:
+    with blamed_on(dataset):
         store.write(folder, read)
-    except UserError as error:
-        raise UserError(f"datasets.{dataset}.source: {error}") from error
     _describe(store.Store.open(folder), dataset)
 
 
-def _side(examples: Iterable[Example], limit: int) -> int:
+@contextmanager
+def blamed_on(dataset: str) -> Iterator[None]:
+    """Say which of the config's sources an error is about."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"datasets.{dataset}.source: {error}") from error
+
+
+def store_side(examples: Iterable[Example], limit: int) -> int:
     """The longest side of any image, up to `limit`. Storing more would add no detail."""
     side = 0
     for example in examples:
-        side = max(side, longer_side(example.data, example.where))
+        with suppress(UserError):  # decoding reports it
+            side = max(side, longer_side(example.data, example.where))
         if side >= limit:
-            return limit
-    return side
+            break
+    return min(side, limit) or limit
 
 
-def _decoded(examples: Iterator[Example], side: int, threads: int) -> Iterator[store.Picture]:
-    def work(batch: list[Example]) -> list[store.Picture]:
-        return [store.Picture(e.label, e.name, *decode(e.data, e.where, side)) for e in batch]
+def _drop_unreadable(source: Source, dataset: str, threads: int) -> list[str]:
+    found = decode_all(source, 1, threads, f"Checking {dataset}")
+    unreadable = [each for each in found if isinstance(each, Unreadable)]
+    for each in unreadable:
+        log.info(f"{dataset}: skipped an image. {each.problem}")
+    source.drop({(each.label, each.name) for each in unreadable})
+    return [f"{each.label}/{each.name}" for each in unreadable]
 
-    # Executor.map would read the whole source into memory before it yields anything.
-    pending: deque[Future[list[store.Picture]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        while batch := list(islice(examples, BATCH)):
-            pending.append(pool.submit(work, batch))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        for future in pending:
-            yield from future.result()
+
+def _pictures(source: Source, side: int, dataset: str, threads: int) -> Iterator[store.Picture]:
+    for each in decode_all(source, side, threads, f"Preparing {dataset}"):
+        if isinstance(each, Unreadable):
+            raise UserError(
+                f"{each.problem} To leave out all such images, give the dataset "
+                "`skip_unreadable: true`. `metamargin inspect` lists them."
+            )
+        yield each
 
 
 def _describe(prepared: store.Store, dataset: str) -> None:

@@ -1,20 +1,18 @@
-"""Which classes train, which validate and which test."""
+"""A dataset's training, validation and test classes, and the stores that hold them."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from metamargin.data.sources import mini_imagenet_parts
+from metamargin.data.division import Classes, divide
+from metamargin.data.shares import PARTS
 from metamargin.data.store import Store
 from metamargin.files import read_record, write_record
 
-PARTS = ("train", "validation", "test")
-#: The share of classes that validates, and the share that tests, where the source does not say.
-HELD_OUT = 0.2
+__all__ = ["PARTS", "Images", "Pool", "Split", "write_split"]
 
 
 class Images(NamedTuple):
@@ -22,6 +20,8 @@ class Images(NamedTuple):
     layout: str
     #: The store's folder, from the working directory.
     folder: str
+    #: The config's `split` block.
+    split: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,40 +61,25 @@ class Split:
 
 def write_split(path: Path, image_sets: Sequence[Images]) -> None:
     """Given two image sets, all classes of the first train, and the second gives the rest."""
-    parts: dict[str, dict[str, Any]] = {}
-    facts = []
-    for number, images in enumerate(image_sets):
-        store = Store.open(Path(images.folder))
-        assigned = assign(images.layout, store)
-        if len(image_sets) > 1 and number == 0:
-            assigned = dict.fromkeys(store.classes, "train")
-        for part in PARTS[1:] if number else PARTS:
-            classes = [name for name in store.classes if assigned.get(name) == part]
-            parts[part] = {"source": images.name, "store": images.folder, "classes": classes}
+    stores = [Store.open(Path(images.folder)) for images in image_sets]
+    classes, facts = [], []
+    for (name, layout, _, split), store in zip(image_sets, stores, strict=True):
+        names = list(store.classes)
+        classes.append(Classes(name, layout, split, names, store.parts, store.overlaps))
         facts.append(
             {
-                "name": images.name,
-                "layout": images.layout,
+                "name": name,
+                "layout": layout,
                 "classes": len(store.classes),
                 "images": len(store.images),
                 "source_side": store.source_side,
                 "store_side": store.images.shape[1],
+                "own_split": bool(split),
+                "unreadable": len(store.unreadable),
             }
         )
+    parts = {}
+    for part, names in divide(classes).items():
+        images = image_sets[0 if part == "train" else -1]
+        parts[part] = {"source": images.name, "store": images.folder, "classes": names}
     write_record(path, "split", {"parts": parts, "facts": facts})
-
-
-def assign(layout: str, store: Store) -> dict[str, str]:
-    """Each class's part."""
-    if layout == "mini_imagenet":
-        return mini_imagenet_parts()
-    if layout == "cub":
-        cycle = ("train", "validation", "train", "test")
-        return {name: cycle[number % 4] for number, name in enumerate(store.classes)}
-    if store.parts:
-        return store.parts
-    # Ordered by a hash of the name: as good as a shuffle, and the same in every release.
-    names = sorted(store.classes, key=lambda name: hashlib.sha256(name.encode()).digest())
-    held = round(HELD_OUT * len(names))
-    parts = ["test"] * held + ["validation"] * held + ["train"] * (len(names) - 2 * held)
-    return dict(zip(names, parts, strict=True))

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +34,10 @@ class Store:
     duplicates: list[list[int]]
     #: The median shorter side of the source's images.
     source_side: int
+    #: The parts of each class that the source puts in several. Its images are pooled.
+    overlaps: dict[str, list[str]] = field(default_factory=dict)
+    #: The images that were skipped, as `class/name`.
+    unreadable: list[str] = field(default_factory=list)
 
     @classmethod
     def open(cls, folder: Path) -> "Store":
@@ -57,6 +61,8 @@ class Store:
             parts=index["parts"],
             duplicates=index["duplicates"],
             source_side=int(np.median(sizes.min(axis=1))),
+            overlaps=index.get("overlaps", {}),
+            unreadable=index.get("unreadable", []),
         )
 
 
@@ -76,6 +82,8 @@ class Contents(NamedTuple):
     side: int
     #: One for each name, in any order.
     pictures: Iterable[Picture]
+    overlaps: Mapping[str, Sequence[str]] = {}
+    unreadable: Sequence[str] = ()
 
 
 def write(folder: Path, read: Callable[[], Contents]) -> None:
@@ -136,6 +144,8 @@ def _write(folder: Path, contents: Contents) -> None:
         "side": contents.side,
         "classes": classes,
         "parts": dict(sorted(contents.parts.items())),
+        "overlaps": dict(sorted(contents.overlaps.items())),
+        "unreadable": sorted(contents.unreadable),
         "duplicates": sorted(sorted(group) for group in alike.values() if len(group) > 1),
         "names": [name for _, name in rows],
         "sizes": sizes.tolist(),

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from metamargin.data.shares import Shares
 from metamargin.errors import UserError
 from metamargin.study.config import Settings
 from metamargin.study.identity import content_digest, digest, slug
@@ -51,10 +53,18 @@ class ImageSet:
     content: str
     sources: tuple[str, ...] = ()
     download: Download | None = None
+    skip_unreadable: bool = False
+    #: The config's `split` block. The store does not depend on it.
+    split: Settings | None = None
 
     @property
     def key(self) -> str:
-        return digest(content=self.content, layout=self.layout, store_size=self.store_size)
+        return digest(
+            content=self.content,
+            layout=self.layout,
+            store_size=self.store_size,
+            skip_unreadable=self.skip_unreadable or None,
+        )
 
     @property
     def folder(self) -> str:
@@ -75,7 +85,7 @@ class ImageSet:
     @property
     def spec(self) -> Settings:
         fields = {"layout": self.layout, "store_size": self.store_size, "sources": self.sources}
-        return {"dataset": self.name, **fields}
+        return {"dataset": self.name, **fields, "skip_unreadable": self.skip_unreadable}
 
 
 @dataclass(frozen=True)
@@ -96,8 +106,8 @@ class Split:
     @property
     def spec(self) -> list[Settings]:
         return [
-            {"name": images.name, "layout": images.layout, "folder": images.folder}
-            for images in self.image_sets
+            {"name": each.name, "layout": each.layout, "folder": each.folder, "split": each.split}
+            for each in self.image_sets
         ]
 
 
@@ -149,22 +159,32 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
     """A relative `source` is looked for under each of `bases` in turn."""
     layout = settings.get("layout", "folders")
     size = settings.get("store_size", DEFAULT_STORE_SIZE)
+    skip, split = settings.get("skip_unreadable", False), _split(name, settings.get("split", {}))
+    images = partial(ImageSet, name, layout, size, skip_unreadable=skip, split=split)
     if layout == "glyphs":
-        return ImageSet(name, layout, size, f"edition {GLYPHS_EDITION}")
+        return images(f"edition {GLYPHS_EDITION}")
     if "source" in settings:
         given = settings["source"]
         paths = [
             _find(name, text, bases) for text in ([given] if isinstance(given, str) else given)
         ]
-        return ImageSet(name, layout, size, content_digest(paths), tuple(map(str, paths)))
+        return images(content_digest(paths), tuple(map(str, paths)))
     download = Download(name, settings["download"])
     files = tuple(f"{download.folder}/{file['name']}" for file in download.settings["files"])
-    return ImageSet(name, layout, size, download.key, files, download)
+    return images(download.key, files, download)
 
 
 def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Dataset:
-    key = digest(images=[images.key for images in image_sets])
+    # Across domains all classes of the first set train, whatever its own split.
+    key = digest(images=[images.key for images in image_sets], split=image_sets[-1].split)
     return Dataset(name, settings.get("title", name), key, cross_domain=len(image_sets) > 1)
+
+
+def _split(name: str, given: Settings) -> Settings | None:
+    """Checked now, rather than after a download, and with the order of names ironed out."""
+    Shares(name, given)
+    tidy = {key: sorted(each) if isinstance(each, list) else each for key, each in given.items()}
+    return {"seed": 0, **tidy} if given else None
 
 
 def _find(name: str, source: str, bases: Sequence[Path]) -> Path:
@@ -175,5 +195,5 @@ def _find(name: str, source: str, bases: Sequence[Path]) -> Path:
     tried = " or ".join(dict.fromkeys(str(path.absolute()) for path in candidates))
     raise UserError(
         f"datasets.{name}.source: there is nothing at {tried}. "
-        "Give the folder or archive that holds the images."
+        "Give the folder, archive or CSV file of the images."
     )

@@ -1,11 +1,12 @@
 """One dataset's sources, listed once and then streamed as labelled images."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from metamargin.data.decode import ImageData
+from metamargin.data.shares import PARTS
 from metamargin.data.sources.archive import ARCHIVE_SUFFIX, archive_entries
 from metamargin.data.sources.entry import Entry, File
 from metamargin.data.sources.folder import folder_entries, walk
@@ -46,8 +47,15 @@ class Source:
                 f"{', '.join(map(str, paths))}. Give a folder or an archive with one folder of "
                 "images for each class. Archives and pickles inside an archive are not opened."
             )
-        #: Each class's part, where the source gives one.
-        self.parts = _parts(self._labels)
+        found = _parts(self._labels)
+        #: Each class's part, where the source gives it one.
+        self.parts = {name: parts[0] for name, parts in found.items() if len(parts) == 1}
+        #: The parts of each class that is in several.
+        self.overlaps = {name: parts for name, parts in found.items() if len(parts) > 1}
+        for file, label in self._labels.items():
+            # Parts that each number their images from 0 must not collide when pooled.
+            if label.part and label.name in self.overlaps:
+                self._labels[file] = label._replace(image=f"{label.part}/{label.image}")
         #: Each class's image names.
         self.names = _names(images, self._labels)
         #: Images that belong to no class.
@@ -61,6 +69,16 @@ class Source:
         for file, read in self._entries():
             if label := self._labels.get(file):
                 yield Example(label.name, label.image, str(file), read())
+
+    def drop(self, images: Collection[tuple[str, str]]) -> None:
+        """Leave out images, each given by its class and name."""
+        kept = {f: to for f, to in self._labels.items() if (to.name, to.image) not in images}
+        names = _names(list(kept), kept)
+        if emptied := sorted(self.names.keys() - names.keys()):
+            raise UserError(
+                f"No image of the class '{emptied[0]}' can be read. Replace them, or remove it."
+            )
+        self._labels, self.names = kept, names
 
     def _entries(self) -> Iterator[Entry]:
         for path in self._origins:
@@ -108,13 +126,9 @@ def _names(images: Sequence[File], labels: Labels) -> dict[str, list[str]]:
     return {label: list(files) for label, files in found.items()}
 
 
-def _parts(labels: Labels) -> dict[str, str]:
-    parts: dict[str, str] = {}
-    for file, (label, part, _) in labels.items():
-        if part and parts.setdefault(label, part) != part:
-            raise UserError(
-                f"The class '{label}' is in both the {parts[label]} and the {part} part ({file}). "
-                "Few-shot learning tests on unseen classes: keep each class in one part, or put "
-                "all class folders side by side to have them split."
-            )
-    return parts
+def _parts(labels: Labels) -> dict[str, list[str]]:
+    parts = defaultdict(set)
+    for name, part, _ in labels.values():
+        if part:
+            parts[name].add(part)
+    return {name: sorted(found, key=PARTS.index) for name, found in parts.items()}
