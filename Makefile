@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo install test test-slow lint format
+.PHONY: demo install test test-slow bench gpu lint format
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake demo --cores all --quiet rules host
@@ -14,6 +14,17 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
+
+# make bench ARGS="--source DIR --only proto_net"
+bench: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet easyfsl
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# With the libraries that $(PYTHON) has: a GPU machine often brings its own torch.
+gpu:
+	$(PYTHON) -m pytest tests/gpu
+	if $(PYTHON) -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then \
+		PYTHONPATH=workflow $(PYTHON) -m benchmarks --device cuda $(ARGS); fi
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

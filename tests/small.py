@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from PIL import Image
 
+from metamargin import tensorfiles
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Images, write_split
 from metamargin.data.store import write_arrays
 from metamargin.study.catalogue import LOSSES, METHODS
-from metamargin.study.runs import Run
+from metamargin.study.runs import Run, model_file
 from metamargin.training.loop import Trainer
 
 CPU = torch.device("cpu")
@@ -57,3 +58,10 @@ def trainer(run, folder, split, device=CPU, **settings):
         shape = Shape(run.way, run.shot, run.query)
         validation = Episodes.draw(split, "validation", shape, run.validation_episodes)
     return Trainer(run, folder, split, validation, device, **settings)
+
+
+def outcome(folder, budget):
+    """A model's weights and learning curve, without its timings."""
+    arrays, record = tensorfiles.load(model_file(folder, budget), "model")
+    curve = [point | {"seconds": None} for point in record["curve"]]
+    return {name: array.tobytes() for name, array in arrays.items()}, curve, record["chosen_step"]

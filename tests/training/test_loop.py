@@ -4,21 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from metamargin import tensorfiles
 from metamargin.data.splits import Split
 from metamargin.errors import Interrupted, UserError
 from metamargin.models import files
 from metamargin.study.catalogue import METHODS
 from metamargin.study.runs import model_file
 from metamargin.training import checkpoints, loop, meter
-from tests.small import small_run, trainer, write_small_split
-
-
-def outcome(folder, budget):
-    """A model's weights and learning curve, without its timings."""
-    arrays, record = tensorfiles.load(model_file(folder, budget), "model")
-    curve = [point | {"seconds": None} for point in record["curve"]]
-    return {name: array.tobytes() for name, array in arrays.items()}, curve, record["chosen_step"]
+from tests.small import outcome, small_run, trainer, write_small_split
 
 
 def names(folder):
@@ -129,7 +121,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, split, tmp_pat
 
 
 def test_a_finished_run_keeps_one_checkpoint_if_they_are_large(split, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "LARGE_BYTES", 1000)
+    monkeypatch.setattr(checkpoints, "LARGE_CHECKPOINT_BYTES", 1000)
     trainer(small_run(), tmp_path, split, checkpoint_seconds=0).train_to([3])
     assert names(tmp_path) == ["checkpoint-3"]
 

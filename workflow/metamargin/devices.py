@@ -1,5 +1,6 @@
 """Choosing where a job computes and in what precision, and saying what was used."""
 
+import logging
 import os
 import platform
 from importlib.metadata import version
@@ -7,35 +8,53 @@ from typing import Any
 
 import torch
 
-from metamargin import __version__, kernels
+from metamargin import __version__, gpus, kernels, machine
 from metamargin.errors import UserError
+
+log = logging.getLogger(__name__)
 
 #: A scheduler or the user sets one of these to hand a job its GPUs.
 GPU_VARIABLES = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES")
-NO_GPU = ("", "-1", "NoDevFiles")
+#: The GPU memory that a job is taken to need if it does not say.
+USUAL_GPU_BYTES = 4 * 2**30
+
+_held_slots: list[object] = []
 
 
-def start(setting: str, threads: int) -> torch.device:
+def start(setting: str, threads: int, gpu_bytes: int = USUAL_GPU_BYTES) -> torch.device:
     """Set this process up for computing, and return its device."""
     torch.set_num_threads(threads)
     kernels.keep_freed_memory()
     if setting == "cpu":
         return torch.device("cpu")
     if torch.cuda.is_available():
-        torch.backends.cudnn.benchmark = True
-        return torch.device("cuda")
-    given = [name for name in GPU_VARIABLES if os.environ.get(name, "") not in NO_GPU]
+        return _claim_gpu(gpu_bytes)
+    given = [
+        f"{key}={os.environ[key]}"
+        for key in GPU_VARIABLES
+        if os.getenv(key, "") not in machine.NO_GPU
+    ]
     if setting == "cuda" or given:
-        claim = (
-            f"was given a GPU ({given[0]}={os.environ[given[0]]})"
-            if given
-            else "has `device: cuda`"
-        )
+        claim = f"was given a GPU ({given[0]})" if given else "has `device: cuda`"
         raise UserError(
             f"This job {claim}, but cannot use one: {_why_no_gpu()}. "
             "Correct that, or set `device: cpu` to compute without a GPU."
         )
+    if machine.has_gpu():
+        log.warning("computing on the CPU, as the GPU cannot be used: %s", _why_no_gpu())
     return torch.device("cpu")
+
+
+def _claim_gpu(needed: int) -> torch.device:
+    """CUDA numbers just the visible GPUs, and each job differently, so they go by their UUIDs."""
+    cards = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
+    memory = {str(card.uuid): card.total_memory for card in cards}
+    name, slots = gpus.claim(memory, needed)
+    _held_slots.extend(slots)
+    index = list(memory).index(name)
+    torch.cuda.set_device(index)
+    torch.backends.cudnn.benchmark = True
+    return torch.device("cuda", index)
 
 
 def _why_no_gpu() -> str:
@@ -63,7 +82,7 @@ def describe(device: torch.device) -> dict[str, Any]:
     """The hardware and software, for a result's provenance."""
     on_gpu = device.type == "cuda"
     return {
-        "device": torch.cuda.get_device_name(device) if on_gpu else f"cpu ({platform.machine()})",
+        "device": torch.cuda.get_device_name(device) if on_gpu else machine.processor(),
         "threads": torch.get_num_threads(),
         "kernels": "pytorch" if on_gpu else kernels.backend(),
         "versions": {

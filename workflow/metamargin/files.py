@@ -1,13 +1,14 @@
 """Writing files so that a crash never leaves half of one, and versioning what is stored."""
 
 import csv
+import fcntl
 import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from metamargin.errors import UserError
 
@@ -20,6 +21,7 @@ FORMAT_VERSIONS = {
     "model": 1,
     "training": 1,
     "evaluation": 1,
+    "measurement": 1,
     "study": 1,
 }
 
@@ -91,6 +93,30 @@ def write_record(path: Path, kind: str, content: Mapping[str, Any]) -> None:
 
 def read_record(path: Path, kind: str) -> dict[str, Any]:
     return unstamp(kind, path.read_bytes(), path)
+
+
+def log_file(output: Path) -> Path:
+    """The log of the job that makes `output`. The job keeps it locked while it runs."""
+    return output.with_suffix(".log")
+
+
+def try_lock(file: IO[Any], *, shared: bool = False) -> bool:
+    """Lock a file until it is closed. False if another process has it locked."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_NB | (fcntl.LOCK_SH if shared else fcntl.LOCK_EX))
+    except BlockingIOError:
+        return False
+    except OSError:  # a file system without locks
+        pass
+    return True
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return not try_lock(file, shared=True)
+    except FileNotFoundError:
+        return False
 
 
 def failure_note(output: Path) -> Path:

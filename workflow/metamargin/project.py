@@ -4,8 +4,9 @@ import hashlib
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
+IS_INSTALLED = (PACKAGE / "bundled").is_dir()
 #: Holds config.yaml, workflow/, envs/ and profiles/: the checkout, or a wheel's copy of them.
-ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
+ROOT = PACKAGE / "bundled" if IS_INSTALLED else PACKAGE.parents[1]
 
 
 def fingerprint(*parts: str) -> str:

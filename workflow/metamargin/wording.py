@@ -1,5 +1,7 @@
 """Numbers as people say them."""
 
+from collections.abc import Sequence
+
 
 def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
@@ -14,3 +16,16 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(byte_count: float) -> str:
+    return f"{byte_count / 1e9:,.1f} GB" if byte_count >= 1e9 else f"{byte_count / 1e6:.0f} MB"
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    """Aligned text, with the first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for first, *rest in rows
+    )

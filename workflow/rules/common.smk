@@ -5,15 +5,17 @@ import sys
 from operator import attrgetter
 from pathlib import Path
 
-from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
-# The package beside this workflow is the one that plans and computes, installed or not.
-sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent))
 
-from metamargin import project
+include: "package.smk"
+
+
+from metamargin import machine, project
 from metamargin.errors import UserError, suggest
+from metamargin.files import log_file
 from metamargin.report import messages
+from metamargin.study import cost
 from metamargin.study.planner import Planner
 
 
@@ -25,9 +27,13 @@ def plainly(function, *arguments):
         sys.exit(str(error))
 
 
-planner = plainly(
-    Planner, config, [Path(file) for file in workflow.configfiles], Path(workflow.workdir_init)
-)
+# In a module, the config files are the importing workflow's, and hold its keys too.
+config_files = [] if workflow.modifier.parent_modifier else workflow.configfiles
+planner = plainly(Planner, config, [*map(Path, config_files)], Path(workflow.workdir_init))
+
+# On one machine, start no more jobs than memory holds, unless --resources says otherwise.
+if workflow.resource_settings.nodes is None and "mem_mb" not in workflow.global_resources.keys():
+    workflow.register_resource("mem_mb", int(0.9 * machine.memory_mb()))
 
 ENVIRONMENT = str(project.ROOT / "envs" / "metamargin.yaml")
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
@@ -42,7 +48,8 @@ wildcard_constraints:
 
 def command(stage, *flags, output="output"):
     """The shell command of a rule: `python -m metamargin job STAGE …`."""
-    python = "python" if USES_CONDA else sys.executable
+    # An installed package sits among its own libraries, which must not mix with conda's.
+    python = "python" if USES_CONDA and not project.IS_INSTALLED else sys.executable
     start = shlex.join(["exec", "env", f"PYTHONPATH={project.PACKAGE.parent}", python])
     return " ".join(
         [
@@ -59,7 +66,7 @@ class Planned:
 
     def __init__(self, output):
         self.output = output
-        self.log = str(Path(output).with_suffix(".log"))
+        self.log = str(log_file(Path(output)))
 
     def job(self, wildcards):
         return plainly(planner.job, self.output.format(**wildcards))
@@ -70,6 +77,12 @@ class Planned:
     def inputs(self):
         """A file's name holds a hash of all that it depends on, so its age means nothing."""
         return lambda wildcards: [ancient(path) for path in self.job(wildcards).inputs]
+
+    def memory(self):
+        return lambda wildcards: cost.memory_mb(self.job(wildcards))
+
+    def minutes(self):
+        return lambda wildcards, attempt: cost.minutes(self.job(wildcards), attempt)
 
     def spec(self):
         return lambda wildcards: json.dumps(self.job(wildcards).spec)

@@ -15,6 +15,9 @@ rule train_run:
     threads: trainings.get("threads")
     resources:
         device=trainings.get("device"),
+        gpu=trainings.get("gpus"),
+        mem_mb=trainings.memory(),
+        runtime=trainings.minutes(),
     params:
         spec=trainings.spec(),
     shell:
@@ -36,6 +39,9 @@ rule evaluate_model:
     threads: evaluations.get("training.threads")
     resources:
         device=evaluations.get("training.device"),
+        gpu=evaluations.get("training.gpus"),
+        mem_mb=evaluations.memory(),
+        runtime=evaluations.minutes(),
     params:
         spec=evaluations.spec(),
     shell:

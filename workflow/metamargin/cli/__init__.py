@@ -5,17 +5,20 @@ import sys
 from collections.abc import Sequence
 
 from metamargin import __version__
-from metamargin.cli import bound, inspect, jobs, studies
+from metamargin.cli import bound, inspect, jobs, launcher, studies
 from metamargin.errors import UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if arguments[:1] == ["run"]:
+        launcher.run(arguments[1:])
     parser = argparse.ArgumentParser(
         prog="metamargin", description="Few-shot image classification with margin losses."
     )
     parser.add_argument("--version", action="version", version=f"metamargin {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (studies, inspect, bound, jobs):
+    for module in (launcher, studies, inspect, bound, jobs):
         module.add_commands(commands)
     options = parser.parse_args(arguments)
     try:

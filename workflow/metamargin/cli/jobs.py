@@ -9,7 +9,7 @@ from pathlib import Path
 
 from metamargin.cli.stages import STAGES
 from metamargin.errors import Interrupted, UserError
-from metamargin.files import failure_note, write_text
+from metamargin.files import failure_note, try_lock, write_text
 
 log = logging.getLogger("metamargin")
 
@@ -52,5 +52,7 @@ def _log_to(path: Path, label: str) -> None:
     screen, file = logging.StreamHandler(sys.stderr), logging.FileHandler(path, encoding="utf-8")
     screen.setFormatter(logging.Formatter("[%(label)s] %(message)s", defaults={"label": label}))
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    assert file.stream
+    try_lock(file.stream)
     log.handlers = [screen, file]
     log.setLevel(logging.INFO)

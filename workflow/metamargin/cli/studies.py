@@ -5,48 +5,79 @@ from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from metamargin import machine
+from metamargin.cli.launcher import own_config
 from metamargin.errors import UserError
 
 if TYPE_CHECKING:
     from metamargin.study.plan import Study
+    from metamargin.study.planner import Planner
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     shared = ArgumentParser(add_help=False)
-    shared.add_argument("study", metavar="STUDY")
+    shared.add_argument("study", metavar="STUDY", nargs="?", help="by default, the config's")
     shared.add_argument(
-        "--configfile",
-        action="extend",
-        nargs="+",
-        type=Path,
-        default=[],
-        metavar="FILE",
-        help="as given to snakemake; without it, the study is taken as it was last started",
+        "--configfile", action="append", type=Path, metavar="FILE", help="as given to snakemake"
     )
     shared.add_argument(
         "-d", "--directory", type=Path, default=Path(), metavar="DIR", help="as given to snakemake"
     )
-    summary = "table what a study has finished so far, under results/STUDY/partial/"
-    parser = commands.add_parser("tables", parents=[shared], help=summary, description=summary)
-    parser.set_defaults(command=_tables)
+    for command, summary in (
+        (_plan, "say what time, memory and disk a study still needs on this machine"),
+        (_status, "say which runs are done, running, failed and left"),
+        (_tables, "table what a study has finished so far, under results/STUDY/partial/"),
+    ):
+        name = command.__name__.lstrip("_")
+        parser = commands.add_parser(name, parents=[shared], help=summary, description=summary)
+        parser.set_defaults(command=command)
+    commands.choices["plan"].add_argument(
+        "--cores", type=int, default=machine.cores(), metavar="N", help="by default, all"
+    )
+
+
+def _plan(options: Namespace) -> None:
+    if options.cores < 1:
+        raise UserError(f"--cores must be at least 1, not {options.cores}.")
+    planner = _enter(options)
+    study = planner.study(options.study or planner.config["study"])
+
+    from metamargin.cli.plan import price
+
+    print(price(planner, study, options.cores))
+
+
+def _status(options: Namespace) -> None:
+    from metamargin.cli.status import status
+
+    print(status(_as_started(options)))
 
 
 def _tables(options: Namespace) -> None:
     from metamargin.report.tables import write_partial
 
-    print(write_partial(_enter(options)))
+    print(write_partial(_as_started(options)))
 
 
-def _enter(options: Namespace) -> "Study":
-    """Go to the working directory, and find the study there."""
-    from metamargin.study.plan import Study
+def _enter(options: Namespace) -> "Planner":
+    """Go to the working directory, with the config read."""
     from metamargin.study.planner import Planner
 
-    files, launched_in = [file.absolute() for file in options.configfile], Path.cwd()
+    files = [file.absolute() for file in options.configfile or own_config()]
+    launched_in = Path.cwd()
     if not options.directory.is_dir():
         raise UserError(f"--directory: there is no folder {options.directory}.")
     os.chdir(options.directory)
-    started = Path("results", options.study, "study.json")
-    if started.exists() and not files:
-        return Study.read(started)
-    return Planner({}, files, launched_in).study(options.study)
+    return Planner({}, files, launched_in)
+
+
+def _as_started(options: Namespace) -> "Study":
+    """With no --configfile, a study is taken as it was last started, wherever its config was."""
+    from metamargin.study.plan import Study
+
+    planner = _enter(options)
+    name = options.study or planner.config["study"]
+    started = Path("results", name, "study.json")
+    return (
+        Study.read(started) if started.exists() and not options.configfile else planner.study(name)
+    )

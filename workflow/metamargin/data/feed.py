@@ -7,7 +7,7 @@ from torch import Tensor
 from metamargin import kernels
 from metamargin.data.store import Store
 
-#: The share of a GPU's free memory that images may take. More than that are streamed.
+#: The share of a GPU's memory that one feed's images may take. More than that are streamed.
 RESIDENT_SHARE = 0.25
 UPLOAD_ROWS = 2048
 
@@ -51,4 +51,7 @@ class Feed:
 
 
 def fits(size: int, device: torch.device) -> bool:
-    return device.type == "cuda" and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
+    if device.type != "cuda":
+        return False
+    free, total = torch.cuda.mem_get_info(device)
+    return size < min(RESIDENT_SHARE * total, free / 2)

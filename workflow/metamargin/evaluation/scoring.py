@@ -40,7 +40,7 @@ class Scorer:
     def scores(self, method: Method) -> Tensor:
         """(episodes, n_queries, way), on the CPU. It leaves `method` in evaluation mode."""
         method.eval()
-        features_of = self._features(method)
+        features_of = self.features(method)
         labels = send(self.shape.support_labels, self.device)
         scores = []
         for start in range(0, len(self.episodes), method.episodes_at_once):
@@ -49,7 +49,7 @@ class Scorer:
             scores.append(method.score(support, labels, queries))
         return torch.cat(scores).cpu()
 
-    def _features(self, method: Method) -> Callable[[np.ndarray], Tensor]:
+    def features(self, method: Method) -> Callable[[np.ndarray], Tensor]:
         """A function from rows of the store, in any shape, to their features."""
         if method.transductive:  # its features are the images themselves: large, and cheap
             return lambda rows: self._embed(method, rows.ravel()).unflatten(0, rows.shape)

@@ -1,12 +1,17 @@
 """A run, the jobs that train and evaluate it, and where their files go."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from metamargin import machine
 from metamargin.study.catalogue import METHODS, MethodInfo
 from metamargin.study.datasets import Dataset, EpisodeFile
 from metamargin.study.identity import digest, slug
+
+#: Above this size, a finished run keeps one checkpoint and not two. MatchingNet's takes 1.2 GB.
+LARGE_CHECKPOINT_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,13 @@ def model_file(folder: Path, budget: int) -> Path:
     return folder / f"model-{budget}.safetensors"
 
 
+def checkpoint_files(folder: Path, first: int = 0, last: float = math.inf) -> dict[int, Path]:
+    """By step, newest first."""
+    named = {path.stem.partition("-")[2]: path for path in folder.glob("checkpoint-*.safetensors")}
+    steps = sorted((int(step) for step in named if step.isdecimal()), reverse=True)
+    return {step: named[str(step)] for step in steps if first <= step <= last}
+
+
 @dataclass
 class Training:
     """The one job that trains a run, leaving a model file for each budget on its way."""
@@ -74,8 +86,13 @@ class Training:
 
     @property
     def threads(self) -> int:
-        """Set by the run alone, since the last digits of its weights depend on it."""
-        return 1 if self.run.image_size < 48 else 4
+        """Not set by what else is running, since the last digits of the weights depend on it."""
+        return 1 if self.run.image_size < 48 or (self.gpus and machine.has_gpu()) else 4
+
+    @property
+    def gpus(self) -> int:
+        """What the job asks a cluster for."""
+        return 0 if self.device == "cpu" else 1
 
     @property
     def inputs(self) -> list[str]:

@@ -11,11 +11,9 @@ from torch import Tensor
 
 from metamargin import tensorfiles
 from metamargin.files import DamagedFile
+from metamargin.study.runs import LARGE_CHECKPOINT_BYTES, checkpoint_files
 
 log = logging.getLogger(__name__)
-
-#: Above this size, a finished run keeps one checkpoint. MatchingNet's takes 1.2 GB.
-LARGE_BYTES = 256 * 2**20
 
 Tensors = Mapping[str, Tensor]
 
@@ -52,15 +50,15 @@ def save(folder: Path, checkpoint: Checkpoint, *, finished: bool = False) -> Non
     }
     path = folder / f"checkpoint-{step}.safetensors"
     tensorfiles.save(path, "checkpoint", arrays, asdict(checkpoint.progress))
-    spare = 0 if finished and path.stat().st_size > LARGE_BYTES else 1
+    spare = 0 if finished and path.stat().st_size > LARGE_CHECKPOINT_BYTES else 1
     # Later checkpoints stay: they belong to a larger budget of the same run.
-    for older in _between(folder, 0, step - 1)[spare:]:
+    for older in list(checkpoint_files(folder, 0, step - 1).values())[spare:]:
         older.unlink()
 
 
 def latest(folder: Path, first: int, last: int) -> Checkpoint | None:
     """The newest whole checkpoint from step `first` to step `last`."""
-    for path in _between(folder, first, last):
+    for path in checkpoint_files(folder, first, last).values():
         try:
             arrays, record = tensorfiles.load(path, "checkpoint")
         except DamagedFile:
@@ -73,12 +71,3 @@ def latest(folder: Path, first: int, last: int) -> Checkpoint | None:
             groups[group][name] = torch.from_numpy(array)
         return Checkpoint(Progress(**record), groups)
     return None
-
-
-def _between(folder: Path, first: int, last: int) -> list[Path]:
-    """Newest first."""
-    names = (
-        (path.stem.partition("-")[2], path) for path in folder.glob("checkpoint-*.safetensors")
-    )
-    steps = sorted(((int(step), path) for step, path in names if step.isdecimal()), reverse=True)
-    return [path for step, path in steps if first <= step <= last]

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.files import remove_leftovers, write_record
+from metamargin.study import cost
 from metamargin.study.runs import Run, model_file
 
 log = logging.getLogger(__name__)
@@ -42,12 +43,15 @@ def train(
             from metamargin import devices
             from metamargin.training.loop import Trainer
 
+            data = Split.open(split)
+            pools = (data.pools["train"], data.pools["validation"])
+            images = sum(len(pool.rows) * pool.store.images[0].nbytes for pool in pools)
             trainer = Trainer(
                 run,
                 folder,
-                Split.open(split),
+                data,
                 Episodes.load(validation) if validation else None,
-                devices.start(device, threads),
+                devices.start(device, threads, cost.gpu_bytes(run) + images),
                 checkpoint_seconds,
             )
             for number in (signal.SIGTERM, signal.SIGINT):

@@ -1,0 +1,82 @@
+"""A study in which one run fails, and what may and may not be repeated afterwards."""
+
+import re
+import shutil
+
+import pytest
+
+from metamargin.cli import main
+from metamargin.project import ROOT
+from tests.workflow.project import Project, run
+
+pytestmark = pytest.mark.slow
+
+
+def models(project):
+    return {
+        path: path.stat().st_mtime_ns for path in project.folder.glob("results/runs/*/*/model-*")
+    }
+
+
+def test_one_diverging_run_costs_only_itself(tmp_path, workdir, capsys):
+    methods = ["proto_net", "metaopt_net"]
+    project = Project(tmp_path, methods=methods, overrides={"proto_net": {"learning_rate": 1e30}})
+    ending = project.snakemake(succeeds=False).rpartition("is not complete")[2]
+    assert re.search(r"The loss became (nan|inf) at step 2\b", ending)
+    table = (tmp_path / "results/mine/partial/tables/table1.tex").read_text()
+    assert r"ProtoNet & \emph{failed}" in table and re.search(r"MetaOptNet & \S*\d", table)
+    assert not (tmp_path / "results/mine/tables.tex").exists()
+
+    assert main(["status", "mine"]) == 0
+    status = capsys.readouterr().out
+    assert "1 done, 0 running, 1 failed, 0 left" in status
+    assert "at step 2" in (tmp_path / re.search(r"\(see (.+)\)", status)[1]).read_text()
+
+    before = models(project)
+    project.set(overrides={})
+    assert project.planned()["train_run"] == 1
+    assert "resuming" not in project.snakemake()
+    assert before.items() < models(project).items()
+    assert not (tmp_path / "results/mine/partial").exists()
+
+    alone = Project(tmp_path / "alone", methods=["metaopt_net"])
+    alone.snakemake()
+    assert alone.rows("mine/episodes.csv") == project.rows("mine/episodes.csv")[20:]
+
+    project.set(train_episodes=8, methods=["proto_net"])
+    assert "resuming from step 6" in project.snakemake()
+
+
+def test_editing_the_project_or_dropping_conda_retrains_nothing(tmp_path):
+    checkout = tmp_path / "checkout"
+    for name in ("workflow", "envs", "profiles"):
+        shutil.copytree(ROOT / name, checkout / name)
+    for name in ("Snakefile", "config.yaml"):
+        shutil.copy(ROOT / name, checkout)
+    project = Project(checkout, sweeps={"rhos": [1]})
+
+    def snakemake(*arguments):
+        command = project.command(*arguments)
+        return run(
+            [each if each != ROOT / "Snakefile" else "Snakefile" for each in command], checkout
+        )
+
+    snakemake()
+    for name in (
+        "report/figures.py",
+        "training/loop.py",
+        "../rules/runs.smk",
+        "../../envs/metamargin.yaml",
+    ):
+        with (checkout / "workflow/metamargin" / name).open("a") as file:
+            file.write("\n# An edit.\n")
+    planned = set(re.findall(r"^(?:local)?rule (\S+):", snakemake("-n"), re.M))
+    assert "draw_figure" in planned and planned.isdisjoint({"train_run", "evaluate_model"})
+
+    # Snakemake's own triggers repeat a job whose software environment has changed.
+    before = models(project)
+    assert "reached step" not in snakemake("--forcerun", "train_run")
+    assert models(project) == before
+
+    snakemake("--report", "snakemake.html")
+    assert "figure1b" in (checkout / "snakemake.html").read_text()

@@ -1,0 +1,105 @@
+"""The SLURM profile on a real one-node SLURM, whose two GPUs are stand-ins."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from metamargin.project import ROOT
+from tests.workflow.project import Project
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        os.geteuid() != 0 or not shutil.which("sbatch"), reason="needs root and SLURM"
+    ),
+]
+
+SANDBOX = Path(__file__).with_name("slurm-sandbox.sh")
+PROFILE = (
+    *("--profile", ROOT / "profiles/slurm", "--slurm-no-account"),
+    *("--slurm-init-seconds-before-status-checks", 2, "--seconds-between-status-checks", 2),
+)
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    """Starts a command inside the cluster's private network."""
+    with tempfile.TemporaryDirectory(prefix="slurm") as folder:
+        environment = os.environ | {"SLURM_DIR": folder, "SLURM_NS": Path(folder).name}
+
+        def start(*command, **settings):
+            streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | settings
+            words = [SANDBOX, "run", *map(str, command)]
+            return subprocess.Popen(words, env=environment, text=True, **streams)
+
+        try:
+            subprocess.run([SANDBOX, "up"], env=environment, check=True)
+            yield start
+        finally:
+            subprocess.run([SANDBOX, "down"], env=environment, check=False)
+
+
+def submit(slurm, project, *arguments):
+    with (project.folder / "output").open("w") as output:
+        return slurm(*project.command(*PROFILE, *arguments), cwd=project.folder, stdout=output)
+
+
+def pause_in_training(project, loss, workflow):
+    """Freeze a run once it has begun, so that SLURM's signal cannot come too late. SLURM thaws
+    a job before it stops it. Returns the job's id."""
+    while workflow.poll() is None:
+        if any(project.folder.glob(f"results/runs/*/*{loss}*/curve.csv")):
+            for process in psutil.process_iter(["cmdline", "cwd"]):
+                words = process.info["cmdline"] or []
+                ours = process.info["cwd"] == str(project.folder)
+                if ours and words[3:6] == ["metamargin", "job", "train"] and loss in words[7]:
+                    process.suspend()
+                    return process.environ()["SLURM_JOB_ID"]
+        time.sleep(0.05)
+    pytest.fail((project.folder / "output").read_text())
+
+
+def test_a_study_survives_preemption_and_a_time_limit(slurm, tmp_path_factory):
+    settings = {"train_episodes": 300, "validate_every": 10}
+    settings["losses"] = ["cross_entropy", "multi_margin"]
+    local, cluster = (Project(tmp_path_factory.mktemp(name), **settings) for name in "ab")
+    # One job at a time, so that each meets the fate meant for it.
+    workflow = submit(slurm, cluster, "--resources", "gpu=1", "--jobs", 1)
+    try:
+        first, second = order_of_runs(cluster, workflow)
+        pause_in_training(cluster, first, workflow)
+        assert slurm("srun", "--partition=high", "--cpus-per-task=8", "true").wait(120) == 0
+        job = pause_in_training(cluster, second, workflow)
+        assert slurm("scontrol", "update", f"JobId={job}", "EndTime=now+1").wait(60) == 0
+        local.snakemake()
+        assert workflow.wait(900) == 0, (cluster.folder / "output").read_text()
+    finally:
+        workflow.kill()
+    assert "TIMEOUT" in (cluster.folder / "output").read_text()
+    for row in cluster.rows():
+        log = (cluster.folder / row["model"]).with_name("trained-300.log").read_text()
+        assert "resuming from step" in log, log
+    assert cluster.rows("mine/episodes.csv") == local.rows("mine/episodes.csv")
+
+
+def order_of_runs(project, workflow):
+    while workflow.poll() is None:
+        for curve in project.folder.glob("results/runs/*/*/curve.csv"):
+            losses = ["cross_entropy", "multi_margin"]
+            return losses if losses[0] in curve.parent.name else losses[::-1]
+        time.sleep(0.05)
+    pytest.fail((project.folder / "output").read_text())
+
+
+def test_a_gpu_that_does_not_work_fails_the_job(slurm, tmp_path):
+    project = Project(tmp_path, device="auto")
+    assert submit(slurm, project, "--retries", 0).wait(600) == 1
+    output = (tmp_path / "output").read_text()
+    assert "This job was given a GPU (SLURM_" in output and "set `device: cpu`" in output
+    assert not list(tmp_path.glob("results/runs/*/*/checkpoint-*"))

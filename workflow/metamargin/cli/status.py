@@ -1,0 +1,65 @@
+"""`metamargin status`: what is done, running, failed and left."""
+
+from collections import Counter
+from pathlib import Path
+
+from metamargin.files import failure_note, is_locked, log_file
+from metamargin.study.plan import Study
+from metamargin.study.runs import Training, checkpoint_files
+from metamargin.wording import count
+
+STATES = ("done", "running", "failed", "left")
+
+
+def status(study: Study) -> str:
+    """A run is done once it is trained and evaluated."""
+    outputs = {folder: [Path(training.path)] for folder, training in study.trainings.items()}
+    for evaluation in study.evaluations:
+        outputs[evaluation.training.folder].append(Path(evaluation.path))
+    states = {folder: _state(paths) for folder, paths in outputs.items()}
+    tally = Counter(states.values())
+    summary = ", ".join(f"{tally[state]} {state}" for state in STATES)
+    lines = [f"The study '{study.name}' has {count(len(states), 'run')}: {summary}."]
+    for folder, state in states.items():
+        training = study.trainings[folder]
+        name = f"{training.dataset.name} {training.run.label}"
+        if state == "running":
+            lines.append(f"running: {name}, {_progress(training)}")
+        elif state == "failed":
+            lines += [f"failed: {name}: {reason}" for reason in _reasons(outputs[folder])]
+        elif state == "left" and checkpoint_files(Path(folder)):
+            lines.append(f"stopped: {name}, {_progress(training)}")
+    return "\n".join([*lines, *(f"failed: data: {reason}" for reason in _data_failures(study))])
+
+
+def _state(outputs: list[Path]) -> str:
+    missing = [path for path in outputs if not path.exists()]
+    if missing in ([], outputs[:1]):  # another study may have trained it
+        return "done"
+    if any(is_locked(log_file(path)) for path in missing):
+        return "running"
+    return "failed" if _reasons(missing) else "left"
+
+
+def _reasons(outputs: list[Path]) -> list[str]:
+    """Each ends with the path of its log."""
+    notes = [failure_note(path) for path in outputs]
+    return [note.read_text("utf-8").strip() for note in notes if note.exists()]
+
+
+def _progress(training: Training) -> str:
+    if Path(training.path).exists():
+        return "trained, and not yet evaluated"
+    saved = checkpoint_files(Path(training.folder))
+    return f"last saved at step {max(saved):,}" if saved else "not yet saved"
+
+
+def _data_failures(study: Study) -> list[str]:
+    episodes = {
+        Path(part.path) for each in study.evaluations for part in (each.validation, each.test)
+    }
+    splits = [Path(dataset.split) for dataset in study.datasets.values()]
+    outputs = [*splits, *sorted(episodes)]
+    if not all(split.exists() for split in splits):
+        outputs += [folder / "complete" for folder in sorted(Path("resources").glob("*/*/"))]
+    return list(dict.fromkeys(_reasons(outputs)))

@@ -1,0 +1,39 @@
+"""What this machine has, as far as that can be told without torch."""
+
+import os
+import platform
+import re
+from contextlib import suppress
+from pathlib import Path
+
+#: The values of CUDA_VISIBLE_DEVICES that hide every GPU.
+NO_GPU = ("", "-1", "NoDevFiles")
+#: Where a container's memory limit is, in either version of cgroups.
+MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory_mb() -> int:
+    """All that there is, or less if a container or a SLURM allocation sets a limit."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20]
+    for path in MEMORY_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()) // 2**20)
+    with suppress(KeyError, ValueError):
+        limits.append(int(os.environ["SLURM_MEM_PER_NODE"]) or limits[0])
+    return min(limits)
+
+
+def has_gpu() -> bool:
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in NO_GPU
+    return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def processor() -> str:
+    with suppress(OSError):
+        if model := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
+            return f"cpu ({model[1]})"
+    return f"cpu ({platform.machine()})"
