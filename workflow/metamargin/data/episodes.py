@@ -25,7 +25,8 @@ class Shape:
         if len(pool.classes) < self.way:
             raise UserError(
                 f"{pool.source} has {len(pool.classes)} {pool.part} classes, too few for "
-                f"`way: {self.way}`. Lower `way`, or add classes."
+                f"`way: {self.way}`. Lower `way`, add classes, or give this part more of them with "
+                "the dataset's `split`."
             )
         name, rows = min(pool.classes.items(), key=lambda item: len(item[1]))
         if len(rows) < self.shot + self.query:

@@ -28,11 +28,9 @@ def prepare(
 
     def read() -> store.Contents:
         source = Source(sources, layout)
-        if source.strays:
-            log.info(
-                f"{dataset}: left out {len(source.strays):,} images that belong to no class, "
-                f"such as {source.strays[0]}."
-            )
+        source.refuse_empty_classes()
+        for remark in source.remarks:
+            log.info(f"{dataset}: {remark}")
         # The store's rows are laid out before it is filled, so skipping takes a pass of its own.
         unreadable = _drop_unreadable(source, dataset, threads) if skip_unreadable else []
         side = store_side(source.examples(), store_size)

@@ -113,6 +113,7 @@ def _published_counts(images: ImageSet) -> dict[str, int]:
 def _listed(images: ImageSet) -> _Census:
     started = time.perf_counter()
     source = Source([Path(each) for each in images.sources], images.layout)
+    source.refuse_empty_classes()
     listing = time.perf_counter() - started
     sample = list(islice(source.examples(), SAMPLE))
     side = store_side(sample, images.store_size)

@@ -168,7 +168,11 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
         paths = [
             _find(name, text, bases) for text in ([given] if isinstance(given, str) else given)
         ]
-        return images(content_digest(paths), tuple(map(str, paths)))
+        try:
+            content = content_digest(paths, layout)
+        except UserError as error:
+            raise UserError(f"datasets.{name}.source: {error}") from error
+        return images(content, tuple(map(str, paths)))
     download = Download(name, settings["download"])
     files = tuple(f"{download.folder}/{file['name']}" for file in download.settings["files"])
     return images(download.key, files, download)

@@ -6,15 +6,15 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from metamargin.data.sources.contents import contents
 from metamargin.errors import UserError
 from metamargin.files import write_text
 
 HASH_CACHE = Path("resources/source-hashes.json")
-LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
 
 
 def digest(**settings: Any) -> str:
@@ -30,8 +30,8 @@ def slug(name: str) -> str:
     return re.sub(r"\W+", "_", plain).strip("_")[:40] or "dataset"
 
 
-def content_digest(sources: Sequence[Path]) -> str:
-    """A hash of what files and folders hold, wherever they lie and whenever they were touched.
+def content_digest(sources: Sequence[Path], layout: str = "folders") -> str:
+    """A hash of the images and their labels, wherever they lie and whenever they were touched.
 
     A file is read again only when its size or modification time has changed.
     """
@@ -40,30 +40,14 @@ def content_digest(sources: Sequence[Path]) -> str:
     except (OSError, ValueError):
         cache = {}
     before = dict(cache)
-    contents = []
     try:
-        for source in sources:
-            files = _files_under(source, set()) if source.is_dir() else [source]
-            contents += [(str(file.relative_to(source)), _sha256(file, cache)) for file in files]
+        hashes = [(role, _sha256(file, cache)) for role, file in contents(sources, layout)]
     except OSError as error:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
     if cache != before:
         with contextlib.suppress(OSError):  # a read-only folder only costs time
             write_text(HASH_CACHE, json.dumps(cache))
-    return digest(contents=sorted(contents))
-
-
-def _files_under(folder: Path, above: set[Path]) -> Iterator[Path]:
-    real = folder.resolve()
-    if real in above:  # a symbolic link to one of its own parents
-        return
-    for path in folder.iterdir():
-        if path.name.startswith(".") or path.name.lower() in LITTER:
-            continue
-        if path.is_dir():
-            yield from _files_under(path, above | {real})
-        elif path.is_file():
-            yield path
+    return digest(contents=sorted(hashes))
 
 
 def _sha256(file: Path, cache: dict[str, list[Any]]) -> str:

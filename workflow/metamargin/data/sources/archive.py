@@ -24,8 +24,6 @@ MAX_EXPANSION = 100
 #: However small an archive is, it may unpack to this much.
 ALWAYS_ALLOWED_BYTES = 2**30
 
-ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE)
-
 # Chosen by the file's first bytes, since browsers unpack and rename downloads.
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -64,6 +62,8 @@ def _zip_entries(path: Path, stream: IO[bytes]) -> Iterator[Entry]:
             file = _member(path, name, is_link=stat.S_ISLNK(member.external_attr >> 16))
             if file.is_wanted and not member.is_dir():
                 yield Entry(file, partial(read, file, member))
+            else:
+                yield from _folder_of(file, is_folder=member.is_dir())
 
 
 def _tar_entries(path: Path, stream: IO[bytes]) -> Iterator[Entry]:
@@ -82,9 +82,18 @@ def _tar_entries(path: Path, stream: IO[bytes]) -> Iterator[Entry]:
             file = _member(path, member.name, is_link=member.issym() or member.islnk())
             if file.is_wanted and member.isfile():
                 yield Entry(file, partial(read, file, member))
+            else:
+                yield from _folder_of(file, is_folder=member.isdir())
     # The compression's checksum is verified only at the very end.
     while metered.read(2**20):
         pass
+
+
+def _folder_of(file: File, *, is_folder: bool) -> Iterator[Entry]:
+    """An archive need not list its folders, so any member vouches for the one that it is in."""
+    folder = file.as_folder() if is_folder and file.name else file._replace(name="")
+    if folder.folders and not folder.is_litter:
+        yield Entry(folder, bytes)
 
 
 def _member(path: Path, name: str, *, is_link: bool) -> File:

@@ -1,12 +1,15 @@
 """What every kind of source is reduced to: a stream of files with paths."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from metamargin.data.decode import ImageData
 from metamargin.errors import UserError
+
+if TYPE_CHECKING:
+    from metamargin.data.decode import ImageData
 
 #: A file is read into memory whole.
 MAX_FILE_BYTES = 256 * 2**20
@@ -16,20 +19,21 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
 )
+CSV_SUFFIXES = (".csv", ".tsv")
+ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE)
 
 #: The names that people give to each part of a split.
 PARTS = {
     "train": "train",
+    "training": "train",
     "val": "validation",
     "valid": "validation",
     "validation": "validation",
     "test": "test",
+    "testing": "test",
 }
 
-#: Files that say which class each image has.
-TABLES = {"images.txt", *(f"{name}.csv" for name in PARTS)}
-
-#: Left by macOS, Windows, Python and network drives, as are all names that start with a dot.
+#: Left by macOS, Windows, Python and network drives, as are names that start with . or ~$.
 LITTER = {"__macosx", "$recycle.bin", "system volume information", "__pycache__", "@eadir"}
 
 
@@ -37,6 +41,7 @@ class File(NamedTuple):
     #: The folder or archive that holds it.
     origin: Path
     folders: tuple[str, ...]
+    #: Empty for a folder itself.
     name: str
 
     @classmethod
@@ -46,9 +51,35 @@ class File(NamedTuple):
         *folders, name = [step for step in steps if step not in ("", ".")] or [""]
         return cls(origin, tuple(folders), name)
 
+    def as_folder(self) -> "File":
+        return File(self.origin, (*self.folders, self.name), "")
+
+    @property
+    def path(self) -> str:
+        """Within the origin."""
+        return "/".join((*self.folders, self.name))
+
+    @property
+    def part(self) -> str | None:
+        """The part that a file such as train.csv or val_labels.csv is named after."""
+        return PARTS.get(re.sub(r"([-_ ]labels?)?\.\w+$", "", self.name.lower()))
+
+    @property
+    def is_folder(self) -> bool:
+        return not self.name
+
+    @property
+    def is_image(self) -> bool:
+        return self.name.lower().endswith(IMAGE_SUFFIXES)
+
+    @property
+    def is_csv(self) -> bool:
+        return self.name.lower().endswith(CSV_SUFFIXES)
+
     @property
     def is_table(self) -> bool:
-        return self.name.lower() in TABLES
+        """Whether it may say which class each image has."""
+        return self.is_csv or self.name.lower() == "images.txt"
 
     @property
     def is_litter(self) -> bool:
@@ -56,20 +87,35 @@ class File(NamedTuple):
 
     @property
     def is_wanted(self) -> bool:
-        return (self.is_table or self.name.lower().endswith(IMAGE_SUFFIXES)) and not self.is_litter
+        return (self.is_table or self.is_image) and not self.is_litter
 
     def __str__(self) -> str:
-        return "/".join((str(self.origin), *self.folders, self.name))
+        return f"{self.origin}/{self.path}".removeprefix("./").removesuffix("/")
+
+
+class Label(NamedTuple):
+    name: str
+    part: str | None
+    #: What the image is called within its class.
+    image: str
+
+
+#: Images that belong to no class are left out.
+Labels = dict[File, Label]
 
 
 class Entry(NamedTuple):
     file: File
     #: Works once, and only until the next entry is drawn, because archives are streamed.
-    read: Callable[[], ImageData]
+    read: Callable[[], "ImageData"]
+    #: Where it is a file on disk.
+    path: Path | None = None
+    #: Where the source is a CSV file.
+    label: Label | None = None
 
 
 def is_litter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in LITTER
+    return name.startswith((".", "~$")) or name.lower() in LITTER
 
 
 def check_size(file: File, size: int) -> None:

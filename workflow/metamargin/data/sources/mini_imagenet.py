@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from metamargin.data.sources.entry import PARTS, File
-from metamargin.data.sources.labels import Labels, Tables, from_class_folders, from_csv
+from metamargin.data.sources.entry import PARTS, File, Labels
+from metamargin.data.sources.labels import Tables, from_class_folders
+from metamargin.data.sources.listed import from_csv
 from metamargin.errors import UserError
 
 CLASSES = Path(__file__).parents[1] / "mini_imagenet_classes.csv"
@@ -19,11 +20,15 @@ def mini_imagenet_parts() -> dict[str, str]:
 
 
 def label_mini_imagenet(images: Sequence[File], tables: Tables) -> Labels:
-    """Some copies are split by image, so their parts are pooled and the official ones given."""
     parts = mini_imagenet_parts()
     in_class_folders = any(folder in parts for file in images for folder in file.folders)
     labels = {} if in_class_folders else from_csv(images, tables)
-    labels = labels or from_class_folders(images)
+    return as_mini_imagenet(labels or from_class_folders(images))
+
+
+def as_mini_imagenet(labels: Labels) -> Labels:
+    """Some copies are split by image, so their parts are pooled and the official ones given."""
+    parts = mini_imagenet_parts()
     uses = Counter((label.name, label.image) for label in labels.values())
     clashing = {name for (name, _), count in uses.items() if count > 1}
     for file, label in labels.items():

@@ -1,0 +1,27 @@
+"""The files on disk that a dataset's store depends on, and the role of each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from metamargin.data.sources.listing import Listing
+from metamargin.data.sources.origins import is_loose, loose_entries, origins
+
+
+def contents(paths: Sequence[Path], layout: str) -> list[tuple[str, Path]]:
+    """An image's role is its part, class and name, however the source spells those out."""
+    found = origins(paths)
+    packed = [origin for origin in found if not is_loose(origin)]
+    entries = [entry for origin in found if origin not in packed for entry in loose_entries(origin)]
+    on_disk = {entry.file: entry.path for entry in entries if entry.path}
+    if packed:
+        # Opening archives would slow planning down, so they count whole, with all that lies beside
+        # them. Among several, a name such as train.zip gives a part.
+        named = [(origin.name if len(found) > 1 else ".", origin) for origin in packed]
+        roles = {entry.file: repr(entry.label or entry.file.path) for entry in entries}
+        return named + [(roles[file], path) for file, path in on_disk.items()]
+    listing = Listing(paths, entries, layout)
+    listing.refuse_empty_classes()
+    return [
+        (f"{part or ''}/{name}/{image}", on_disk[file])
+        for file, (name, part, image) in listing.labels.items()
+    ]

@@ -1,0 +1,139 @@
+"""Which image each row of a CSV file means."""
+
+import os
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from metamargin.data.sources.entry import PARTS, Entry, File, Label, Labels
+from metamargin.data.sources.folder import folder_entries, read_file
+from metamargin.data.sources.table import NoColumns, Row, read_rows
+from metamargin.errors import UserError
+
+#: A table, one of its rows, and the images that the row may mean.
+Match = tuple[File, Row, Sequence[File]]
+
+
+def csv_entries(path: Path) -> list[Entry]:
+    """The images that a CSV file on disk lists, wherever they lie."""
+    table = File(path.parent, (), path.name)
+    paths: dict[File, Path] = {}
+
+    @cache
+    def nearby() -> Callable[[File, Row], list[File]]:
+        found = {each.file: each.path for each in folder_entries(path.parent) if each.file.is_image}
+        paths.update({file: where for file, where in found.items() if where})
+        return _finder(found)
+
+    def find(row: Row) -> list[File]:
+        for form in ("NFC", "NFD"):
+            exact = path.parent / unicodedata.normalize(form, row.path)
+            if os.path.isfile(exact):  # noqa: PTH113 - Path.is_file raises on an overlong name
+                file = File.at(Path(os.path.normpath(exact.parent)), exact.name)
+                paths[file] = exact
+                return [file]
+        return nearby()(table, row)
+
+    labels = _labels((table, row, find(row)) for row in read_rows(table, read_file(table, path)))
+    return [
+        Entry(file, partial(read_file, file, paths[file]), paths[file], label)
+        for file, label in labels.items()
+    ]
+
+
+def from_csv(images: Sequence[File], tables: Mapping[File, bytes]) -> Labels:
+    """The images that the one CSV file lists, or else train.csv, val.csv and test.csv."""
+    find = _finder(images)
+    chosen = _chosen({table: content for table, content in tables.items() if table.is_csv})
+    return _labels((table, row, find(table, row)) for table in chosen for row in chosen[table])
+
+
+def _chosen(tables: Mapping[File, bytes]) -> dict[File, list[Row]]:
+    if named := {table: read_rows(table, tables[table]) for table in tables if table.part}:
+        return named
+    found, failure = {}, None
+    for table, content in tables.items():
+        try:
+            found[table] = read_rows(table, content)
+        except NoColumns as error:
+            failure = failure or error
+    if len(found) > 1:
+        raise UserError(
+            f"{' and '.join(map(str, found))} each list images and labels. "
+            "Keep one, or give the right one as the source."
+        )
+    if failure and not found:
+        raise failure
+    return found
+
+
+def _finder(images: Iterable[File]) -> Callable[[File, Row], list[File]]:
+    """A row may lack folders or the extension, or have the folders and case of another machine."""
+    by_name, places = defaultdict(list), set()
+    for file in images:
+        places.add(file.folders)
+        for name in (file.name, file.name.rpartition(".")[0]):
+            by_name[name.lower()].append(file)
+
+    def find(table: File, row: Row) -> list[File]:
+        wanted = File.at(table.origin, row.path)
+
+        def agrees(file: File) -> bool:
+            below = file.folders[: len(table.folders)] == table.folders
+            folders = file.folders[len(table.folders) :] if below else file.folders
+            pairs = zip(reversed(folders), reversed(wanted.folders), strict=False)
+            return len(places) == 1 or all(a.lower() == b.lower() for a, b in pairs)
+
+        def fit(file: File) -> tuple[bool, int, bool, bool]:
+            exact = file.folders == (*table.folders, *wanted.folders)
+            depth = min(len(file.folders), len(wanted.folders))
+            in_part = any(PARTS.get(name.lower(), "") == row.part for name in file.folders)
+            return exact, depth, file.name == wanted.name, in_part
+
+        fits = {file: fit(file) for file in by_name[wanted.name.lower()] if agrees(file)}
+        best = max(fits.values(), default=None)
+        return [file for file in fits if fits[file] == best]
+
+    return find
+
+
+def _labels(matches: Iterable[Match]) -> Labels:
+    rows: dict[File, tuple[File, Row]] = {}
+    for table, row, file in _certain(matches):
+        old_table, old = rows.setdefault(file, (table, row))
+        if (old.label, old.part) != (row.label, row.part):
+            raise UserError(
+                f"{row.path} is listed twice: as {_as(old_table, old)}, and as {_as(table, row)}. "
+                "Remove one of the rows."
+            )
+    uses = Counter((row.label, row.part, file.name) for file, (_, row) in rows.items())
+    return {
+        file: Label(label, part, file.name if uses[label, part, file.name] == 1 else path)
+        for file, (_, (_, path, label, part)) in rows.items()
+    }
+
+
+def _certain(matches: Iterable[Match]) -> Iterator[tuple[File, Row, File]]:
+    missing = []
+    for table, row, files in matches:
+        if len(files) > 1:
+            raise UserError(
+                f"Row {row.line} of {table} lists {row.path}, which may be {files[0]} or "
+                f"{files[1]}. Write its path from the CSV file's folder."
+            )
+        if files:
+            yield table, row, files[0]
+        else:
+            missing.append(f"Row {row.line} of {table} lists {row.path}")
+    if missing:
+        more = f", as are {len(missing) - 1:,} more" if len(missing) > 1 else ""
+        raise UserError(
+            f"{missing[0]}, which is missing{more}. Paths start from the CSV file's folder. "
+            "Correct the rows, or get a complete copy."
+        )
+
+
+def _as(table: File, row: Row) -> str:
+    return f"'{row.label}'{f' ({row.part})' if row.part else ''} in row {row.line} of {table}"

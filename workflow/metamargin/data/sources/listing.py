@@ -1,0 +1,131 @@
+"""A dataset's classes and the names of their images, found without reading an image."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from metamargin.data.shares import PARTS
+from metamargin.data.sources.entry import Entry, File, Labels
+from metamargin.data.sources.labels import empty_classes, is_flat, label_cub, label_folders
+from metamargin.data.sources.mini_imagenet import (
+    as_mini_imagenet,
+    label_mini_imagenet,
+    mini_imagenet_parts,
+)
+from metamargin.errors import UserError
+
+LAYOUTS = {"mini_imagenet": label_mini_imagenet, "cub": label_cub, "folders": label_folders}
+
+
+class Listing:
+    """Creating one checks the labels, so mistakes show early."""
+
+    def __init__(self, paths: Sequence[Path], entries: Iterable[Entry], layout: str | None) -> None:
+        """`paths` are for messages. Without a `layout`, it is recognised."""
+        images, folders, tables, listed = [], [], {}, {}
+        for file, read, _, label in entries:
+            if label:
+                if listed.setdefault(file, label) != label:
+                    raise UserError(f"{file} is listed in two CSV files. Remove it from one.")
+            elif file.is_folder:
+                folders.append(file)
+            elif file.is_table:
+                tables[file] = bytes(read())
+            else:
+                images.append(file)
+        self.layout = layout or _recognised(images)
+        found = LAYOUTS[self.layout](images, tables) if images else {}
+        self.labels = found | (as_mini_imagenet(listed) if layout == "mini_imagenet" else listed)
+        if not self.labels:
+            raise UserError(
+                f"Found no {'class folders' if images else 'images'} in "
+                f"{', '.join(map(str, paths))}. Give a folder or an archive with one folder of "
+                "images for each class, or a CSV file with the columns `file,label`. Archives and "
+                "pickles inside an archive are not opened."
+            )
+        parts = _parts(self.labels)
+        #: Each class's part, where the source gives it one.
+        self.parts = {name: each[0] for name, each in parts.items() if len(each) == 1}
+        #: The parts of each class that is in several.
+        self.overlaps = {name: each for name, each in parts.items() if len(each) > 1}
+        for file, label in self.labels.items():
+            # Parts that each number their images from 0 must not collide when pooled.
+            if label.part and label.name in self.overlaps:
+                self.labels[file] = label._replace(image=f"{label.part}/{label.image}")
+        #: Each class's image names.
+        self.names = _names([*listed, *(f for f in images if f not in listed)], self.labels)
+        #: Images that belong to no class.
+        self.strays = [file for file in images if file not in self.labels]
+        #: Folders beside the class folders that hold no image.
+        self.empty = empty_classes(folders, images, found)
+        passed_over = self.layout == "folders" and not is_flat(images)
+        self._unread = [table for table in tables if table.is_csv and passed_over]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What may not be as the user meant it."""
+        remarks = [
+            f"{table} is not read, since the images are in class folders. To label them by it, "
+            "give it as the source."
+            for table in self._unread[:1]
+        ]
+        if self.strays:
+            remarks.append(
+                f"Images that belong to no class are left out: {len(self.strays):,}, such as "
+                f"{self.strays[0]}."
+            )
+        seen: dict[str, str] = {}
+        for name in sorted(self.names):
+            if (other := seen.setdefault(name.casefold(), name)) != name:
+                remarks.append(f"'{other}' and '{name}' count as two classes.")
+        return remarks
+
+    def refuse_empty_classes(self) -> None:
+        if self.empty:
+            raise UserError(
+                f"No images in the class folder {', nor in '.join(map(str, self.empty[:10]))}. "
+                "Add images, or remove the empty folder."
+            )
+
+    def drop(self, images: Collection[tuple[str, str]]) -> None:
+        """Leave out images, each given by its class and name."""
+        kept = {f: to for f, to in self.labels.items() if (to.name, to.image) not in images}
+        names = _names(list(kept), kept)
+        if emptied := sorted(self.names.keys() - names.keys()):
+            raise UserError(
+                f"No image of the class '{emptied[0]}' can be read. Replace them, or remove it."
+            )
+        self.labels, self.names = kept, names
+
+
+def _recognised(images: Sequence[File]) -> str:
+    if any("001.Black_footed_Albatross" in file.folders for file in images):
+        return "cub"
+    ids = set(mini_imagenet_parts())
+    named = {each for file in images for each in re.findall(r"n\d{8}", file.path)}
+    return "mini_imagenet" if named and named <= ids else "folders"
+
+
+def _names(images: Sequence[File], labels: Labels) -> dict[str, list[str]]:
+    found: dict[str, dict[str, File]] = defaultdict(dict)
+    for file in filter(labels.__contains__, images):
+        label, _, name = labels[file]
+        if name in found[label]:
+            raise UserError(
+                f"The class '{label}' has two images called {name}: {found[label][name]} and "
+                f"{file}. Give only one copy of the dataset, or rename one of the two."
+            )
+        found[label][name] = file
+    return {label: list(files) for label, files in found.items()}
+
+
+def _parts(labels: Labels) -> dict[str, list[str]]:
+    parts = defaultdict(set)
+    for name, part, _ in labels.values():
+        if part:
+            parts[name].add(part)
+    return {name: sorted(found, key=PARTS.index) for name, found in parts.items()}

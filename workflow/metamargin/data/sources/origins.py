@@ -1,0 +1,54 @@
+"""From the paths that a user gives to the folders and files that are read."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from metamargin.data.sources.entry import ARCHIVE_SUFFIX, CSV_SUFFIXES, IMAGE_SUFFIXES, Entry
+from metamargin.data.sources.folder import folder_entries, walk
+from metamargin.data.sources.listed import csv_entries
+from metamargin.errors import UserError
+
+PICKLE_SUFFIXES = (".pkl", ".pickle")
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+
+
+def origins(paths: Sequence[Path]) -> list[Path]:
+    return list(dict.fromkeys(found for path in paths for found in _origins(path)))
+
+
+def is_loose(origin: Path) -> bool:
+    """Whether its images are files on disk."""
+    return origin.is_dir() or origin.suffix.lower() in CSV_SUFFIXES
+
+
+def loose_entries(origin: Path) -> Iterable[Entry]:
+    return folder_entries(origin) if origin.is_dir() else csv_entries(origin)
+
+
+def _origins(path: Path) -> list[Path]:
+    """The path itself and, if it is a folder without images of its own, the archives in it."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist.")
+    if path.is_dir():
+        return [path] if _is_unpacked(path) else [path, *filter(_holds_images, walk(path))]
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        raise UserError(f"{path} is a workbook. Save its sheet as CSV, and give that file.")
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        raise UserError(f"{path} is one image. Give the folder that holds the class folders.")
+    return [path]
+
+
+def _is_unpacked(folder: Path) -> bool:
+    """An archive that was unpacked in place must not count twice."""
+    has_images = has_csv = False
+    for entry in folder_entries(folder):
+        if entry.file.is_image and entry.file.folders:
+            return True
+        has_images |= entry.file.is_image
+        has_csv |= entry.file.is_csv
+    return has_images and has_csv
+
+
+def _holds_images(path: Path) -> bool:
+    is_archive = bool(ARCHIVE_SUFFIX.search(path.name))
+    return is_archive or path.suffix.lower() in (".parquet", *PICKLE_SUFFIXES)

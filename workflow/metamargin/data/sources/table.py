@@ -1,0 +1,116 @@
+"""The rows of a CSV file of images and labels, as people and spreadsheets save it."""
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from metamargin.data.sources.entry import IMAGE_SUFFIXES, PARTS, File
+from metamargin.errors import UserError
+
+#: Each column's names, without case, spaces or punctuation. The first that is present counts.
+FILE_COLUMNS = (
+    *("filepath", "imagepath", "imgpath", "path", "filename", "file", "fname", "imagefile"),
+    *("imagefilename", "imagename", "imgname", "image", "img", "photo", "picture", "imageid", "id"),
+)
+LABEL_COLUMNS = (
+    *("label", "labelname", "class", "classname", "classlabel", "category", "species", "breed"),
+    *("target", "labelid", "classid", "categoryid"),
+)
+SPLIT_COLUMNS = ("split", "part", "partition", "subset", "set", "dataset")
+
+#: A row's line in its file, and its cells.
+Line = tuple[int, list[str]]
+
+
+class Row(NamedTuple):
+    line: int
+    #: With forward slashes.
+    path: str
+    label: str
+    part: str | None
+
+
+class NoColumns(UserError):
+    """The file is no table of images and labels."""
+
+
+def read_rows(table: File, content: bytes) -> list[Row]:
+    """The part is the row's own, or else the one that the file is named after."""
+    lines, header = _body(table, text_of(content))
+    file, label, split = (_column(header, n) for n in (FILE_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS))
+    records = [(line, dict(zip(header, cells, strict=False))) for line, cells in lines]
+    # A column of another name may be about something else, such as a plant's part.
+    values = {cells.get(split, "").lower() for _, cells in records} - {""} if split else set()
+    has_parts = bool(values if split == "split" else values & PARTS.keys())
+    rows = []
+    for line, cells in records:
+        if not cells.get(file) or not cells.get(label):
+            lacks = f"the label of {cells[file]}" if cells.get(file) else "a file name"
+            raise UserError(f"Row {line} of {table} lacks {lacks}. Fill it in, or delete the row.")
+        part = PARTS.get(cells.get(split, "").lower()) if has_parts else table.part
+        if has_parts and not part:
+            raise UserError(
+                f"Row {line} of {table} has '{cells.get(split, '')}' in the column `{split}`. "
+                "Write train, validation or test."
+            )
+        rows.append(Row(line, cells[file].replace("\\", "/"), cells[label], part))
+    return rows
+
+
+def text_of(content: bytes) -> str:
+    """Decode text in the encodings that Windows and spreadsheets save."""
+    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    return unicodedata.normalize("NFC", text)
+
+
+def _body(table: File, text: str) -> tuple[list[Line], list[str]]:
+    """The rows below the header, and the column names. Titles above the header are passed over."""
+    # Spreadsheets separate with a semicolon where the comma is the decimal mark.
+    readings = []
+    for delimiter in ",;\t|":
+        with suppress(csv.Error):
+            readings.append(lines := list(_lines(text, delimiter)))
+            for number, (_, cells) in enumerate(lines[:100]):
+                header = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+                if _column(header, FILE_COLUMNS) and _column(header, LABEL_COLUMNS):
+                    body = [line for line in lines[number + 1 :] if line[1] != cells]
+                    _refuse_overflow(table, body, len(header), delimiter)
+                    return body, header
+    # Two columns need no names, if one of them holds those of images.
+    for lines in (lines for lines in readings if all(len(cells) <= 2 for _, cells in lines)):
+        for number, (_, cells) in enumerate(lines[:100]):
+            kinds = ["file" if cell.lower().endswith(IMAGE_SUFFIXES) else "label" for cell in cells]
+            if sorted(kinds) == ["file", "label"]:
+                return lines[number:], kinds
+    raise NoColumns(f"{table} must start with the column names `file,label`.")
+
+
+def _lines(text: str, delimiter: str) -> Iterator[Line]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        # ="007" is how a spreadsheet is made to keep leading zeros.
+        cells = [re.sub(r'^="(.*)"$', r"\1", cell.strip()) for cell in row]
+        if any(cells):
+            yield reader.line_num, cells
+
+
+def _column(header: Sequence[str], names: Sequence[str]) -> str:
+    return next((each for name in names for each in (name, f"{name}s") if each in header), "")
+
+
+def _refuse_overflow(table: File, lines: Sequence[Line], width: int, delimiter: str) -> None:
+    for line, cells in lines:
+        if any(cells[width:]):
+            raise UserError(
+                f"Row {line} of {table} has more cells than the header. "
+                f"Put a name that holds {delimiter!r} in double quotes."
+            )
