@@ -22,6 +22,7 @@ FORMS = {
     "bare names": PLAIN.replace("img/", "").replace(".png", "").encode(),
     "another machine": PLAIN.replace("img/", "C:\\Users\\me\\IMG\\").encode(),
     "macos accents": PLAIN.replace("é", "e\u0301").encode(),
+    "odd spaces": PLAIN.replace(" 5", "\u00a0 5").replace("007", " 007\u200b").encode(),
     "kept zeros": PLAIN.replace("007", '="007"').encode(),
     "a row twice": (PLAIN + "./img/a.png,007\n").encode(),
 }
@@ -43,6 +44,12 @@ def test_paths_may_be_absolute_or_lead_upwards(tmp_path):
     pack(tmp_path, IMAGES)
     text = PLAIN.replace("img/a", f"{tmp_path}/img/a").replace("\nimg/", "\n../img/")
     assert labelled(pack(tmp_path / "lists", {"l.csv": text.encode()}) / "l.csv") == LABELLED
+
+
+@pytest.mark.parametrize("name", ["photos", "photos.zip"])
+def test_a_csv_file_labels_the_sources_beside_it(tmp_path, name):
+    table = pack(tmp_path / "lists", {"l.csv": FORMS["plain"]}) / "l.csv"
+    assert labelled(pack(tmp_path / name, IMAGES | {"old/a.png": png()}), table) == LABELLED
 
 
 def test_images_of_one_name_in_several_folders(tmp_path):
@@ -79,6 +86,7 @@ def test_parts_come_from_the_names_of_the_files(tmp_path):
         ("file,label\nc.png,Rose, red", "Row 2 .* more cells than the header"),
         ("file,label,split\nc.png,a,tset", "'tset' in the column `split`"),
         ("x,y,z\nc.png,1,2", "column names `file,label`"),
+        ("file,split\nc.png,train", "column names `file,label`"),
         ("file,label", "Found no images"),
     ],
 )

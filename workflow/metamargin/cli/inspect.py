@@ -1,6 +1,8 @@
 """The command that looks at images before any config names them."""
 
+import io
 import os
+import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
@@ -44,6 +46,8 @@ def _inspect(options: Namespace) -> None:
     if options.sheet.suffix.lower() != ".png":
         raise UserError(f"--sheet: give a file name that ends in .png, not {options.sheet}.")
     found = inspect(options.sources, options.layout, threads=min(8, os.cpu_count() or 1))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every console can show every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     print(*describe(found, options.query, None if options.all else SHOWN), sep="\n")
     if found.layout != (options.layout or "folders"):
         print(

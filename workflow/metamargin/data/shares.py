@@ -74,7 +74,9 @@ class Shares:
 def shuffled(names: Iterable[str], seed: int = 0) -> list[str]:
     """Ordered by a hash of the name: as good as a shuffle, and the same in every release."""
     salt = f"{seed}/" if seed else ""
-    return sorted(names, key=lambda name: hashlib.sha256((salt + name).encode()).digest())
+    return sorted(
+        names, key=lambda name: hashlib.sha256((salt + name).encode(errors="replace")).digest()
+    )
 
 
 def _nearest(name: str, classes: Sequence[str]) -> str:

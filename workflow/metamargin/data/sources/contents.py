@@ -11,14 +11,13 @@ def contents(paths: Sequence[Path], layout: str) -> list[tuple[str, Path]]:
     """An image's role is its part, class and name, however the source spells those out."""
     found = origins(paths)
     packed = [origin for origin in found if not is_loose(origin)]
-    entries = [entry for origin in found if origin not in packed for entry in loose_entries(origin)]
+    entries = [entry for each in filter(is_loose, found) for entry in loose_entries(each, found)]
     on_disk = {entry.file: entry.path for entry in entries if entry.path}
     if packed:
         # Opening archives would slow planning down, so they count whole, with all that lies beside
         # them. Among several, a name such as train.zip gives a part.
         named = [(origin.name if len(found) > 1 else ".", origin) for origin in packed]
-        roles = {entry.file: repr(entry.label or entry.file.path) for entry in entries}
-        return named + [(roles[file], path) for file, path in on_disk.items()]
+        return named + [(file.path, path) for file, path in on_disk.items()]
     listing = Listing(paths, entries, layout)
     listing.refuse_empty_classes()
     return [

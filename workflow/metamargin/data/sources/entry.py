@@ -51,6 +51,10 @@ class File(NamedTuple):
         *folders, name = [step for step in steps if step not in ("", ".")] or [""]
         return cls(origin, tuple(folders), name)
 
+    @classmethod
+    def of(cls, path: Path) -> "File":
+        return cls(path.parent, (), path.name)
+
     def as_folder(self) -> "File":
         return File(self.origin, (*self.folders, self.name), "")
 

@@ -18,7 +18,7 @@ Match = tuple[File, Row, Sequence[File]]
 
 def csv_entries(path: Path) -> list[Entry]:
     """The images that a CSV file on disk lists, wherever they lie."""
-    table = File(path.parent, (), path.name)
+    table = File.of(path)
     paths: dict[File, Path] = {}
 
     @cache
@@ -45,8 +45,8 @@ def csv_entries(path: Path) -> list[Entry]:
 
 def from_csv(images: Sequence[File], tables: Mapping[File, bytes]) -> Labels:
     """The images that the one CSV file lists, or else train.csv, val.csv and test.csv."""
-    find = _finder(images)
     chosen = _chosen({table: content for table, content in tables.items() if table.is_csv})
+    find = _finder(images if chosen else ())
     return _labels((table, row, find(table, row)) for table in chosen for row in chosen[table])
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from metamargin.data.shares import PARTS
 from metamargin.data.sources.entry import Entry, File, Labels
 from metamargin.data.sources.labels import empty_classes, is_flat, label_cub, label_folders
+from metamargin.data.sources.listed import from_csv
 from metamargin.data.sources.mini_imagenet import (
     as_mini_imagenet,
     label_mini_imagenet,
@@ -23,7 +24,8 @@ class Listing:
 
     def __init__(self, paths: Sequence[Path], entries: Iterable[Entry], layout: str | None) -> None:
         """`paths` are for messages. Without a `layout`, it is recognised."""
-        images, folders, tables, listed = [], [], {}, {}
+        images, folders, tables = [], [], {}
+        listed: Labels = {}
         for file, read, _, label in entries:
             if label:
                 if listed.setdefault(file, label) != label:
@@ -35,7 +37,10 @@ class Listing:
             else:
                 images.append(file)
         self.layout = layout or _recognised(images)
-        found = LAYOUTS[self.layout](images, tables) if images else {}
+        # A CSV file that is given beside folders or archives labels their images.
+        given = {table: tables[table] for table in map(File.of, paths) if table in tables}
+        listed |= from_csv(images, given)
+        found = LAYOUTS[self.layout](images, tables) if images and not given else {}
         self.labels = found | (as_mini_imagenet(listed) if layout == "mini_imagenet" else listed)
         if not self.labels:
             raise UserError(
@@ -59,7 +64,7 @@ class Listing:
         self.strays = [file for file in images if file not in self.labels]
         #: Folders beside the class folders that hold no image.
         self.empty = empty_classes(folders, images, found)
-        passed_over = self.layout == "folders" and not is_flat(images)
+        passed_over = self.layout == "folders" and not given and not is_flat(images)
         self._unread = [table for table in tables if table.is_csv and passed_over]
 
     def __len__(self) -> int:

@@ -1,10 +1,11 @@
 """From the paths that a user gives to the folders and files that are read."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
-from metamargin.data.sources.entry import ARCHIVE_SUFFIX, CSV_SUFFIXES, IMAGE_SUFFIXES, Entry
-from metamargin.data.sources.folder import folder_entries, walk
+from metamargin.data.sources.entry import ARCHIVE_SUFFIX, CSV_SUFFIXES, IMAGE_SUFFIXES, Entry, File
+from metamargin.data.sources.folder import folder_entries, read_file, walk
 from metamargin.data.sources.listed import csv_entries
 from metamargin.errors import UserError
 
@@ -21,8 +22,13 @@ def is_loose(origin: Path) -> bool:
     return origin.is_dir() or origin.suffix.lower() in CSV_SUFFIXES
 
 
-def loose_entries(origin: Path) -> Iterable[Entry]:
-    return folder_entries(origin) if origin.is_dir() else csv_entries(origin)
+def loose_entries(origin: Path, among: Sequence[Path]) -> Iterable[Entry]:
+    """A CSV file leads to its images, unless other origins hold them."""
+    if origin.is_dir():
+        return folder_entries(origin)
+    if all(is_loose(each) and not each.is_dir() for each in among):
+        return csv_entries(origin)
+    return [Entry(File.of(origin), partial(read_file, File.of(origin), origin), origin)]
 
 
 def _origins(path: Path) -> list[Path]:

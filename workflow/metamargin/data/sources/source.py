@@ -41,7 +41,7 @@ class Source(Listing):
         for path in self._origins:
             suffix = path.suffix.lower()
             if is_loose(path):
-                yield from loose_entries(path)
+                yield from loose_entries(path, self._origins)
             elif suffix in PICKLE_SUFFIXES:
                 yield from pickle_entries(path)
             elif suffix != ".parquet":

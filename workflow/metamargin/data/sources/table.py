@@ -23,6 +23,8 @@ LABEL_COLUMNS = (
 )
 SPLIT_COLUMNS = ("split", "part", "partition", "subset", "set", "dataset")
 
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "\u200b\ufeff")
+
 #: A row's line in its file, and its cells.
 Line = tuple[int, list[str]]
 
@@ -58,7 +60,7 @@ def read_rows(table: File, content: bytes) -> list[Row]:
                 f"Row {line} of {table} has '{cells.get(split, '')}' in the column `{split}`. "
                 "Write train, validation or test."
             )
-        rows.append(Row(line, cells[file].replace("\\", "/"), cells[label], part))
+        rows.append(Row(line, cells[file].replace("\\", "/"), _plain(cells[label]), part))
     return rows
 
 
@@ -70,6 +72,11 @@ def text_of(content: bytes) -> str:
     except UnicodeDecodeError:
         text = content.decode("cp1252", errors="replace")
     return unicodedata.normalize("NFC", text)
+
+
+def _plain(label: str) -> str:
+    """Without the odd spaces and curled quotes that would split a class in two unseen."""
+    return " ".join(label.translate(_TYPOGRAPHY).split())
 
 
 def _body(table: File, text: str) -> tuple[list[Line], list[str]]:
@@ -90,6 +97,10 @@ def _body(table: File, text: str) -> tuple[list[Line], list[str]]:
         for number, (_, cells) in enumerate(lines[:100]):
             kinds = ["file" if cell.lower().endswith(IMAGE_SUFFIXES) else "label" for cell in cells]
             if sorted(kinds) == ["file", "label"]:
+                column = kinds.index("label")
+                labels = {cell.lower() for _, row in lines[number:] for cell in row[column:][:1]}
+                if labels <= PARTS.keys():  # a list of each image's part
+                    break
                 return lines[number:], kinds
     raise NoColumns(f"{table} must start with the column names `file,label`.")
 
