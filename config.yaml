@@ -29,12 +29,21 @@ defaults:
     maml:
       inner_loss: same # or cross_entropy
       first_order: false
+  bounds: # every method is measured, unless `methods` here lists fewer
+    delta: 0.05
+    rho: 1 # the ramp's margin for a loss that has none
+    v: 1 # unknown, like c0. At 1, both give the least that the formulas can
+    c0: 1
+    examples: all # m counts a task's queries too; or support
+    episodes: 200 # of training classes
+    draws: 5 # of noise, for each Gaussian complexity
 
 studies:
   paper:
     sweeps:
       train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000] # Figure 1a
       rhos: [0.1, 0.5, 1, 2, 5, 10] # Figure 1b
+      ways: [2, 5, 10, 15] # for the theory figure
 
   demo:
     datasets: [glyphs]
@@ -56,6 +65,11 @@ studies:
     sweeps:
       train_episodes: [100, 200, 300, 400]
       rhos: [0.1, 1, 10]
+      ways: [2, 5]
+    bounds:
+      methods: [proto_net]
+      episodes: 100
+      draws: 2
 
 datasets:
   glyphs:

@@ -1,14 +1,55 @@
-"""Evaluation files with invented accuracies, so that the reports can be tested without training."""
+"""Studies with invented results, so that the reports can be tested without training."""
 
+import csv
+import shutil
+import subprocess
 from pathlib import Path
 
+import pytest
+
 from metamargin.files import write_record
+from metamargin.study.planner import Planner
 
 FULL_CUB = {"layout": "cub", "classes": 200, "images": 11_788, "source_side": 357}
+
+
+def plan(name="mine", config=None, **settings):
+    settings = {"datasets": ["cub"], "methods": ["proto_net"], "shots": [5], **settings}
+    return Planner({"studies": {name: settings}, **(config or {})}).study(name)
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def compile_latex(path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", path.name]
+    done = subprocess.run(
+        command, cwd=path.parent, capture_output=True, text=True, errors="replace"
+    )
+    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
+
+
+def invent_measurement(measurement):
+    """Ramp losses are 0.1 on the support, and 0.3 and 0.5 on training and test queries."""
+
+    def role(ramp):
+        losses = {name: [ramp - 0.05, ramp + 0.05] for name in ("error", "ramp", "multi_margin")}
+        return losses | {"margins": [each / 10 - 3 for each in range(101)], "score_range": [-80, 0]}
+
+    model = {"b": 80, "complexity": {"task": [9, 1], "joint": [4, 0.5], "joint_tasks": 3}}
+    for part, ramp in (("train", 0.3), ("test", 0.5)):
+        model[part] = {"support": role(0.1), "query": role(ramp)}
+    record = {"data": [FULL_CUB], "models": dict.fromkeys(measurement.budgets, model)}
+    write_record(Path(measurement.path), "measurement", record)
 
 
 def invent(evaluation, accuracies=(60, 70), validation=50, data=FULL_CUB):
     training = {"chosen_step": 1, "seconds": 1.0, "precision": "float32"}
     training["provenance"] = [{"device": "cpu", "code": "0"}]
     record = {"training": training, "data": [data], "validation_accuracy": validation}
+    record["episodes"] = evaluation.test.path
     write_record(Path(evaluation.path), "evaluation", record | {"accuracies": list(accuracies)})

@@ -1,7 +1,4 @@
-import csv
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,36 +6,17 @@ import pytest
 from metamargin.cli import main
 from metamargin.files import failure_note, write_text
 from metamargin.report import latex
-from metamargin.report.figures import draw_sweep
+from metamargin.report.figures import draw
 from metamargin.report.published import published
 from metamargin.report.results import estimate, outcome
 from metamargin.report.tables import fragment, write_partial
 from metamargin.study.planner import Planner
-from tests.report.invented import FULL_CUB, invent
+from tests.report.invented import FULL_CUB, compile_latex, invent, invent_measurement, plan, rows
+from tests.small import write_class_folders
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
 AWKWARD = '=Müller\'s "R&D" 50% $x_1$ <a> #{b} \\input ~^ --[c] ą 花'
-
-
-def plan(name="mine", config=None, **settings):
-    settings = {"datasets": ["cub"], "methods": ["proto_net"], "shots": [5], **settings}
-    return Planner({"studies": {name: settings}, **(config or {})}).study(name)
-
-
-def rows(path):
-    with Path(path).open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
-def compile_latex(path):
-    if not shutil.which("pdflatex"):
-        pytest.skip("needs pdflatex")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", path.name]
-    done = subprocess.run(
-        command, cwd=path.parent, capture_output=True, text=True, errors="replace"
-    )
-    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
 
 
 def test_the_interval_is_the_papers():
@@ -95,12 +73,18 @@ def test_every_cell_of_the_paper_lands_in_its_place():
         theirs = published()[cell.dataset, cell.method, cell.shot, cell.loss]
         for evaluation in cell.candidates:
             invent(evaluation, [theirs.accuracy + 1] * 2)
+    for measurement in study.measurements:
+        invent_measurement(measurement)
     write_partial(study)
     tables = [fragment(study, f"table{number}") for number in (1, 2, 3, 4)]
     assert [table.count(r"\pm") for table in tables] == [36, 36, 12, 36]
     assert re.findall(r"^(\S+)\$\^\\dagger\$ &", tables[0], re.M) == ["Baseline++", "MAML"]
     first_row = re.findall(r"\$([\d.]+) \\pm", tables[0])[:6]
     assert first_row == ["68.00", "68.68", "74.43", "74.48", "78.32", "78.06"]
+    assert re.findall(r"mathbf\{([\d.]+)", tables[1])[:3] == [
+        f"{published()['cub', 'baseline_pp', shot, 'cross_entropy'].accuracy + 1:.2f}"
+        for shot in (5, 10, 20)
+    ]
     assert fragment(study, "published").count("$+1.00$") == 108
     compile_latex(Path("results/paper/partial/tables.tex"))
 
@@ -128,17 +112,20 @@ def test_escaping():
 
 
 def test_awkward_names_stay_text():
-    Path("photos").mkdir()
+    write_class_folders(Path("photos"))
     config = {"datasets": {AWKWARD: {"source": "photos"}}}
     sweeps = {"train_episodes": [1, 2], "rhos": [1]}
     study = plan("my $tudy & co", config, datasets=[AWKWARD], shots=[1, 2, 3, 4], sweeps=sweeps)
     for evaluation in study.evaluations:
         invent(evaluation, [evaluation.budget % 90 + evaluation.test.shot] * 2)
+    for measurement in study.measurements:
+        invent_measurement(measurement)
     write_partial(study)
     folder = Path(study.folder)
     assert rows(folder / "partial/summary.csv")[0]["dataset"] == f"'{AWKWARD}"
     with pytest.warns(UserWarning, match="missing from font"):
-        draw_sweep(study, "figure1a", folder)
+        for name in ("figure1a", "margins"):
+            draw(study, name, folder)
     points = rows(folder / "figure1a.csv")
     assert [float(point["accuracy"]) for point in points] == [2, 3, 3, 4, 4, 5, 5, 6]
     compile_latex(folder / "partial/tables.tex")

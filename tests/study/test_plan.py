@@ -24,25 +24,63 @@ def runs(*arguments, **settings):
 def test_the_paper():
     study = Planner({}).study("paper")
     sizes = {name: len(table.cells) for name, table in study.tables.items()}
-    assert sizes == {"table1": 36, "table2": 36, "table3": 12, "table4": 36, "published": 108}
+    assert sizes == {"table1": 36, "table2": 36, "table3": 12, "table4": 36} | dict.fromkeys(
+        ("published", "comparisons", "claims", "bounds"), 108
+    )
     assert {len(cell.candidates) for cell in study.cells if cell.loss == "multi_margin"} == {3}
-    assert [len(figure.cells) for figure in study.figures.values()] == [8 * 3, 6 * 3]
+    assert [len(figure.cells) for figure in study.figures.values()] == [8 * 3, 6 * 3, 21, 108]
     # Per dataset, cross-entropy and three ρ: for five methods at three shots, and for one
     # Baseline++. Figure 1b adds three ρ at each shot, and Figure 1a adds no run at all.
-    assert len(study.trainings) == 3 * 4 * (5 * 3 + 1) + 3 * 3
+    # The way sweep adds three.
+    assert len(study.trainings) == 3 * 4 * (5 * 3 + 1) + 3 * 3 + 3
 
 
 def test_the_demo():
     study = Planner({}).study("demo")
     assert len({(cell.method, cell.loss) for cell in study.cells}) == 12
     assert {cell.method for cell in study.cells if cell.shot == 1} == {"proto_net"}
-    assert list(study.figures) == ["figure1a", "figure1b"]
+    assert list(study.figures) == ["figure1a", "figure1b", "theory", "margins"]
+    assert {each.training.run.method for each in study.measurements} == {"proto_net"}
+    assert {symbol: len(cells) for symbol, cells in study.theory_sweeps.items()} == {
+        "n": 4,
+        "m": 2,
+        "rho": 3,
+        "k": 2,
+    }
+
+
+def test_measuring_is_one_job_for_each_run_and_shot():
+    sweeps = {"train_episodes": [10, 20]}
+    study = plan(methods=["proto_net", "baseline_pp"], shots=[1, 5], rhos=[1], sweeps=sweeps)
+    assert len(study.measurements) == len({each.path for each in study.measurements}) == 8
+    assert max(len(each.budgets) for each in study.measurements) == 3
+    assert plan(bounds={"methods": []}, sweeps=sweeps).measurements == []
+
+
+@pytest.mark.parametrize(
+    ("change", "repeated"),
+    [
+        ({"delta": 0.01, "v": 9, "c0": 2}, False),
+        ({"rho": 2}, True),
+        ({"episodes": 9}, True),
+        ({"draws": 9}, True),
+        ({"examples": "support"}, True),
+    ],
+)
+def test_only_what_affects_a_measurement_repeats_it(change, repeated):
+    def paths(**settings):
+        return {each.path for each in plan(**settings).measurements}
+
+    assert (paths(bounds=change) != paths()) == repeated
+    assert runs(bounds=change) == runs()
 
 
 def test_a_runs_name_is_the_same_in_every_release():
     """If this fails, every run that users have stored would be trained again."""
     study = plan(methods=["proto_net"], losses=["multi_margin"], shots=[5], rhos=[1])
-    assert list(study.trainings) == ["results/runs/glyphs/proto_net-multi_margin-5shot-rho1-seed0-0596edb2a2"]
+    assert list(study.trainings) == [
+        "results/runs/glyphs/proto_net-multi_margin-5shot-rho1-seed0-0596edb2a2"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ TINY = {
     "validation_episodes": 3,
     "test_episodes": 20,
     "device": "cpu",
+    "bounds": {"methods": []},
 }
 
 

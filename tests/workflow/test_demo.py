@@ -31,6 +31,16 @@ def test_it_is_well_above_chance_and_says_what_it_is(demo):
     assert "Nothing to be done" in demo.snakemake("demo")
 
 
+def test_it_certifies_every_model_and_bounds_proto_net(demo):
+    rows = demo.rows("demo/bounds.csv")
+    errors = [row for row in rows if (row["bound"], row["of"]) == ("binomial_kl", "error")]
+    assert len(errors) == 14 and all(0 < float(row["confidence"]) < 0.06 for row in errors)
+    theorems = [(row["method"], row["vacuous"]) for row in rows if row["bound"] == "theorem_1"]
+    assert theorems == [("proto_net", "True")] * 4
+    assert len(demo.rows("demo/comparisons.csv")) == len(demo.rows("demo/claims.csv")) == 7
+    assert {row["swept"] for row in demo.rows("demo/figures/theory.csv")} == {"n", "m", "rho", "k"}
+
+
 @pytest.mark.parametrize(("method", "loss"), PAIRS)
 def test_training_clearly_beats_the_untrained_network(demo, method, loss, monkeypatch):
     monkeypatch.chdir(demo.folder)

@@ -15,7 +15,11 @@ from tests.workflow.project import Project
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("it's $HOME & co"), sweeps={"train_episodes": [2, 6]})
+    project = Project(
+        tmp_path_factory.mktemp("it's $HOME & co"),
+        sweeps={"train_episodes": [2, 6]},
+        bounds={"methods": ["proto_net"], "episodes": 10, "draws": 2},
+    )
     project.output = project.snakemake()
     return project
 
@@ -39,6 +43,18 @@ def test_a_study_goes_from_images_to_a_table(original):
     assert original.rows("mine/figures/figure1a.csv")[-1]["accuracy"] == row["accuracy"]
     assert "has 1 run, 1 to go" in original.output
     assert f"are in {original.folder}/results/mine" in original.output
+
+
+def test_a_study_is_measured_and_judged(original):
+    rows = {(row["bound"], row["of"]): row for row in original.rows("mine/bounds.csv")}
+    error = 1 - float(original.rows()[0]["accuracy"]) / 100
+    assert float(rows["binomial_kl", "error"]["empirical"]) == pytest.approx(error, abs=1e-5)
+    assert error < float(rows["binomial_kl", "error"]["value"]) < 1
+    theorem = rows["theorem_1", "ramp"]
+    assert (theorem["m"], theorem["n"], theorem["vacuous"]) == ("12", "6", "True")
+    assert error <= float(theorem["test_query_ramp"]) and float(theorem["gamma_task"]) > 0
+    assert original.rows("mine/figures/theory.csv")[-1]["gap"] == theorem["gap"]
+    assert len(original.rows("mine/claims.csv")) == 7
 
 
 def test_a_second_run_does_nothing_even_in_another_place(finished):
@@ -66,7 +82,7 @@ def test_tables_finds_a_study_as_it_was_started(finished, workdir):
 def test_the_paper_is_planned_with_no_data(tmp_path):
     project = Project(tmp_path)
     whole, part = project.planned("paper"), project.planned("results/paper/tables/table2.tex")
-    assert (whole["train_run"], whole["write_table"], whole["draw_figure"]) == (201, 5, 2)
+    assert (whole["train_run"], whole["write_table"], whole["draw_figure"]) == (204, 8, 4)
     assert (part["train_run"], part["download_images"], part["write_table"]) == (64, 1, 1)
 
 
@@ -84,7 +100,7 @@ def test_with_no_network_the_paper_says_what_to_do(tmp_path):
         project.config["datasets"] |= {"cub": mirror, "mini_imagenet": mirror}
         project.set()
         output = project.snakemake("paper", succeeds=False, no_proxy="*")
-    assert "201 runs, 201 to go, and needs a download of 8.2 GB" in output
+    assert "204 runs, 204 to go, and needs a download of 8.2 GB" in output
     ending = output.rpartition("is not complete")[2]
     assert "`datasets.cub.source`" in ending and "`demo`" in ending
 

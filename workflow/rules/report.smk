@@ -1,3 +1,6 @@
+from metamargin.study.plan import SHEETS
+
+
 rule record_study:
     output:
         "results/{study}/study.json",
@@ -29,6 +32,25 @@ rule collect_results:
         spec=study_spec,
     shell:
         command("collect", output="output.summary")
+
+
+rule write_sheet:
+    input:
+        results_for("tables"),
+        study=rules.record_study.output[0],
+    output:
+        "results/{study}/{name}.csv",
+    log:
+        "results/{study}/logs/{name}.csv.log",
+    wildcard_constraints:
+        name="|".join(SHEETS),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=study_spec,
+    shell:
+        command("sheet")
 
 
 rule write_table:

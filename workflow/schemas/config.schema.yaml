@@ -86,6 +86,19 @@ $defs:
           rho: {$ref: "#/$defs/positive"}
           train_episodes: {type: array, uniqueItems: true, items: {$ref: "#/$defs/budget"}}
           rhos: {type: array, uniqueItems: true, items: {$ref: "#/$defs/positive"}}
+          ways: {type: array, uniqueItems: true, items: {type: integer, minimum: 2}}
+      bounds:
+        type: object
+        additionalProperties: false
+        properties:
+          methods: {type: array, uniqueItems: true, items: {$ref: "#/$defs/method"}}
+          delta: {type: number, exclusiveMinimum: 0, maximum: 0.5}
+          rho: {$ref: "#/$defs/positive"}
+          v: {type: number, minimum: 1}
+          c0: {type: number, minimum: 1}
+          examples: {enum: [all, support]}
+          episodes: {type: integer, minimum: 2}
+          draws: {type: integer, minimum: 2}
 
   dataset:
     type: object

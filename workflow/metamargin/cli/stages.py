@@ -93,6 +93,22 @@ def evaluate(job: Namespace) -> None:
     )
 
 
+def measure(job: Namespace) -> None:
+    from metamargin import devices
+    from metamargin.data.episodes import Episodes
+    from metamargin.data.splits import Split
+    from metamargin.theory.job import measure
+
+    measure(
+        job.spec["models"],
+        Split.open(Path(job.spec["split"])),
+        Episodes.load(Path(job.spec["test"])),
+        devices.start(job.device, job.threads),
+        job.output,
+        **job.spec["how"],
+    )
+
+
 def record(job: Namespace) -> None:
     write_record(job.output, "study", job.spec)
 
@@ -104,6 +120,13 @@ def collect(job: Namespace) -> None:
 
     study = Study.read(Path(job.spec["study"]))
     write_summary(job.output.parent, finished(map(outcome, study.cells)))
+
+
+def sheet(job: Namespace) -> None:
+    from metamargin.report.sheets import write_sheet
+    from metamargin.study.plan import Study
+
+    write_sheet(Study.read(Path(job.spec["study"])), job.output.stem, job.output.parent)
 
 
 def table(job: Namespace) -> None:
@@ -124,16 +147,16 @@ def document(job: Namespace) -> None:
 
 
 def figure(job: Namespace) -> None:
-    from metamargin.report.figures import draw_sweep
+    from metamargin.report.figures import draw
     from metamargin.study.plan import Study
 
-    draw_sweep(Study.read(Path(job.spec["study"])), job.output.stem, job.output.parent)
+    draw(Study.read(Path(job.spec["study"])), job.output.stem, job.output.parent)
 
 
 STAGES = {
     stage.__name__: stage
     for stage in (
-        *(download, prepare, split, episodes, train, evaluate),
-        *(record, collect, table, document, figure),
+        *(download, prepare, split, episodes, train, evaluate, measure),
+        *(record, collect, sheet, table, document, figure),
     )
 }

@@ -1,5 +1,5 @@
 """From per-episode results to tables and figures.
 
-Only `figures` imports more than the standard library, so Snakemake itself can write the
+Only the figures import more than the standard library, so Snakemake itself can write the
 partial tables after a failure.
 """

@@ -1,4 +1,4 @@
-"""The sweep figures. They describe test accuracy, and nothing is ever chosen from them."""
+"""A study's figures by name, and the sweeps of accuracy among them."""
 
 import textwrap
 from pathlib import Path
@@ -9,61 +9,53 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from metamargin.files import atomic, write_csv
+from metamargin.files import write_csv
+from metamargin.report.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate, finished, outcome
+from metamargin.report.theory_figures import draw_margins, draw_theory
 from metamargin.study.catalogue import LOSSES, METHODS
 from metamargin.study.plan import FIGURES, Study
 from metamargin.wording import count
 
-STYLE = {
-    **sns.axes_style("ticks"),
-    **sns.plotting_context("paper"),
-    "font.family": "STIXGeneral",
-    "axes.grid": True,
-    "grid.color": "0.92",
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
-}
-MARKERS = "osD^v<>P"
 COLUMNS = ("dataset", "method", "loss", "shot", "rho", "train_episodes", "accuracy", "ci95", "note")
 
 
-def draw_sweep(study: Study, name: str, folder: Path) -> None:
-    """Write the figure as PDF and PNG, and its points as CSV."""
-    results = finished(map(outcome, study.figures[name].cells))
-    points = _points(results)
-    write_csv(folder / f"{name}.csv", COLUMNS, points)
-    first = results[0]
+def draw(study: Study, name: str, folder: Path) -> None:
+    """Write a figure as PDF and PNG, and its points as CSV."""
+    painter = {"theory": draw_theory, "margins": draw_margins}.get(name, _draw_sweep)
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(4.2, 3.3), layout="constrained")
-        axes = figure.subplots()
-        if name == FIGURES["rhos"]:
-            unit = "epoch" if METHODS[first.cell.method].pretrains else "episode"
-            fixed = count(first.evaluation.budget, unit)
-            _curves(axes, pd.DataFrame(points), "rho")
-            rhos = sorted({point["rho"] for point in points})
-            axes.set(xlabel="Margin ρ", xscale="log")
-            axes.set_xticks(rhos, [f"{rho:g}" for rho in rhos])
-            axes.xaxis.set_minor_locator(NullLocator())
-        else:
-            fixed = f"ρ = {first.rho:g}"
-            _curves(axes, pd.DataFrame(points), "train_episodes")
-            axes.set(xlabel="Training episodes n")
-            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
-            axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-        title = (
-            f"{LOSSES[first.cell.loss].title} {METHODS[first.cell.method].title} on "
-            f"{study.datasets[first.cell.dataset].title}, {study.settings['way']}-way, {fixed}"
-        )
-        axes.set(title=textwrap.fill(title, 68), ylabel="Test accuracy (%)")
-        notes = " ".join(["Bands are 95% intervals over episodes.", *data_notes(results)])
-        figure.supxlabel(textwrap.fill(notes, 95), fontsize=7, color="0.3")
-        _save(figure, folder / name)
+        painter(study, folder / name)
+
+
+def _draw_sweep(study: Study, stem: Path) -> None:
+    """It describes test accuracy, and nothing is ever chosen from it."""
+    results = finished(map(outcome, study.figures[stem.name].cells))
+    points = _points(results)
+    write_csv(stem.with_suffix(".csv"), COLUMNS, points)
+    first = results[0]
+    figure = Figure(figsize=(4.2, 3.3), layout="constrained")
+    axes = figure.subplots()
+    if stem.name == FIGURES["rhos"]:
+        unit = "epoch" if METHODS[first.cell.method].pretrains else "episode"
+        fixed = count(first.evaluation.budget, unit)
+        _curves(axes, pd.DataFrame(points), "rho")
+        axes.set(xlabel="Margin ρ")
+        log_ticks(axes, sorted({point["rho"] for point in points}))
+    else:
+        fixed = f"ρ = {first.rho:g}"
+        _curves(axes, pd.DataFrame(points), "train_episodes")
+        axes.set(xlabel="Training episodes n")
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    title = (
+        f"{LOSSES[first.cell.loss].title} {METHODS[first.cell.method].title} on "
+        f"{study.datasets[first.cell.dataset].title}, {study.settings['way']}-way, {fixed}"
+    )
+    axes.set(title=textwrap.fill(title, 68), ylabel="Test accuracy (%)")
+    save(figure, ["Bands are 95% intervals over episodes.", *data_notes(results)], stem)
 
 
 def _points(results: list[Result]) -> list[dict[str, Any]]:
@@ -92,10 +84,3 @@ def _curves(axes: Axes, points: pd.DataFrame, swept: str) -> None:
         axes.fill_between(x, y - reach, y + reach, color=palette[number], alpha=0.2, linewidth=0)
     axes.margins(y=0.12)
     axes.legend(frameon=False, reverse=True)
-
-
-def _save(figure: Figure, stem: Path) -> None:
-    """Without a date, so that the same results give the same bytes."""
-    for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
-        with atomic(stem.with_suffix(f".{kind}")) as temporary:
-            figure.savefig(temporary, format=kind, dpi=250, metadata=metadata)

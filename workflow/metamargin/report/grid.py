@@ -1,6 +1,7 @@
 """The results behind one table, by method, shot and loss."""
 
 from collections.abc import Sequence
+from statistics import fmean, stdev
 
 from metamargin.report.latex import escape
 from metamargin.report.results import Estimate, Gap, Result, estimate, finished, outcome
@@ -34,15 +35,29 @@ class Grid:
 
     @property
     def dagger_note(self) -> str:
-        marked = any(not METHODS[method].within_theory for method in self.methods)
-        return "†Not covered by the paper's transfer bounds." if marked else ""
+        return dagger_note(self.methods)
+
+    def seed_spreads(self) -> list[float]:
+        """The standard deviation between seeds, in each finished entry that has several."""
+        entries = (finished(seeds) for seeds in self._outcomes.values())
+        return [
+            stdev(fmean(each.accuracies) for each in seeds)
+            for seeds in entries
+            if len(seeds) == len(self.seeds) > 1
+        ]
+
+
+def dagger_note(methods: Sequence[str]) -> str:
+    marked = any(not METHODS[method].within_theory for method in methods)
+    return "†Not covered by the paper's transfer bounds." if marked else ""
 
 
 def method_label(method: str) -> str:
     return escape(METHODS[method].title + ("" if METHODS[method].within_theory else "†"))
 
 
-def typeset(entry: Estimate | Gap | None) -> str:
+def typeset(entry: Estimate | Gap | None, *, bold: bool = False) -> str:
     if isinstance(entry, Estimate):
-        return rf"${entry.accuracy:.2f} \pm {entry.ci95:.2f}$"
+        accuracy = rf"\mathbf{{{entry.accuracy:.2f}}}" if bold else f"{entry.accuracy:.2f}"
+        return rf"${accuracy} \pm {entry.ci95:.2f}$"
     return rf"\emph{{{entry.value}}}" if entry else "--"

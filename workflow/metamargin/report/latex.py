@@ -24,7 +24,9 @@ SYMBOLS = {
     "×": r"$\times$",
     "→": r"$\rightarrow$",
     "†": r"$^\dagger$",
-    "ρ": r"$\rho$",
+    "≤": r"$\le$",
+    **{"ρ": r"$\rho$", "δ": r"$\delta$", "Δ": r"$\Delta$"},
+    **{"Γ": r"$\Gamma$", "Φ": r"$\Phi$", "Ψ": r"$\Psi$"},
     "ß": r"\ss{}",
     **{"æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}"},
     **{"ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}"},
@@ -70,16 +72,22 @@ def tabular(
     top, rules, bottom = [""] * len(stubs), [], list(stubs)
     for heading, subheadings in groups:
         top.append(rf"\multicolumn{{{len(subheadings)}}}{{c}}{{{heading}}}")
-        rules.append(rf"\cmidrule(lr){{{len(bottom) + 1}-{len(bottom) + len(subheadings)}}}")
+        if heading:
+            rules.append(rf"\cmidrule(lr){{{len(bottom) + 1}-{len(bottom) + len(subheadings)}}}")
         bottom += subheadings
     body = "\n\\addlinespace\n".join("\n".join(map(_row, rows)) for rows in sections)
     return "\n".join(
         [
             rf"\begin{{tabular}}{{{'l' * len(stubs)}{align * (len(bottom) - len(stubs))}}}",
-            *(r"\toprule", _row(top), " ".join(rules), _row(bottom)),
+            *(r"\toprule", *([_row(top), " ".join(rules)] if groups else []), _row(bottom)),
             *(r"\midrule", body, r"\bottomrule", r"\end{tabular}"),
         ]
     )
+
+
+def paragraph(entry: str, share: float) -> str:
+    """An entry that wraps, in a `share` of the line's width."""
+    return rf"\parbox[t]{{{share}\linewidth}}{{\raggedright {entry}\strut}}"
 
 
 def table(caption: str, label: str, tabulars: Sequence[str], notes: Iterable[str]) -> str:
@@ -107,6 +115,7 @@ def document(title: str, fragments: Iterable[str]) -> str:
             r"\usepackage[a4paper,margin=18mm]{geometry}",
             r"\usepackage{booktabs}",
             r"\renewcommand{\topfraction}{1}\renewcommand{\textfraction}{0}",
+            r"\extrafloats{200}",
             r"\setcounter{topnumber}{9}\setcounter{totalnumber}{9}",
             rf"\pagestyle{{myheadings}}\markright{{{escape(title)}}}",
             "\\begin{document}\n\\null\n",

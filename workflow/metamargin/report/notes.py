@@ -1,6 +1,7 @@
 """What a reader must know beside the numbers: the budget, and what is not as in the paper."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from metamargin.report.results import Result
 from metamargin.study.catalogue import METHODS
@@ -25,8 +26,12 @@ PAPER_PRETRAINING = {"pretrain_epochs": 400, "pretrain_batch_size": 256}
 
 
 def data_notes(results: Iterable[Result]) -> list[str]:
+    return store_notes(facts for result in results for facts in result.record["data"])
+
+
+def store_notes(stores: Iterable[dict[str, Any]]) -> list[str]:
     notes = []
-    for facts in (facts for result in results for facts in result.record["data"]):
+    for facts in stores:
         if facts["layout"] == "glyphs":
             notes.append("A demonstration on rendered glyphs, not a benchmark.")
         if facts["layout"] not in PAPER_DATA:

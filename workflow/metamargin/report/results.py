@@ -1,16 +1,19 @@
 """A cell's result: the choice of ρ on validation classes, and the test accuracy that follows."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import Any
+from typing import Any, TypeVar
 
 from metamargin.files import failure_note, read_record
 from metamargin.study.plan import Cell
 from metamargin.study.runs import Evaluation
+
+Item = TypeVar("Item")
+Name = TypeVar("Name")
 
 
 class Gap(Enum):
@@ -61,6 +64,13 @@ def outcome(cell: Cell) -> Result | Gap:
     ]
     # A tie goes to the smaller ρ, so that the order in the config plays no part.
     return max(results, key=lambda each: (each.record["validation_accuracy"], -(each.rho or 0)))
+
+
+def grouped(items: Iterable[Item], name: Callable[[Item], Name]) -> dict[Name, list[Item]]:
+    groups: dict[Name, list[Item]] = {}
+    for item in items:
+        groups.setdefault(name(item), []).append(item)
+    return groups
 
 
 def finished(outcomes: Iterable[Result | Gap]) -> list[Result]:

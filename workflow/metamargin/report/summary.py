@@ -28,8 +28,15 @@ def write_summary(folder: Path, results: Sequence[Result]) -> None:
     write_csv(folder / "episodes.csv", (*KEYS, "episode", "accuracy"), episodes)
 
 
+def identify(result: Result) -> dict[str, Any]:
+    """The columns that say which run a row is of."""
+    cell = result.cell
+    values = (cell.dataset, cell.method, None, cell.loss, cell.shot, result.rho, cell.seed)
+    return dict(zip(KEYS, values, strict=True))
+
+
 def row(result: Result) -> dict[str, Any]:
-    cell, evaluation, training = result.cell, result.evaluation, result.record["training"]
+    evaluation, training = result.evaluation, result.record["training"]
     run, budget, figures = evaluation.training.run, evaluation.budget, estimate([result])
     episodic = not run.info.pretrains
 
@@ -37,13 +44,7 @@ def row(result: Result) -> dict[str, Any]:
         return "; ".join(dict.fromkeys(each[key] for each in training["provenance"]))
 
     return {
-        "dataset": cell.dataset,
-        "method": cell.method,
-        "variant": None,
-        "loss": cell.loss,
-        "shot": cell.shot,
-        "rho": run.rho,
-        "seed": cell.seed,
+        **identify(result),
         "train_episodes": budget if episodic else None,
         "accuracy": round(figures.accuracy, 4),
         "ci95": round(figures.ci95, 4),

@@ -13,12 +13,14 @@ from metamargin.study.catalogue import METHODS
 
 Settings = dict[str, Any]
 
+#: Where a study's `sweeps` are silent, they are those of the paper's Figure 1.
+SWEEP: Settings = {"method": "proto_net", "rho": 1.0}
 #: Folders under results/, and rules, whose names a study cannot share.
 RESERVED_NAMES = {
     *("runs", "measured", "all", "default"),
     *("download_images", "prepare_images", "split_classes", "draw_episodes"),
-    *("train_run", "evaluate_model", "record_study", "collect_results"),
-    *("write_table", "write_document", "draw_figure"),
+    *("train_run", "evaluate_model", "measure_model", "record_study", "collect_results"),
+    *("write_sheet", "write_table", "write_document", "draw_figure"),
 }
 
 
@@ -139,3 +141,9 @@ def _study_problems(key: str, study: Settings, datasets: Settings) -> Iterator[s
             )
     if swept and METHODS[swept[0]].pretrains and sweeps.get("train_episodes"):
         yield f"{key}.sweeps.train_episodes: {swept[0]} trains in epochs. Sweep another method."
+    if sweeps.get("ways"):
+        name = sweeps.get("method", SWEEP["method"])
+        if not METHODS[name].within_theory:
+            yield f"{key}.sweeps.ways: the bounds do not cover {name}. Sweep another method."
+        elif name not in study["bounds"].get("methods", METHODS):
+            yield f"{key}.sweeps.ways: add {name} to `bounds.methods`, or set `ways: []`."

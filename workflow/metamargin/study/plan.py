@@ -8,18 +8,19 @@ from typing import Any, Self
 
 from metamargin.files import read_record
 from metamargin.study.catalogue import LOSSES, METHODS
-from metamargin.study.config import Settings
+from metamargin.study.config import SWEEP, Settings
 from metamargin.study.datasets import Dataset, EpisodeFile
 from metamargin.study.identity import slug
+from metamargin.study.measurements import Measurement
 from metamargin.study.runs import Evaluation, Run, Training
 
-#: Where a study's `sweeps` are silent, they are those of the paper's Figure 1.
-SWEEP = {"method": "proto_net", "rho": 1.0}
 SWEPT_LOSS = "multi_margin"
 #: The name of the figure that each sweep gives.
 FIGURES = {"train_episodes": "figure1a", "rhos": "figure1b"}
 #: The datasets on which the paper published results.
 PUBLISHED_DATASETS = ("mini_imagenet", "cub", "mini_to_cub")
+#: The tables whose figures are also in a CSV file of the same name, beside summary.csv.
+SHEETS = ("comparisons", "claims", "bounds")
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,14 @@ class Exhibit:
 
     name: str
     cells: tuple[Cell, ...]
+    #: Cells that it does not show, but whose results it depends on.
+    context: tuple[Cell, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
 
     @property
     def inputs(self) -> list[str]:
-        return evaluation_files(self.cells)
+        measured = dict.fromkeys(each.path for each in self.measurements)
+        return [*evaluation_files(self.cells + self.context), *measured]
 
 
 def evaluation_files(cells: Iterable[Cell]) -> list[str]:
@@ -55,14 +60,18 @@ class Study:
         self.name, self.settings, self.datasets = name, settings, datasets
         self.folder, self.label = f"results/{name}", slug(name)
         self.trainings: dict[str, Training] = {}
+        self._measurements: dict[tuple[str, str], Measurement] = {}
+        self.sweeps = {**SWEEP, "dataset": settings["datasets"][0], **settings.get("sweeps", {})}
         self.cells = [
-            self._cell(dataset, method, loss, shot, seed)
+            self._cell(dataset, method, loss, shot, seed, {})
             for dataset, method in product(settings["datasets"], settings["methods"])
             for shot in self.settings_of(method)["shots"]
             for loss, seed in product(settings["losses"], settings["seeds"])
         ]
-        self.tables = {table.name: table for table in self._tables()}
+        #: The points of the theory figure, by the symbol that varies.
+        self.theory_sweeps = self._theory_sweeps()
         self.figures = {figure.name: figure for figure in self._figures()}
+        self.tables = {table.name: table for table in self._tables()}
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -77,6 +86,16 @@ class Study:
 
     def settings_of(self, method: str) -> Settings:
         return self.settings | self.settings.get("overrides", {}).get(method, {})
+
+    def measures(self, method: str) -> bool:
+        return method in self.settings["bounds"].get("methods", METHODS)
+
+    def measurement_of(self, evaluation: Evaluation) -> Measurement:
+        return self._measurements[evaluation.training.folder, evaluation.test.path]
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return list(self._measurements.values())
 
     @property
     def evaluations(self) -> list[Evaluation]:
@@ -97,49 +116,87 @@ class Study:
             f"{self.folder}/figures/{name}.{kind}"
             for name, kind in product(self.figures, ("pdf", "png", "csv"))
         ]
-        files = ("study.json", "summary.csv", "episodes.csv", "tables.tex")
+        files = ["study.json", "summary.csv", "episodes.csv", "tables.tex"]
+        files += [f"{name}.csv" for name in SHEETS]
         return [*(f"{self.folder}/{name}" for name in files), *self.table_files, *figures]
 
     def _tables(self) -> list[Exhibit]:
         """A table per dataset. As in the paper, a cross-domain dataset first gets one of its
-        smallest shot alone."""
+        smallest shot alone. Its bold type follows the verdicts on the whole dataset."""
         groups = []
         for name in self.settings["datasets"]:
             cells = tuple(cell for cell in self.cells if cell.dataset == name)
             shots = {cell.shot for cell in cells}
             if self.datasets[name].cross_domain and len(shots) > 1:
-                groups.append(tuple(cell for cell in cells if cell.shot == min(shots)))
-            groups.append(cells)
-        tables = [Exhibit(f"table{number}", cells) for number, cells in enumerate(groups, 1)]
-        published = tuple(cell for cell in self.cells if cell.dataset in PUBLISHED_DATASETS)
-        return [*tables, Exhibit("published", published)] if published else tables
-
-    def _figures(self) -> list[Exhibit]:
-        sweeps = {**SWEEP, "dataset": self.settings["datasets"][0]}
-        sweeps |= self.settings.get("sweeps", {})
-        dataset, method = sweeps["dataset"], sweeps["method"]
-        points = {
-            "train_episodes": [
-                {"train_episodes": budget, "rhos": [sweeps["rho"]]}
-                for budget in sorted(sweeps.get("train_episodes", []))
-            ],
-            "rhos": [{"rhos": [rho]} for rho in sorted(sweeps.get("rhos", []))],
-        }
-        curves = list(product(self.settings_of(method)["shots"], self.settings["seeds"]))
+                groups.append((tuple(cell for cell in cells if cell.shot == min(shots)), cells))
+            groups.append((cells, cells))
+        tables = [Exhibit(f"table{number}", *group) for number, group in enumerate(groups, 1)]
+        if published := tuple(cell for cell in self.cells if cell.dataset in PUBLISHED_DATASETS):
+            tables.append(Exhibit("published", published))
+        cells = tuple(self.cells)
+        sweeps = [self.figures[name] for name in FIGURES.values() if name in self.figures]
+        swept = tuple(cell for figure in sweeps for cell in figure.cells)
         return [
-            Exhibit(
-                FIGURES[swept],
-                tuple(
-                    self._cell(dataset, method, SWEPT_LOSS, shot, seed, **point)
-                    for (shot, seed), point in product(curves, points[swept])
-                ),
-            )
-            for swept in FIGURES
-            if points[swept]
+            *tables,
+            Exhibit("comparisons", cells),
+            Exhibit("claims", cells, swept),
+            Exhibit("bounds", cells, measurements=self._measure(cells, tabled=True)),
         ]
 
+    def _figures(self) -> list[Exhibit]:
+        shots = self.settings_of(self.sweeps["method"])["shots"]
+        figures = [
+            Exhibit(name, cells)
+            for key, name in FIGURES.items()
+            if (cells := self._sweep(key, shots))
+        ]
+        if points := tuple(cell for cells in self.theory_sweeps.values() for cell in cells):
+            figures.append(Exhibit("theory", points, measurements=self._measure(points)))
+        if cells := tuple(cell for cell in self.cells if self.measures(cell.method)):
+            figures.append(Exhibit("margins", cells, measurements=self._measure(cells)))
+        return figures
+
+    def _theory_sweeps(self) -> dict[str, tuple[Cell, ...]]:
+        """Each varies one thing, from the smallest shot and the sweeps' own ρ."""
+        method = self.sweeps["method"]
+        if not (self.measures(method) and METHODS[method].within_theory):
+            return {}
+        shots = sorted(self.settings_of(method)["shots"])
+        keys = {"n": "train_episodes", "rho": "rhos", "k": "ways"}
+        sweeps = {symbol: self._sweep(key, shots[:1]) for symbol, key in keys.items()}
+        if any(sweeps.values()) and len(shots) > 1:
+            sweeps["m"] = self._curves(shots, [{}])
+        return {symbol: sweeps[symbol] for symbol in ("n", "m", "rho", "k") if sweeps.get(symbol)}
+
+    def _sweep(self, key: str, shots: list[int]) -> tuple[Cell, ...]:
+        points = [
+            {"train_episodes": {key: value}, "rhos": {key: [value]}, "ways": {"way": value}}[key]
+            for value in sorted(self.sweeps.get(key, []))
+        ]
+        return self._curves(shots, points)
+
+    def _curves(self, shots: list[int], points: list[Settings]) -> tuple[Cell, ...]:
+        swept = (self.sweeps["dataset"], self.sweeps["method"], SWEPT_LOSS)
+        return tuple(
+            self._cell(*swept, shot, seed, {"rhos": [self.sweeps["rho"]], **point})
+            for shot, seed, point in product(shots, self.settings["seeds"], points)
+        )
+
+    def _measure(self, cells: Iterable[Cell], *, tabled: bool = False) -> tuple[Measurement, ...]:
+        """Plan the measuring of every candidate, since any of them might be chosen."""
+        jobs = []
+        candidates = (each for cell in cells for each in cell.candidates)
+        for each in (each for each in candidates if self.measures(each.training.run.method)):
+            fresh = Measurement(each.training, each.test, each.options, self.settings["bounds"])
+            job = self._measurements.setdefault((each.training.folder, each.test.path), fresh)
+            job.budgets.add(each.budget)
+            if tabled:
+                job.tabled = each.budget
+            jobs.append(job)
+        return tuple(jobs)
+
     def _cell(
-        self, dataset: str, method: str, loss: str, shot: int, seed: int, **changes: Any
+        self, dataset: str, method: str, loss: str, shot: int, seed: int, changes: Settings
     ) -> Cell:
         settings = self.settings_of(method) | changes
         info = METHODS[method]

@@ -7,11 +7,12 @@ from typing import Any
 from metamargin.errors import UserError, suggest
 from metamargin.study import config, datasets
 from metamargin.study.datasets import Dataset, Download, EpisodeFile, ImageSet, Split
+from metamargin.study.measurements import Measurement
 from metamargin.study.plan import Study
 from metamargin.study.runs import Evaluation, Training
 
 #: A job makes the file `path` from the files `inputs`, and is told `spec`.
-Job = Download | ImageSet | Split | EpisodeFile | Training | Evaluation
+Job = Download | ImageSet | Split | EpisodeFile | Training | Evaluation | Measurement
 
 
 class Planner:
@@ -49,6 +50,7 @@ class Planner:
         jobs += [*splits, *study.trainings.values()]
         for evaluation in study.evaluations:
             jobs += [evaluation.validation, evaluation.test, evaluation]
+        jobs += study.measurements
         return list({job.path: job for job in jobs}.values())
 
     def job(self, path: str) -> Job:

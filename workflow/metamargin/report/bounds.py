@@ -1,0 +1,179 @@
+"""A model's measurements, and every bound that they and its test episodes give."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, variance
+from typing import Any
+
+from metamargin.files import read_record
+from metamargin.report.results import Result, finished, outcome
+from metamargin.report.summary import KEYS, identify
+from metamargin.study.measurements import Measurement
+from metamargin.study.plan import Study
+from metamargin.study.runs import Evaluation
+from metamargin.theory import bounds
+from metamargin.theory.certificates import certify
+
+Row = dict[str, Any]
+
+TERMS = ("empirical", "confidence", "tasks", "examples")
+TRANSFER_BOUNDS = ("theorem_1", "theorem_1_surrogate", "covering", "theorem_2")
+LOSSES = [
+    (part, role, loss)
+    for part in ("train", "test")
+    for role in ("support", "query")
+    for loss in ("ramp", "multi_margin")
+]
+COLUMNS = (
+    *(*KEYS, "bound", "of", "value", "vacuous", "within_theory", *TERMS),
+    *("delta", "episodes", "way", "m", "n", "margin", "b", "v", "c0", "assumed", "holds_for"),
+    *map("_".join, LOSSES),
+    *("gap", "gap_ci95", "lowest_score", "highest_score"),
+    *("gamma_task", "gamma_task_se", "gamma_all", "gamma_all_se"),
+)
+ENVIRONMENT = "new tasks, if all tasks are independent draws from one environment"
+OBSERVED_B = "b is the largest score seen on training classes"
+
+
+@dataclass(frozen=True)
+class Measured:
+    job: Measurement
+    budget: int
+    #: What the job's file holds on this budget's model.
+    record: dict[str, Any]
+    #: What the stores hold.
+    data: list[dict[str, Any]]
+
+    @property
+    def n(self) -> int | None:
+        """Pre-training has no tasks."""
+        info = self.job.training.run.info
+        return None if info.pretrains else self.budget * info.episodes_per_update
+
+    def empirical(self, loss: str) -> list[float]:
+        """Each training episode's mean loss on its m examples. With queries among them this is
+        a proxy, since the theory's classifier is fitted to all m."""
+        share = self.job.test.way * self.job.test.shot / self.job.examples
+        support, query = (self.record["train"][role][loss] for role in ("support", "query"))
+        return [
+            share * one + (1 - share) * other for one, other in zip(support, query, strict=True)
+        ]
+
+    def gap(self) -> tuple[float, float]:
+        """What the transfer bounds bound: the ramp loss on test queries less the empirical one.
+        With it comes the half-width of its 95% interval."""
+        test, train = self.record["test"]["query"]["ramp"], self.empirical("ramp")
+        spread = variance(test) / len(test) + variance(train) / len(train)
+        return fmean(test) - fmean(train), 1.96 * math.sqrt(spread)
+
+    def complexities(self) -> Row:
+        """Lower estimates. Noise on further tasks cannot lower the expected supremum of the sum,
+        so Γ on j of n tasks, times j/n, is at most Γ_all."""
+        if "complexity" not in self.record or not self.n:
+            return {}
+        found = self.record["complexity"]
+        joint, tasks = found["joint"], found["joint_tasks"]
+        if tasks > self.n:
+            joint, tasks = found["task"], 1
+        (task, task_se), (whole, whole_se) = found["task"], (x * tasks / self.n for x in joint)
+        return {
+            **{"gamma_task": max(task, 0), "gamma_task_se": task_se},
+            **{"gamma_all": max(whole, 0), "gamma_all_se": whole_se},
+        }
+
+    def terms(self, delta: float) -> dict[str, bounds.Terms]:
+        """By bound. There are none outside the theory, or with no training tasks."""
+        if not (self.job.training.run.info.within_theory and self.n):
+            return {}
+        task: Row = {"way": self.job.test.way, "m": self.job.examples, "n": self.n}
+        task |= {"rho": self.job.rho, "delta": delta}
+        vc = task | {"b": self.record["b"], **{key: self.job.settings[key] for key in ("v", "c0")}}
+        ramp = min(1, fmean(self.empirical("ramp")))
+        found = {
+            "theorem_1": bounds.vc_terms(ramp, **vc),
+            "theorem_1_surrogate": bounds.surrogate_terms(
+                fmean(self.empirical("multi_margin")), **vc
+            ),
+            "covering": bounds.covering_terms(ramp, **vc),
+        }
+        if gammas := self.complexities():
+            task |= {key: gammas[key] for key in ("gamma_all", "gamma_task")}
+            found["theorem_2"] = bounds.gaussian_terms(ramp, **task)
+        return found
+
+    def facts(self) -> Row:
+        ranges = [each["score_range"] for each in self.record["train"].values()]
+        return {
+            **{"_".join(key): fmean(self.record[key[0]][key[1]][key[2]]) for key in LOSSES},
+            **dict(zip(("gap", "gap_ci95"), self.gap(), strict=True)),
+            **{"m": self.job.examples, "n": self.n, "margin": self.job.rho, "b": self.record["b"]},
+            "lowest_score": min(low for low, _ in ranges),
+            "highest_score": max(high for _, high in ranges),
+            **self.complexities(),
+        }
+
+
+def measured(study: Study, evaluation: Evaluation) -> Measured | None:
+    """None if the study does not measure the model, or has yet to."""
+    if not study.measures(evaluation.training.run.method):
+        return None
+    job = study.measurement_of(evaluation)
+    if not Path(job.path).exists():
+        return None
+    record = read_record(Path(job.path), "measurement")
+    return Measured(
+        job, evaluation.budget, record["models"][str(evaluation.budget)], record["data"]
+    )
+
+
+def bound_rows(study: Study) -> list[Row]:
+    """A row for each finished model and each bound."""
+    rows = []
+    for result in finished(map(outcome, study.cells)):
+        found = measured(study, result.evaluation)
+        shared = dict.fromkeys(COLUMNS) | identify(result) | (found.facts() if found else {})
+        shared["way"] = result.evaluation.test.way
+        shared["within_theory"] = result.evaluation.training.run.info.within_theory
+        own = [*_certificates(study, result, "error", [1 - x / 100 for x in result.accuracies])]
+        if found:
+            own += _certificates(study, result, "ramp", found.record["test"]["query"]["ramp"])
+            own += _transfer_bounds(found, len(result.cell.candidates))
+        for row in own:
+            vacuous = None if row["value"] is None else row["value"] >= 1
+            rows.append(shared | row | {"vacuous": vacuous})
+    return rows
+
+
+def _certificates(study: Study, result: Result, of: str, losses: Sequence[float]) -> Iterator[Row]:
+    delta, mean, test = study.settings["bounds"]["delta"], fmean(losses), result.evaluation.test
+    population = (
+        f"{test.way}-way {test.shot}-shot episodes drawn from these test classes and images of "
+        f"{test.dataset.title}"
+    )
+    values = certify(mean, variance=variance(losses), episodes=len(losses), delta=delta)
+    for name, value in values.items():
+        row = {"bound": name, "of": of, "value": value, "delta": delta / len(values)}
+        row |= {"empirical": mean, "confidence": value - mean}
+        yield row | {"episodes": len(losses), "holds_for": population}
+
+
+def _transfer_bounds(found: Measured, candidates: int) -> Iterator[Row]:
+    """The theorems fix ρ beforehand, so δ is shared among its candidates."""
+    settings = found.job.settings
+    delta = settings["delta"] / candidates
+    terms = found.terms(delta)
+    for name in TRANSFER_BOUNDS:
+        row: Row = {"bound": name, "of": "ramp", "value": None}
+        if name not in terms:
+            within = found.job.training.run.info.within_theory
+            yield row | {"holds_for": "no training tasks" if within else "outside the theory"}
+            continue
+        row |= {"value": bounds.total(terms[name]), **terms[name], "delta": delta}
+        row |= {"episodes": settings["episodes"], "holds_for": ENVIRONMENT}
+        if name == "theorem_2":
+            yield row | {"assumed": f"the lower estimates of Γ are exact; {OBSERVED_B}"}
+        else:
+            assumed = f"v = {settings['v']:g}; C0 = {settings['c0']:g}; {OBSERVED_B}"
+            yield row | {"v": settings["v"], "c0": settings["c0"], "assumed": assumed}

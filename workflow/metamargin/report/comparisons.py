@@ -1,0 +1,107 @@
+"""Multi-margin minus cross-entropy, paired by seed and by episode, with a verdict on each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any
+
+from metamargin.errors import UserError
+from metamargin.report.results import Gap, Result, finished, grouped, outcome
+from metamargin.report.statistics import ALPHA, Difference, holm, paired
+from metamargin.study.plan import Cell
+
+BASELINE, CHALLENGER = "cross_entropy", "multi_margin"
+#: Losses within this many points of each other count as equivalent.
+TOLERANCE = 2
+COLUMNS = (
+    *("dataset", "method", "variant", "shot", "seeds", "episodes", "difference", "low", "high"),
+    *("seed_sd", "p", "p_holm", "p_equivalence_holm", "verdict", "concerns"),
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    dataset: str
+    method: str
+    shot: int
+    episodes: int
+    #: Each seed's mean difference.
+    by_seed: tuple[float, ...]
+    difference: Difference
+    p_holm: float
+    p_equivalence_holm: float
+
+    @property
+    def verdict(self) -> str:
+        """On the multi-margin loss. A difference known to be within the tolerance is none."""
+        if self.p_equivalence_holm < ALPHA:
+            return "equivalent"
+        if self.p_holm < ALPHA:
+            return "better" if self.difference.mean > 0 else "worse"
+        return "inconclusive"
+
+    @property
+    def winner(self) -> str | None:
+        return {"better": CHALLENGER, "worse": BASELINE}.get(self.verdict)
+
+    def row(self) -> dict[str, Any]:
+        mean, reach, seeds = self.difference.mean, self.difference.reach(), len(self.by_seed)
+        values = (
+            *(self.dataset, self.method, None, self.shot, seeds, self.episodes),
+            *(mean, mean - reach, mean + reach, stdev(self.by_seed) if seeds > 1 else None),
+            *(self.difference.p_different(), self.p_holm, self.p_equivalence_holm, self.verdict),
+            "the losses" if seeds > 1 else "these two models",
+        )
+        return dict(zip(COLUMNS, values, strict=True))
+
+
+def compare(cells: Sequence[Cell]) -> list[Comparison]:
+    """Those that are finished. Each dataset's are corrected together, unfinished ones included."""
+    datasets = grouped(cells, lambda cell: cell.dataset)
+    return [each for name, own in datasets.items() for each in _family(name, own)]
+
+
+def require_same_episodes(results: Sequence[Result]) -> None:
+    for each in results:
+        if each.record["episodes"] != results[0].record["episodes"]:
+            raise UserError(
+                f"{results[0].evaluation.path} and {each.evaluation.path} were scored on different "
+                "episodes, so they cannot be paired. Delete both, and run the workflow again."
+            )
+
+
+def _subtract(first: Sequence[Result], second: Sequence[Result]) -> list[list[float]]:
+    """Accuracies of the first less those of the second, by seed and episode."""
+    require_same_episodes([*first, *second])
+    return [
+        [ours - theirs for ours, theirs in zip(one.accuracies, other.accuracies, strict=True)]
+        for one, other in zip(first, second, strict=True)
+    ]
+
+
+def _family(dataset: str, cells: Sequence[Cell]) -> list[Comparison]:
+    if not {BASELINE, CHALLENGER} <= {cell.loss for cell in cells}:
+        return []
+    pairs = grouped(cells, lambda cell: (cell.method, cell.shot))
+    tables = {}
+    for key, own in pairs.items():
+        outcomes = [*map(outcome, own)]
+        if not any(isinstance(each, Gap) for each in outcomes):
+            by_loss = grouped(finished(outcomes), lambda each: each.cell.loss)
+            tables[key] = _subtract(by_loss[CHALLENGER], by_loss[BASELINE])
+    differences = [*map(paired, tables.values())]
+    unfinished = [1.0] * (len(pairs) - len(tables))
+    different = holm([each.p_different() for each in differences] + unfinished)
+    within = holm([each.p_within(TOLERANCE) for each in differences] + unfinished)
+    return [
+        Comparison(
+            dataset,
+            *key,
+            len(table[0]),
+            tuple(map(fmean, table)),
+            differences[i],
+            different[i],
+            within[i],
+        )
+        for i, (key, table) in enumerate(tables.items())
+    ]

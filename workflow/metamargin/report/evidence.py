@@ -1,0 +1,108 @@
+"""What a claim is judged on: a study's results, or the published figures in the same form."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from metamargin.report.notes import data_notes, recipe_differences
+from metamargin.report.published import published
+from metamargin.report.results import Estimate, Gap, Result, estimate, finished, grouped, outcome
+from metamargin.report.statistics import Difference, paired
+from metamargin.study.config import SWEEP
+from metamargin.study.plan import FIGURES, Cell, Study
+
+
+@dataclass(frozen=True, order=True)
+class Key:
+    dataset: str
+    method: str
+    loss: str
+    shot: int
+    #: The budget or ρ, for a point of a sweep.
+    at: float = 0
+
+
+@dataclass(frozen=True)
+class Point:
+    key: Key
+    estimate: Estimate
+    #: One for each seed. A published figure has none.
+    results: Sequence[Result] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    tabled: Mapping[Key, Point]
+    #: By the study key that is swept.
+    sweeps: Mapping[str, Mapping[Key, Point]]
+    #: The dataset and method of the sweeps.
+    swept: tuple[str, str]
+    cross_domain: frozenset[str]
+    #: Whether some of the study's results are not in yet.
+    partial: bool = False
+
+
+def contrast(*weighted: tuple[float, Point]) -> Difference:
+    """A weighted sum of accuracies. Episode i comes from the same random numbers everywhere, so
+    ours are paired. Published figures cannot be, and are taken at face value."""
+    weights, points = zip(*weighted, strict=True)
+    if not points[0].results:
+        return Difference(sum(weight * point.estimate.accuracy for weight, point in weighted))
+    return paired(
+        [
+            [
+                sum(weight * accuracy for weight, accuracy in zip(weights, episode, strict=True))
+                for episode in zip(*(each.accuracies for each in seed), strict=True)
+            ]
+            for seed in zip(*(point.results for point in points), strict=True)
+        ]
+    )
+
+
+def our_evidence(study: Study) -> Evidence:
+    figures = {key: study.figures[name] for key, name in FIGURES.items() if name in study.figures}
+    cells = {"": study.cells} | {key: [*figure.cells] for key, figure in figures.items()}
+    groups = {swept: _outcomes(own, swept) for swept, own in cells.items()}
+    points = {
+        swept: {
+            key: Point(key, estimate(finished(seeds)), finished(seeds))
+            for key, seeds in own.items()
+            if len(finished(seeds)) == len(seeds)
+        }
+        for swept, own in groups.items()
+    }
+    partial = any(len(points[swept]) < len(groups[swept]) for swept in groups)
+    crossing = frozenset(name for name, each in study.datasets.items() if each.cross_domain)
+    swept = (study.sweeps["dataset"], study.sweeps["method"])
+    return Evidence(points.pop(""), points, swept, crossing, partial)
+
+
+def published_evidence() -> Evidence:
+    """The values behind the paper's Figure 1 were not published."""
+    keys = {
+        Key(dataset, method, loss, shot): figures
+        for (dataset, method, shot, loss), figures in published().items()
+    }
+    tabled = {key: Point(key, figures) for key, figures in keys.items()}
+    return Evidence(tabled, {}, ("mini_imagenet", SWEEP["method"]), frozenset(["mini_to_cub"]))
+
+
+def provenance(study: Study, points: Iterable[Point]) -> str:
+    """What some of a study's points were measured on, and how that is not the paper's."""
+    results = [result for point in points for result in point.results]
+    if not results:
+        return ""
+    titles = dict.fromkeys(study.datasets[each.cell.dataset].title for each in results)
+    seeds = len(study.settings["seeds"])
+    scope = f"{seeds} seeds" if seeds > 1 else "one seed, so only these models"
+    other = any(recipe_differences(study, name) for name in {each.cell.method for each in results})
+    recipe = ["The recipe is not the paper's."] if other else []
+    return " ".join([f"{', '.join(titles)}; {scope}.", *data_notes(results), *recipe])
+
+
+def _outcomes(cells: Sequence[Cell], swept: str) -> dict[Key, list[Result | Gap]]:
+    def key(cell: Cell) -> Key:
+        first = cell.candidates[0]
+        at = {"train_episodes": first.budget, "rhos": first.training.run.rho}.get(swept)
+        return Key(cell.dataset, cell.method, cell.loss, cell.shot, at or 0)
+
+    return {each: [*map(outcome, seeds)] for each, seeds in grouped(cells, key).items()}

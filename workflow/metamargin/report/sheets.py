@@ -1,0 +1,30 @@
+"""Comparisons, claims and bounds as plain rows, which the CSV files and the tables both show."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from metamargin.files import write_csv
+from metamargin.report import bounds, claims, comparisons
+from metamargin.study.plan import Study
+
+SHEETS = {
+    "comparisons": (
+        comparisons.COLUMNS,
+        lambda study: [each.row() for each in comparisons.compare(study.cells)],
+    ),
+    "claims": (claims.COLUMNS, claims.judge),
+    "bounds": (bounds.COLUMNS, bounds.bound_rows),
+}
+
+
+def rows_of(study: Study, name: str) -> list[dict[str, Any]]:
+    return SHEETS[name][1](study)
+
+
+def write_sheet(study: Study, name: str, folder: Path) -> None:
+    write_csv(folder / f"{name}.csv", SHEETS[name][0], map(rounded, rows_of(study, name)))
+
+
+def rounded(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: float(f"{x:.7g}") if isinstance(x, float) else x for key, x in row.items()}

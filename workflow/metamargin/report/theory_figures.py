@@ -1,0 +1,154 @@
+"""Theory against measurement: the gap beside the bound's terms, and the margins."""
+
+import math
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from metamargin.files import write_csv
+from metamargin.report.bounds import OBSERVED_B, TERMS, Measured, Row, measured
+from metamargin.report.canvas import MARKERS, log_ticks, save
+from metamargin.report.notes import store_notes
+from metamargin.report.results import finished, outcome
+from metamargin.report.sheets import rounded
+from metamargin.study.catalogue import LOSSES, METHODS
+from metamargin.study.plan import SWEPT_LOSS, Study
+from metamargin.study.runs import Evaluation
+from metamargin.wording import count
+
+AXES = {"n": "Training tasks n", "m": "Examples per task m", "rho": "Margin ρ", "k": "Classes k"}
+CURVES = {"examples": r"$A/\sqrt{m}$", "tasks": r"$A/\sqrt{n}$", "confidence": r"$c/\sqrt{n}$"}
+#: Percentiles outside these would squeeze the rest of the margins into a sliver.
+SHOWN = (1, 99)
+
+
+def draw_theory(study: Study, stem: Path) -> None:
+    models = [
+        (symbol, _measured(study, cell.candidates[0]))
+        for symbol, cells in study.theory_sweeps.items()
+        for cell in cells
+    ]
+    rows = [_theory_point(symbol, model) for symbol, model in models]
+    write_csv(stem.with_suffix(".csv"), [*rows[0]], map(rounded, rows))
+    symbols, settings = [*study.theory_sweeps], study.settings["bounds"]
+    figure = Figure(figsize=(max(4.2, 0.6 + 1.65 * len(symbols)), 4.4), layout="constrained")
+    grid = figure.subplots(2, len(symbols), sharex="col", sharey="row", squeeze=False)
+    points = pd.DataFrame(rows)
+    for symbol, (above, below) in zip(symbols, grid.T, strict=True):
+        own = points[points["swept"] == symbol]
+        curve = own.groupby(symbol)[["gap", "gap_ci95", *CURVES]].mean()
+        _gap_and_terms(above, below, curve.astype(float))
+        below.set(xlabel=AXES[symbol])
+        if symbol == "rho":
+            log_ticks(below, [*curve.index])
+        else:
+            below.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
+            below.xaxis.set_major_formatter(FuncFormatter(_thousands))
+    grid[0, 0].set(ylabel="Measured gap in ramp loss")
+    grid[1, 0].set(ylabel="Terms of Theorem 1")
+    figure.align_ylabels()
+    handles = grid[1, 0].get_legend_handles_labels()
+    for text in figure.legend(*handles, loc="outside upper center", ncols=4, frameon=False).texts:
+        text.set(parse_math=True, math_fontfamily="stix")
+    method, dataset = METHODS[study.sweeps["method"]], study.datasets[study.sweeps["dataset"]]
+    own_settings = study.settings_of(study.sweeps["method"])
+    notes = [
+        f"{LOSSES[SWEPT_LOSS].title} {method.title} on {dataset.title}, "
+        f"{count(len(study.settings['seeds']), 'seed')}. Unless varied: "
+        f"{own_settings['way']}-way, {min(own_settings['shots'])}-shot, "
+        f"ρ = {study.sweeps['rho']:g}, {count(own_settings['train_episodes'], 'episode')}.",
+        "The gap is the ramp loss on test queries less the empirical one, which the terms' sum "
+        "is meant to bound. Bands are 95% intervals over episodes.",
+        f"Assumed: v = {settings['v']:g}, C0 = {settings['c0']:g}, δ = {settings['delta']:g}; "
+        f"{OBSERVED_B}.",
+    ]
+    save(figure, [*notes, *store_notes(models[0][1].data)], stem)
+
+
+def draw_margins(study: Study, stem: Path) -> None:
+    """The figure shows the first dataset, and its CSV file has them all."""
+    results = finished(map(outcome, study.figures["margins"].cells))
+    models = [(result.cell, _measured(study, result.evaluation)) for result in results]
+    rows = [
+        {key: getattr(cell, key) for key in ("dataset", "method", "loss", "shot", "seed")}
+        | {"rho": model.job.rho, "classes": part, "percentile": percentile, "margin": margin}
+        for cell, model in models
+        for part in ("train", "test")
+        for percentile, margin in enumerate(model.record[part]["query"]["margins"])
+    ]
+    write_csv(stem.with_suffix(".csv"), [*rows[0]], map(rounded, rows))
+    points, dataset = pd.DataFrame(rows), results[0].cell.dataset
+    points = points[(points["dataset"] == dataset) & points["percentile"].between(*SHOWN)]
+    panels = list(points.groupby(["method", "shot"], sort=False))
+    across = min(len(panels), 3)
+    down = math.ceil(len(panels) / across)
+    size = (max(4.2, 0.6 + 2.2 * across), 1.4 + 1.4 * down)
+    figure = Figure(figsize=size, layout="constrained")
+    grid = figure.subplots(down, across, sharey=True, squeeze=False)
+    for number, axes in enumerate(grid.flat):
+        if number >= len(panels):
+            axes.remove()
+            continue
+        (method, shot), own = panels[number]
+        _distributions(axes, own)
+        axes.set(title=f"{METHODS[str(method)].title}, {shot}-shot", ylim=(0, 100))
+        axes.set(xlabel="Margin" if number + across >= len(panels) else "")
+        axes.set(ylabel="" if number % across else "Queries below (%)")
+    handles = grid[0, 0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside upper center", ncols=2, frameon=False)
+    notes = [
+        f"Margins of queries on {study.datasets[dataset].title}, {study.settings['way']}-way, "
+        f"{count(len(study.settings['seeds']), 'seed')}: the true class's score less the best "
+        "other. A curve crosses zero at the error rate."
+    ]
+    save(figure, [*notes, *store_notes(models[0][1].data)], stem)
+
+
+def _measured(study: Study, evaluation: Evaluation) -> Measured:
+    model = measured(study, evaluation)
+    assert model, "the figure's rule has the measurement as an input"
+    return model
+
+
+def _theory_point(symbol: str, model: Measured) -> Row:
+    job, run, facts = model.job, model.job.training.run, model.facts()
+    point: Row = {"swept": symbol, "dataset": job.test.dataset.name, "method": run.method}
+    point |= {"seed": run.seed, "shot": job.test.shot, "k": job.test.way, "rho": job.rho}
+    point |= {key: facts[key] for key in ("m", "n", "b", "test_query_ramp", "gap", "gap_ci95")}
+    point["accuracy"] = 100 * (1 - fmean(model.record["test"]["query"]["error"]))
+    return point | dict.fromkeys(TERMS) | model.terms(job.settings["delta"]).get("theorem_1", {})
+
+
+def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
+    x, gap, reach = curve.index, curve["gap"], curve["gap_ci95"]
+    above.axhline(0, color="0.6", linewidth=0.6)
+    above.plot(x, gap, color="0.15", marker="o", markersize=3.5)
+    above.fill_between(x, gap - reach, gap + reach, color="0.15", alpha=0.15, linewidth=0)
+    palette = sns.color_palette("colorblind")
+    for (term, label), colour, marker in zip(CURVES.items(), palette, MARKERS, strict=False):
+        below.plot(x, curve[term], color=colour, marker=marker, markersize=3.5, label=label)
+    below.axhline(1, color="0.3", linestyle="--", linewidth=0.8, label="Vacuous above")
+    below.set(yscale="log")
+    below.yaxis.set_major_locator(LogLocator(numticks=6))
+    below.yaxis.set_minor_locator(NullLocator())
+    below.yaxis.set_major_formatter("{x:,.10g}")
+
+
+def _distributions(axes: Axes, points: pd.DataFrame) -> None:
+    axes.axvline(0, color="0.5", linewidth=0.6)
+    colours = dict(zip(LOSSES, sns.color_palette("colorblind"), strict=False))
+    for (loss, part), own in points.groupby(["loss", "classes"], sort=False):
+        curve = own.groupby("percentile")["margin"].mean()
+        label = f"{LOSSES[str(loss)].title}, {'test' if part == 'test' else 'training'} classes"
+        style = "-" if part == "test" else "--"
+        axes.plot(curve, curve.index, style, color=colours[str(loss)], linewidth=1.1, label=label)
+
+
+def _thousands(value: float, _: Any) -> str:
+    return f"{value / 1000:g}k" if value >= 10_000 else f"{value:,.0f}"

@@ -1,0 +1,72 @@
+"""The job that measures a run's models for the bounds."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from metamargin.study.config import Settings
+from metamargin.study.datasets import EpisodeFile
+from metamargin.study.identity import digest
+from metamargin.study.runs import Evaluation, Training, model_file
+
+#: The tasks that stand in for all n when Γ_all is estimated.
+JOINT_TASKS = 3
+
+
+@dataclass
+class Measurement:
+    """One job measures all of a run's budgets, since starting it costs more than measuring."""
+
+    training: Training
+    test: EpisodeFile
+    options: dict[str, Any]
+    #: The study's `bounds` block.
+    settings: Settings
+    budgets: set[int] = field(default_factory=set)
+    #: The budget that the tables show, if any. Its Gaussian complexities are estimated too.
+    tabled: int | None = None
+
+    @property
+    def rho(self) -> float:
+        """The margin of the ramp loss: the run's own, if it has one."""
+        return self.training.run.rho or self.settings["rho"]
+
+    @property
+    def examples(self) -> int:
+        """The paper's m, which it takes now as k·(s + q) and now as k·s."""
+        queries = self.test.query if self.settings["examples"] == "all" else 0
+        return self.test.way * (self.test.shot + queries)
+
+    @property
+    def workload(self) -> Evaluation:
+        """An evaluation that takes about as much memory and time, for declaring resources."""
+        train = replace(self.test, part="train", count=self.settings["episodes"])
+        queries = JOINT_TASKS * (self.test.shot + self.test.query)
+        test = replace(self.test, query=queries, count=self.test.count * len(self.budgets))
+        return Evaluation(self.training, max(self.budgets), train, test, self.options)
+
+    @property
+    def path(self) -> str:
+        key = digest(test=self.test.path, budgets=sorted(self.budgets), **self._how)
+        name = f"measured-{max(self.budgets)}-{self.test.shot}shot-{key}.json"
+        return f"{self.training.folder}/{name}"
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.test.dataset.split, self.test.path]
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        folder = Path(self.training.folder)
+        models = {budget: model_file(folder, budget).as_posix() for budget in sorted(self.budgets)}
+        files = dict(zip(("split", "test"), self.inputs, strict=True))
+        return {"models": models, **files, "how": self._how}
+
+    @property
+    def _how(self) -> dict[str, Any]:
+        complexity = None
+        if self.tabled is not None and self.training.run.info.within_theory:
+            draws = self.settings["draws"]
+            complexity = {"budget": self.tabled, "draws": draws, "examples": self.examples}
+        how = {"options": self.options, "rho": self.rho, "episodes": self.settings["episodes"]}
+        return how | {"complexity": complexity}

@@ -1,0 +1,135 @@
+"""The job that measures a run's models, frozen, for what the bounds need."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metamargin import losses
+from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.feed import Feed, render, send
+from metamargin.data.splits import Split
+from metamargin.data.views import centre_views
+from metamargin.errors import UserError
+from metamargin.evaluation.scoring import Scorer
+from metamargin.files import write_record
+from metamargin.models import files
+from metamargin.models.method import Method
+from metamargin.study.measurements import JOINT_TASKS
+from metamargin.theory.complexity import Start, gaussian_complexity
+
+log = logging.getLogger(__name__)
+
+ASCENT_STEPS, ASCENT_RATE = 6, 0.01
+PERCENTILES = np.arange(101)
+
+
+def measure(
+    models: Mapping[str, str],
+    split: Split,
+    test: Episodes,
+    device: torch.device,
+    output: Path,
+    *,
+    options: dict[str, Any],
+    rho: float,
+    episodes: int,
+    complexity: dict[str, int] | None,
+) -> None:
+    """`models` are files by budget. `complexity` has the `budget` to estimate it at, the number
+    of `draws`, and the `examples` that count as a task's."""
+    train = Episodes.draw(split, "train", test.shape, episodes)
+    measured = {}
+    for budget, path in models.items():
+        method, training = files.load(Path(path), **options)
+        method.to(device)
+        size = training["run"]["image_size"]
+        record: dict[str, Any] = {
+            each.part: {
+                role: describe(Scorer(split, asked, size, device).scores(method), asked.shape, rho)
+                for role, asked in (("support", _own_support(each)), ("query", each))
+            }
+            for each in (train, test)
+        }
+        # Like all else that enters a bound, b comes from the training classes alone.
+        ends = [abs(end) for role in record["train"].values() for end in role["score_range"]]
+        record["b"] = max(*ends, torch.finfo().tiny)
+        if complexity and complexity["budget"] == int(budget):
+            probe = Probe(method, split, test.shape, size, complexity["examples"], record["b"])
+            record["complexity"] = probe.estimates(complexity["draws"])
+        ramps = [np.mean(record[part]["query"]["ramp"]) for part in ("train", "test")]
+        log.info("ramp loss at %s: %.3f on training classes, %.3f on test classes", budget, *ramps)
+        measured[budget] = record
+    write_record(output, "measurement", {"data": split.facts, "models": measured})
+
+
+def describe(scores: Tensor, shape: Shape, rho: float) -> dict[str, list[float]]:
+    """Each episode's losses, the margins' percentiles, and the least and greatest score."""
+    if not scores.isfinite().all():
+        raise UserError("The model gives scores that are not finite. Lower `learning_rate`.")
+    scores, labels = scores.double(), torch.from_numpy(shape.query_labels)
+    true = labels[None, :, None].expand(len(scores), -1, 1)
+    margins = scores.gather(2, true)[..., 0] - scores.scatter(2, true, -torch.inf).amax(2)
+    return {
+        "error": (scores.argmax(2) != labels).double().mean(1).tolist(),
+        "ramp": [losses.ramp(each, labels, rho).item() for each in scores],
+        "multi_margin": [losses.multi_margin(each, labels, rho).item() for each in scores],
+        "margins": np.percentile(margins.numpy(), PERCENTILES).tolist(),
+        "score_range": [scores.min().item(), scores.max().item()],
+    }
+
+
+def _own_support(episodes: Episodes) -> Episodes:
+    """The same episodes, with the support images as their queries."""
+    way, shot = episodes.shape.way, episodes.shape.shot
+    return Episodes(episodes.part, Shape(way, shot, shot), np.tile(episodes.rows[..., :shot], 2))
+
+
+class Probe:
+    """Fits a method's embedding to noise on training tasks, and leaves the method spoilt.
+
+    Scores are clipped to [−b, b], since Γ is otherwise infinite.
+    """
+
+    def __init__(
+        self, method: Method, split: Split, shape: Shape, image_size: int, examples: int, b: float
+    ) -> None:
+        self.method, self.split, self.shape = method, split, shape
+        self.image_size, self.examples, self.b = image_size, examples, b
+        # A batch's statistics are one choice of the stored ones, so training mode stays inside
+        # the class of embeddings as long as all tasks are one batch.
+        method.train().requires_grad_(False)
+        self.weights: list[Tensor] = list(method.backbone.requires_grad_().parameters())
+        self.trained = [weight.detach().clone() for weight in self.weights]
+        self.device = self.weights[0].device
+
+    def estimates(self, draws: int) -> dict[str, Any]:
+        estimate = partial(gaussian_complexity, steps=ASCENT_STEPS, rate=ASCENT_RATE)
+        random = np.random.default_rng(0)
+        return {
+            "task": estimate(self._starts(draws, 1), random),
+            "joint": estimate(self._starts(draws, JOINT_TASKS), random),
+            "joint_tasks": JOINT_TASKS,
+        }
+
+    def _starts(self, draws: int, tasks: int) -> Iterator[Start]:
+        episodes = Episodes.draw(self.split, "train", self.shape, draws * tasks)
+        all_rows = self.shape.flatten(episodes.rows)[:, : self.examples]
+        feed = Feed(self.split.pools["train"].store, np.unique(all_rows), self.device)
+        for rows in all_rows.reshape(draws, -1):
+            for weight, trained in zip(self.weights, self.trained, strict=True):
+                weight.detach().copy_(trained)
+            views = send(centre_views(len(rows), self.image_size), self.device)
+            images = render(feed.pixels(rows), views, self.image_size)
+            yield self.weights, partial(self._scores, images)
+
+    def _scores(self, images: Tensor) -> Tensor:
+        labels = send(self.shape.support_labels, self.device)
+        features = self.method.embed(images).unflatten(0, (-1, self.examples))
+        scores = self.method.score(features[:, : len(labels)], labels, features)
+        return scores.flatten(0, 1).clamp(-self.b, self.b)

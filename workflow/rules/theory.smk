@@ -1,0 +1,24 @@
+measurements = Planned("results/runs/{run}/measured-{name}.json")
+workload = measurements.get("workload")
+
+
+rule measure_model:
+    input:
+        measurements.inputs(),
+        trained=measurements.get("training.path"),
+    output:
+        measurements.output,
+    log:
+        measurements.log,
+    conda:
+        ENVIRONMENT
+    threads: measurements.get("training.threads")
+    resources:
+        device=measurements.get("training.device"),
+        gpu=measurements.get("training.gpus"),
+        mem_mb=lambda wildcards: cost.memory_mb(workload(wildcards)),
+        runtime=lambda wildcards, attempt: cost.minutes(workload(wildcards), attempt),
+    params:
+        spec=measurements.spec(),
+    shell:
+        command("measure", "--device {resources.device}")
