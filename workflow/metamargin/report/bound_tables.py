@@ -216,8 +216,8 @@ def _initials(loss: str) -> str:
 
 
 def _number(value: float) -> str:
-    """About three digits."""
-    if value >= 1e5 or 0 < value < 5e-4:
+    """Three decimals below 1, and about three digits above."""
+    if value >= 1e5:
         mantissa, _, power = f"{value:.1e}".partition("e")
         return rf"${mantissa}{{\cdot}}10^{{{int(power)}}}$"
     decimals = 3 if value < 1 else max(0, 2 - int(math.log10(value)))

@@ -34,7 +34,7 @@ COLUMNS = (
     *("gamma_task", "gamma_task_se", "gamma_all", "gamma_all_se"),
 )
 ENVIRONMENT = "new tasks, if all tasks are independent draws from one environment"
-OBSERVED_B = "b is the largest score seen on training classes"
+OBSERVED_B = "b is the largest absolute score on training classes"
 
 
 @dataclass(frozen=True)

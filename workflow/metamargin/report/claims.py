@@ -68,7 +68,7 @@ def _baseline_suffers(evidence: Evidence) -> Finding:
     if not conditions:
         return Finding("Needs Baseline++ on CUB, with both losses.")
     shots = ", ".join(str(first.key.shot) for first, _ in pairs)
-    return Finding(f"Δ = {_listed(conditions)} at s = {shots}.", conditions)
+    return Finding(f"Δ = {_listed(conditions)} at {shots} shots.", conditions)
 
 
 def _meta_learners(evidence: Evidence) -> Finding:
@@ -113,7 +113,7 @@ def _more_shots(evidence: Evidence) -> Finding:
         for (earlier, first, middle), (later, _, last) in pairwise(steps)
     ]
     shots = ", ".join(str(point.key.shot) for point in points)
-    figures = f"Gain per shot over s = {shots}: {_listed(gains)}."
+    figures = f"Gain per shot across {shots} shots: {_listed(gains)}."
     figures += "" if falls else " A fall takes three shots to see."
     return Finding(figures, gains + falls, whole=bool(falls))
 
