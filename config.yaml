@@ -12,6 +12,8 @@ defaults:
   seeds: [0]
   way: 5
   query: 15
+  backbones: [conv4]
+  freeze_backbone: false
   image_size: 84
   augment: true
   learning_rate: 1e-3
@@ -29,6 +31,11 @@ defaults:
     maml:
       inner_loss: same # or cross_entropy
       first_order: false
+    saml:
+      metric: cosine # or gaussian, htk, nnrk, nnsk
+      attention: true
+      alpha: 1
+      c: 0
   bounds: # every method is measured, unless `methods` here lists fewer
     delta: 0.05
     rho: 1 # the ramp's margin for a loss that has none
@@ -45,25 +52,59 @@ studies:
       rhos: [0.1, 0.5, 1, 2, 5, 10] # Figure 1b
       ways: [2, 5, 10, 15] # for the theory figure
 
+  # Hao et al.'s Tables 6 to 8, by the recipe of their code.
+  saml:
+    datasets: [mini_imagenet, cub]
+    methods: [saml]
+    losses: [cross_entropy]
+    shots: [1, 5]
+    train_way: 7
+    image_size: 224
+    store_size: 256
+    augment: false
+    train_episodes: 100000
+    halve_every: 20000
+    validate_every: 500
+    validation_episodes: 600
+    test_episodes: 6000
+    variants:
+      saml:
+        cosine: {options: {metric: cosine, attention: false}}
+        gaussian: {options: {metric: gaussian, attention: false}}
+        htk: {options: {metric: htk, attention: false}}
+        nnrk: {options: {metric: nnrk, attention: false}}
+        nnsk: {options: {metric: nnsk, attention: false}}
+        cosine_attention: {options: {metric: cosine}}
+        gaussian_attention: {options: {metric: gaussian}}
+        htk_attention: {options: {metric: htk}}
+        nnrk_attention: {options: {metric: nnrk}}
+        nnsk_attention: {options: {metric: nnsk}}
+        cosine_wrn28: {backbones: [wrn28], image_size: 84, datasets: [mini_imagenet]}
+
   demo:
+    methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net, saml]
     datasets: [glyphs]
     shots: [5]
     rhos: [1]
     query: 5
     image_size: 28
     augment: false # a flipped or cropped letter is another letter
-    train_episodes: 400
-    pretrain_epochs: 4
+    train_episodes: 200
+    pretrain_epochs: 3
     pretrain_batch_size: 64
-    validation_episodes: 40
+    validate_every: 50
+    validation_episodes: 30
+    test_episodes: 300
     overrides:
       proto_net:
         shots: [1, 5]
+      saml:
+        image_size: 32
       maml: # an update is four episodes of five inner steps each
         train_episodes: 60
         validate_every: 30
     sweeps:
-      train_episodes: [100, 200, 300, 400]
+      train_episodes: [50, 100, 200]
       rhos: [0.1, 1, 10]
       ways: [2, 5]
     bounds:

@@ -9,6 +9,7 @@ dependencies:
       - torch==2.14.1
       - torchvision==0.29.1
       - filelock>=3.13
+      - jinja2>=3.1
       - jsonschema>=4.18
       - matplotlib>=3.8
       - numpy>=1.26
@@ -19,5 +20,6 @@ dependencies:
       - requests>=2.31
       - safetensors>=0.4.3
       - seaborn>=0.13
+      - timm>=1.0
       - tqdm>=4.66
       - urllib3>=2.2

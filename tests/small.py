@@ -43,7 +43,12 @@ def write_class_folders(folder):
 
 
 def small_run(method="proto_net", loss="cross_entropy", **changes):
-    fields = {"seed": 0, "image_size": 22, "augment": True, "learning_rate": 1e-3}
+    fields = {
+        "seed": 0,
+        "image_size": max(22, METHODS[method].smallest_image),
+        "augment": True,
+        "learning_rate": 1e-3,
+    }
     fields |= {"precision": "float32", "rho": 1.0 if LOSSES[loss].has_rho else None}
     if METHODS[method].pretrains:
         fields["batch_size"] = 24

@@ -38,11 +38,11 @@ def test_an_update_has_the_cpus_loss_and_gradients(method, loss, gpu, split, tmp
 @pytest.mark.parametrize("method", METHODS)
 def test_evaluation_has_the_cpus_scores(method, gpu, split):
     model, episodes = (
-        files.build(small_run(method), 3, "float32"),
+        files.build(small_run(method, image_size=30), 3, "float32"),
         Episodes.draw(split, "test", SHAPE, 3),
     )
-    expected = Scorer(split, episodes, 22, CPU).scores(model)
-    found = Scorer(split, episodes, 22, gpu).scores(model.to(gpu))
+    expected = Scorer(split, episodes, 30, CPU).scores(model)
+    found = Scorer(split, episodes, 30, gpu).scores(model.to(gpu))
     torch.testing.assert_close(found, expected, atol=1e-2, rtol=1e-2)
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from metamargin.kernels import Running, conv_block, norm_block
+from metamargin.kernels import Running, conv_block, convolve_and_pool, norm_block
 
 pytestmark = pytest.mark.usefixtures("each_backend")
 
@@ -191,3 +191,19 @@ def test_mismatched_parameters_are_refused(inputs, position):
     tensors[position] = tensors[position][:32]
     with pytest.raises(RuntimeError):
         product(*tensors, None, training=True, padding=1, pool=True)
+
+
+@pytest.mark.parametrize("channels", [3, 64])
+def test_pooling_ahead_of_the_normalisation_keeps_negative_values(channels):
+    maps, weight = (
+        torch.randn(3, channels, 13, 11),
+        torch.randn(64, channels, 3, 3).requires_grad_(),
+    )
+    ours = convolve_and_pool(maps, weight, 0)
+    plain = torch.max_pool2d(torch.conv2d(maps, weight), 2)
+    assert plain.min() < 0
+    gradient = torch.randn_like(plain)
+    found, expected = (
+        (each, *torch.autograd.grad(each, weight, gradient)) for each in (ours, plain)
+    )
+    torch.testing.assert_close(found, expected, atol=2e-3, rtol=1e-3)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from metamargin.models.metaopt_net import MetaOptNet
 from metamargin.models.method import Setup
 from metamargin.models.proto_net import ProtoNet
 from metamargin.models.relation_net import RelationNet
+from metamargin.models.saml import Saml
 
 SETUP = Setup(image_size=84, outputs=3, loss=cross_entropy)
 RENAMES = [
@@ -35,14 +37,18 @@ RENAMES = [
 ]
 
 
-def our_name(name):
-    for pattern, replacement in RENAMES:
+SAML_RENAMES = [(r"linear(\d)", lambda match: f"mlp.{2 * int(match[1]) - 2}"), *RENAMES]
+
+
+def renamed(name, renames):
+    for pattern, replacement in renames:
         name = re.sub(pattern, replacement, name)
     return name
 
 
 class Check:
-    def __init__(self, name):
+    def __init__(self, name, renames=RENAMES):
+        self.our_name = partial(renamed, renames=renames)
         self.file = json.loads((Path(__file__).parents[1] / "checks" / f"{name}.json").read_text())
         self.expected = self.file["expected"]
         self.arrays = {
@@ -63,7 +69,7 @@ class Check:
     def load(self, method):
         """A bias ahead of batch normalisation only offsets the running mean."""
         given = {
-            our_name(key): -array if key.endswith("conv.bias") else array
+            self.our_name(key): -array if key.endswith("conv.bias") else array
             for key, array in self.arrays.items()
         }
         method.double().load_state_dict(given, strict=False)
@@ -80,7 +86,9 @@ class Check:
         assert loss.item() == pytest.approx(self.expected["cross_entropy"], abs=1e-6)
         loss.backward()
         tensors = dict(method.named_parameters(), features=self.raw)
-        norms = {name: tensors[our_name(name)].grad.norm().item() for name in self.expected[key]}
+        norms = {
+            name: tensors[self.our_name(name)].grad.norm().item() for name in self.expected[key]
+        }
         assert norms == pytest.approx(self.expected[key], rel=1e-8, abs=1e-6)
 
 
@@ -118,6 +126,12 @@ def test_metaopt_net(name):
     check, method = Check(name), MetaOptNet(SETUP)
     method.backbone = nn.Identity()
     check.training(check.load(method))
+
+
+def test_saml():
+    check = Check("saml", SAML_RENAMES)
+    method = check.load(Saml(Setup(224, 3, cross_entropy)))
+    check.training(method, offset=check.arrays["linear4.bias"])
 
 
 def test_baseline_pp():

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from metamargin.report.bounds import TERMS, bound_rows
+from metamargin.report.sheets import rows_of
 from metamargin.report.tables import fragment
 from metamargin.theory import vc_bound
 from metamargin.theory.certificates import binomial_kl
@@ -52,7 +53,8 @@ def test_an_unmeasured_method_still_has_its_error_certified():
 
 def test_an_untrained_network_has_no_transfer_bound():
     study, _ = finished(train_episodes=0)
-    assert "no training tasks" in fragment(study, "bounds")
+    assert study.measurements == []
+    assert {row["of"] for row in rows_of(study, "bounds")} == {"error"}
 
 
 def test_a_seed_that_is_not_yet_measured_leaves_a_gap():

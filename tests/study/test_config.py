@@ -44,6 +44,12 @@ def load(tmp_path):
         ("bounds: {c0: 0.5}", "bounds.c0: must be at least 1"),
         ("bounds: {delta: 5}", "bounds.delta: must be at most 0.5"),
         ("way: 5\n    way: 3", "the key 'way' appears twice"),
+        ("backbones: [wrn]", "'wrn' is not known. Did you mean 'wrn28'?"),
+        ("train_way: 7", "MAML has an output per class"),
+        ("freeze_backbone: true", "ProtoNet has nothing to train if frozen"),
+        ("methods: [saml]\n    image_size: 29", "SAML needs at least 30 pixels"),
+        ("variants: {saml: {a: {options: {metrik: htk}}}}", "Did you mean 'metric'?"),
+        ("variants: {maml: {a: {datasets: [glyphs]}}}", "not among the study's"),
         ("way: [", "is not valid YAML"),
     ],
 )
@@ -57,6 +63,7 @@ def test_a_bad_study_is_refused_with_the_file_the_key_and_the_fix(load, line, me
     ("text", "message"),
     [
         ("study: dmeo", "Did you mean 'demo'?"),
+        ("plugins: {methods: {maml: a.py}}", "not built in"),
         ("way: 5", "It belongs under a study"),
         ("- a", "must hold `key: value` lines"),
         ("studies: {runs: {}}", "uses this name itself"),
@@ -103,7 +110,7 @@ def test_the_defaults_are_the_published_recipe():
 def test_the_schema_offers_what_the_catalogue_has():
     definitions = schema.schema()["$defs"]
     assert definitions["method"]["enum"] == list(METHODS)
-    assert definitions["study"]["properties"]["losses"]["items"]["enum"] == list(LOSSES)
+    assert definitions["loss"]["enum"] == list(LOSSES)
 
 
 def test_no_study_can_take_a_rules_name():

@@ -37,7 +37,7 @@ def test_the_paper():
 
 def test_the_demo():
     study = Planner({}).study("demo")
-    assert len({(cell.method, cell.loss) for cell in study.cells}) == 12
+    assert len({(cell.method, cell.loss) for cell in study.cells}) == 14
     assert {cell.method for cell in study.cells if cell.shot == 1} == {"proto_net"}
     assert list(study.figures) == ["figure1a", "figure1b", "theory", "margins"]
     assert {each.training.run.method for each in study.measurements} == {"proto_net"}

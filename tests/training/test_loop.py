@@ -151,3 +151,13 @@ def test_progress_says_how_long_is_left(caplog, monkeypatch):
     caplog.set_level("INFO")
     meter.Meter(40_000).show(checkpoints.Progress("float32", 1000, 200.0, best_accuracy=41.26))
     assert "step 1,000 of 40,000, best validation 41.3%, 2 h 10 min left" in caplog.text
+
+
+def test_the_rate_halves_and_training_may_have_its_own_way(split, tmp_path):
+    fitting, rates = trainer(small_run(halve_every=2, train_way=5), tmp_path, split), []
+    fitting.update.optimiser.register_step_pre_hook(
+        lambda optimiser, *_: rates.append(optimiser.param_groups[0]["lr"])
+    )
+    fitting.train_to([5])
+    assert rates == [1e-3, 1e-3, 5e-4, 5e-4, 2.5e-4]
+    assert (fitting.curriculum.batch(0).labels.max(), fitting.validator.shape.way) == (4, 3)

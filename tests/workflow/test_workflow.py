@@ -109,7 +109,8 @@ def test_the_conda_environment_has_what_the_jobs_need():
     def names(requirements):
         return {each.replace("==", ">=").partition(">=")[0] for each in requirements}
 
-    package = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    package = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    package = package["dependencies"] + package["optional-dependencies"]["pretrained"]
     environment = yaml.safe_load((ROOT / "envs/metamargin.yaml").read_text())
     needed = {name for name in names(package) if not name.startswith("snakemake")}
     assert names(environment["dependencies"][-1]["pip"]) == needed

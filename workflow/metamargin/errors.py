@@ -12,8 +12,10 @@ class Interrupted(Exception):
     """A job was told to stop, and has saved its work. It has not failed."""
 
 
-def suggest(word: object, valid: Iterable[object]) -> str:
-    """A sentence that offers the valid word nearest to a wrong one, or else lists them all."""
+def suggest(word: object, valid: Iterable[object], most: int = 30) -> str:
+    """A sentence that offers the valid word nearest to a wrong one, or else lists up to `most`."""
     choices = [str(choice) for choice in valid]
     nearest = difflib.get_close_matches(str(word).lower(), choices, n=1, cutoff=0.5)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(choices)}." if len(choices) <= most else ""

@@ -17,6 +17,7 @@ FORMAT_VERSIONS = {
     "store": 1,
     "split": 1,
     "episodes": 1,
+    "backbone": 1,
     "checkpoint": 1,
     "model": 1,
     "training": 1,
@@ -54,9 +55,13 @@ def write_text(path: Path, text: str) -> None:
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows([_inert(row[column]) for column in columns] for row in rows)
+        print_csv(file, columns, rows)
+
+
+def print_csv(file: IO[str], columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_inert(row[column]) for column in columns] for row in rows)
 
 
 def _inert(value: Any) -> Any:

@@ -58,7 +58,7 @@ def _slots_per_gpu() -> int:
 
 
 def _lock_free_slots(folder: Path, gpu: str, slots: int) -> list[BaseFileLock]:
-    locks = []
+    locks: list[BaseFileLock] = []
     for slot in range(slots):
         lock = FileLock(folder / f"{gpu}-{slot}", thread_local=False)
         try:

@@ -6,7 +6,6 @@ and returns the mean over the examples.
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -46,9 +45,7 @@ def _leads(scores: Tensor, labels: Tensor, rho: float) -> Tensor:
     return (scores.gather(1, true) - scores).scatter(1, true, math.inf)
 
 
-def by_name(name: str, rho: float | None) -> Loss:
-    losses: dict[str, Callable[..., Tensor]] = {
-        "cross_entropy": cross_entropy,
-        "multi_margin": multi_margin,
-    }
-    return losses[name] if rho is None else partial(losses[name], rho=rho)
+LOSSES: dict[str, Callable[..., Tensor]] = {
+    "cross_entropy": cross_entropy,
+    "multi_margin": multi_margin,
+}

@@ -37,3 +37,8 @@ def processor() -> str:
         if model := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
             return f"cpu ({model[1]})"
     return f"cpu ({platform.machine()})"
+
+
+def cache_folder() -> Path:
+    """The user's own, for what any project may reuse."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "metamargin"

@@ -15,7 +15,7 @@ def fingerprint(*parts: str) -> str:
     for part in parts:
         path = PACKAGE / part
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            if file.suffix in (".py", ".c", ".h", ".csv"):
+            if file.suffix in (".py", ".c", ".h", ".csv", ".css", ".j2"):
                 digest.update(file.read_bytes())
     return digest.hexdigest()[:12]
 

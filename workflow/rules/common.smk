@@ -38,7 +38,7 @@ if workflow.resource_settings.nodes is None and "mem_mb" not in workflow.global_
 ENVIRONMENT = str(project.ROOT / "envs" / "metamargin.yaml")
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 # As a parameter, it has an edit to the reporting code redraw the tables and figures.
-REPORT_CODE = project.fingerprint("report")
+REPORT_CODE = project.fingerprint("report", "theory")
 
 
 wildcard_constraints:
@@ -107,6 +107,14 @@ def results_for(kind):
         return exhibits[wildcards.name].inputs
 
     return inputs
+
+
+def page_inputs(wildcards):
+    """All the study's other outputs, and the images that the page shows."""
+    study = study_of(wildcards)
+    images = {path for each in study.evaluations for path in each.inputs}
+    others = [path for path in study.outputs if not path.endswith(("study.json", "report.html"))]
+    return [*others, *map(ancient, sorted(images))]
 
 
 def study_spec(wildcards, input):

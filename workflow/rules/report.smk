@@ -21,7 +21,7 @@ rule collect_results:
         lambda wildcards: study_of(wildcards).inputs,
         study=rules.record_study.output[0],
     output:
-        summary="results/{study}/summary.csv",
+        summary=report("results/{study}/summary.csv", category="{study}"),
         episodes="results/{study}/episodes.csv",
     log:
         "results/{study}/logs/summary.log",
@@ -58,7 +58,7 @@ rule write_table:
         results_for("tables"),
         study=rules.record_study.output[0],
     output:
-        "results/{study}/tables/{name}.tex",
+        report("results/{study}/tables/{name}.tex", category="{study}", subcategory="Tables"),
     log:
         "results/{study}/logs/{name}.tex.log",
     localrule: True
@@ -93,7 +93,7 @@ rule draw_figure:
         study=rules.record_study.output[0],
     output:
         pdf="results/{study}/figures/{name}.pdf",
-        png="results/{study}/figures/{name}.png",
+        png=report("results/{study}/figures/{name}.png", category="{study}", subcategory="Figures"),
         csv="results/{study}/figures/{name}.csv",
     log:
         "results/{study}/logs/{name}.pdf.log",
@@ -104,3 +104,22 @@ rule draw_figure:
         spec=study_spec,
     shell:
         command("figure", output="output.pdf")
+
+
+rule write_page:
+    input:
+        page_inputs,
+        study=rules.record_study.output[0],
+    output:
+        report("results/{study}/report.html", category="{study}"),
+    log:
+        "results/{study}/logs/report.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=study_spec,
+        # The page says which runs are older than the code.
+        training_code=project.training_fingerprint(),
+    shell:
+        command("page")

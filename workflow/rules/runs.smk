@@ -1,5 +1,20 @@
+backbones = Planned("resources/backbones/{name}/complete")
 trainings = Planned("results/runs/{run}/trained-{name}.json")
 evaluations = Planned("results/runs/{run}/evaluated-{name}.json")
+
+
+rule fetch_backbone:
+    output:
+        backbones.output,
+    log:
+        backbones.log,
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        spec=backbones.spec(),
+    shell:
+        command("backbone")
 
 
 # The device is a resource, not a parameter, so that changing it repeats no job.

@@ -1,5 +1,4 @@
 measurements = Planned("results/runs/{run}/measured-{name}.json")
-workload = measurements.get("workload")
 
 
 rule measure_model:
@@ -16,8 +15,8 @@ rule measure_model:
     resources:
         device=measurements.get("training.device"),
         gpu=measurements.get("training.gpus"),
-        mem_mb=lambda wildcards: cost.memory_mb(workload(wildcards)),
-        runtime=lambda wildcards, attempt: cost.minutes(workload(wildcards), attempt),
+        mem_mb=measurements.memory(),
+        runtime=measurements.minutes(),
     params:
         spec=measurements.spec(),
     shell:

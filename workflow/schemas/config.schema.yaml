@@ -7,13 +7,22 @@ properties:
   defaults: {$ref: "#/$defs/study"}
   studies: {type: object, additionalProperties: {$ref: "#/$defs/study"}}
   datasets: {type: object, additionalProperties: {$ref: "#/$defs/dataset"}}
+  plugins:
+    type: object
+    additionalProperties: false
+    properties:
+      methods: {$ref: "#/$defs/files"}
+      losses: {$ref: "#/$defs/files"}
+      backbones: {$ref: "#/$defs/files"}
 
 $defs:
   count: {type: integer, minimum: 1}
   budget: {type: integer, minimum: 0}
   positive: {type: number, exclusiveMinimum: 0}
   text: {type: string, minLength: 1}
-  method: {enum: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net]}
+  method: {enum: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net, saml]}
+  loss: {enum: [cross_entropy, multi_margin]}
+  files: {type: object, additionalProperties: {$ref: "#/$defs/text"}}
   share: # of the classes: a fraction, or their names
     type: [number, array]
     exclusiveMinimum: 0
@@ -30,7 +39,12 @@ $defs:
     properties: &method_settings
       shots: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/count"}}
       rhos: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/positive"}}
+      backbones: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/text"}}
+      freeze_backbone: {type: boolean}
+      image_size: {$ref: "#/$defs/count"}
       augment: {type: boolean}
+      train_way: {type: integer, minimum: 2}
+      halve_every: {$ref: "#/$defs/count"}
       learning_rate: {$ref: "#/$defs/positive"}
       train_episodes: {$ref: "#/$defs/budget"}
       validate_every: {$ref: "#/$defs/count"}
@@ -44,8 +58,7 @@ $defs:
       <<: *method_settings
       datasets: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/text"}}
       methods: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/method"}}
-      losses:
-        {type: array, minItems: 1, uniqueItems: true, items: {enum: [cross_entropy, multi_margin]}}
+      losses: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/loss"}}
       seeds:
         type: array
         minItems: 1
@@ -53,7 +66,7 @@ $defs:
         items: {type: integer, minimum: 0, maximum: 4294967295}
       way: {type: integer, minimum: 2}
       query: {$ref: "#/$defs/count"}
-      image_size: {$ref: "#/$defs/count"}
+      store_size: {type: integer, minimum: 16}
       pretrain_epochs: {$ref: "#/$defs/budget"}
       pretrain_batch_size: {type: integer, minimum: 2}
       test_episodes: {type: integer, minimum: 2}
@@ -73,6 +86,18 @@ $defs:
             properties:
               inner_loss: {$ref: "#/$defs/fitting_loss"}
               first_order: {type: boolean}
+          saml:
+            type: object
+            additionalProperties: false
+            properties:
+              metric: {enum: [cosine, gaussian, htk, nnrk, nnsk]}
+              attention: {type: boolean}
+              alpha: {type: number}
+              c: {type: number}
+              grid: {type: integer, minimum: 2, maximum: 20}
+      # By method, then by name: `method_settings`, `datasets` and that method's `options`.
+      # study/schema.py fills it in, and adds the names of plug-ins.
+      variants: {type: object, additionalProperties: false}
       overrides:
         type: object
         propertyNames: {$ref: "#/$defs/method"}

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from metamargin import __version__
-from metamargin.cli import bound, inspect, jobs, launcher, studies
+from metamargin.cli import bound, inspect, jobs, launcher, predict, studies
 from metamargin.errors import UserError
 
 
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"metamargin {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (launcher, studies, inspect, bound, jobs):
+    for module in (launcher, studies, inspect, predict, bound, jobs):
         module.add_commands(commands)
     options = parser.parse_args(arguments)
     try:

@@ -16,6 +16,7 @@ from metamargin.data.survey import survey
 from metamargin.study import cost
 from metamargin.study.catalogue import METHODS
 from metamargin.study.datasets import Download, EpisodeFile, Split
+from metamargin.study.measurements import Measurement
 from metamargin.study.plan import Study
 from metamargin.study.planner import Planner
 from metamargin.study.runs import Evaluation, Training, checkpoint_files
@@ -24,6 +25,7 @@ from metamargin.wording import columns, count, duration, size
 
 #: A job that needs no torch.
 SMALL_JOB_SECONDS = 0.4
+LONGEST_UPDATE = 60
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Pricer:
         self.surveys = {split.dataset.name: survey(split.image_sets) for split in splits}
         self.device = devices.start(study.settings["device"], cores)
         self.start = _start_seconds()
-        self._speeds: dict[str, cost.Speed] = {}
+        self._speeds: dict[tuple[str, int], cost.Speed] = {}
 
     def needs(self) -> dict[str, Need]:
         """By the method's title, with a line for all that is not training or evaluation."""
@@ -56,9 +58,9 @@ class Pricer:
                 need.runs, need.done = need.runs + 1, need.done + finished
                 if not finished:
                     self._add_training(need, job)
-            elif isinstance(job, Evaluation) and not finished:
+            elif isinstance(job, Evaluation | Measurement) and not finished:
                 need, images = needs[job.training.run.info.title], self._images(job.training)
-                seconds = cost.evaluation_seconds(job, self._speed(job.training, job.test), images)
+                seconds = cost.scoring_seconds(job, self._speed(job.training, job.test), images)
                 need.seconds += seconds * self._share(job.training)
                 need.memory_mb = max(need.memory_mb, cost.memory_mb(job))
             elif not finished:
@@ -83,7 +85,8 @@ class Pricer:
     def _add_training(self, need: Need, training: Training) -> None:
         images = self._images(training)
         saved = checkpoint_files(Path(training.folder), 0, cost.total_steps(training, images))
-        episodes = next(each.test for each in self.study.evaluations if each.training is training)
+        scored = (job for job in self.jobs if isinstance(job, Evaluation | Measurement))
+        episodes = next(job.test for job in scored if job.training is training)
         speed = self._speed(training, episodes)
         seconds = cost.training_seconds(training, speed, images, max(saved, default=0))
         need.seconds += seconds * self._share(training)
@@ -100,16 +103,32 @@ class Pricer:
         return 1 / max(1, min(self.cores // training.threads, left))
 
     def _speed(self, training: Training, episodes: EpisodeFile) -> cost.Speed:
-        """Runs that differ only in data, loss or seed are measured once."""
-        run = replace(training.run, data="", loss="cross_entropy", rho=None, seed=0)
-        key = f"{run.name} {episodes.shot}"
+        """Runs that differ only in data, loss, seed or a named option are measured once."""
+        run = training.run
+        options = {
+            key: run.options[key] for key in run.options if key not in run.info.named_options
+        }
+        key = (
+            replace(run, data="", loss="", rho=None, seed=0, options=options).name,
+            episodes.shot,
+        )
         if key not in self._speeds:
             print(f"Timing {METHODS[run.method].title}, {episodes.shot}-shot", file=sys.stderr)
             torch.set_num_threads(min(training.threads, self.cores))
             shape = Shape(episodes.way, episodes.shot, episodes.query)
             side = self.surveys[training.dataset.name].store_side
-            self._speeds[key] = measure(run, shape, side, self.device, self.start)
+            self._speeds[key] = self._measure(training, shape, side)
         return self._speeds[key]
+
+    def _measure(self, training: Training, shape: Shape, side: int) -> cost.Speed:
+        run, on_gpu = training.run, self.device.type == "cuda"
+        # One WRN-28 episode takes minutes on a CPU, and more memory than many have.
+        reference = cost.reference_speed(run, training.validation, on_gpu)
+        if not on_gpu and reference.update > LONGEST_UPDATE:
+            print("  It is too slow to time here; taking an estimate.", file=sys.stderr)
+            return reference
+        trains = max(training.budgets) > 0
+        return measure(run, shape, side, self.device, self.start, trains=trains)
 
 
 def _start_seconds() -> float:

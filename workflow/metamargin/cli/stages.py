@@ -60,6 +60,13 @@ def episodes(job: Namespace) -> None:
     drawn.save(job.output)
 
 
+def backbone(job: Namespace) -> None:
+    from metamargin.models.pretrained import fetch
+
+    fetch(job.spec["name"], Path(job.spec["weights"]))
+    write_text(job.output, "")
+
+
 def train(job: Namespace) -> None:
     from metamargin.study.runs import Run
     from metamargin.training.job import train
@@ -153,10 +160,17 @@ def figure(job: Namespace) -> None:
     draw(Study.read(Path(job.spec["study"])), job.output.stem, job.output.parent)
 
 
+def page(job: Namespace) -> None:
+    from metamargin.report.page.content import write_page
+    from metamargin.study.plan import Study
+
+    write_page(Study.read(Path(job.spec["study"])), job.output)
+
+
 STAGES = {
     stage.__name__: stage
     for stage in (
-        *(download, prepare, split, episodes, train, evaluate, measure),
-        *(record, collect, sheet, table, document, figure),
+        *(download, prepare, split, episodes, backbone, train, evaluate, measure),
+        *(record, collect, sheet, table, document, figure, page),
     )
 }

@@ -4,18 +4,20 @@ from collections import Counter
 from pathlib import Path
 
 from metamargin.files import failure_note, is_locked, log_file
+from metamargin.study.measurements import Measurement
 from metamargin.study.plan import Study
-from metamargin.study.runs import Training, checkpoint_files
+from metamargin.study.runs import Evaluation, Training, checkpoint_files
 from metamargin.wording import count
 
 STATES = ("done", "running", "failed", "left")
 
 
 def status(study: Study) -> str:
-    """A run is done once it is trained and evaluated."""
+    """A run is done once it is trained, evaluated and measured."""
     outputs = {folder: [Path(training.path)] for folder, training in study.trainings.items()}
-    for evaluation in study.evaluations:
-        outputs[evaluation.training.folder].append(Path(evaluation.path))
+    scoring: list[Evaluation | Measurement] = [*study.evaluations, *study.measurements]
+    for job in scoring:
+        outputs[job.training.folder].append(Path(job.path))
     states = {folder: _state(paths) for folder, paths in outputs.items()}
     tally = Counter(states.values())
     summary = ", ".join(f"{tally[state]} {state}" for state in STATES)
@@ -49,7 +51,7 @@ def _reasons(outputs: list[Path]) -> list[str]:
 
 def _progress(training: Training) -> str:
     if Path(training.path).exists():
-        return "trained, and not yet evaluated"
+        return "trained, and not yet scored"
     saved = checkpoint_files(Path(training.folder))
     return f"last saved at step {max(saved):,}" if saved else "not yet saved"
 

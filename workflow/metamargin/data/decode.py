@@ -31,7 +31,7 @@ def decode(data: ImageData, name: str, side: int) -> tuple[np.ndarray, tuple[int
         lying = image.size
         upright = ImageOps.exif_transpose(image)
         size = (width, height) if upright.size == lying else (height, width)
-        return np.asarray(_rgb(upright).resize((side, side), Image.Resampling.BICUBIC)), size
+        return np.asarray(rgb(upright).resize((side, side), Image.Resampling.BICUBIC)), size
 
 
 def longer_side(data: ImageData, name: str) -> int:
@@ -66,7 +66,7 @@ def _opened(data: ImageData, name: str) -> Iterator[Image.Image]:
         raise UserError(f"{name} is a damaged image ({error}). Replace or remove it.") from error
 
 
-def _rgb(image: Image.Image) -> Image.Image:
+def rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips deep pixels at 255, which turns most of them white.
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))

@@ -9,6 +9,7 @@ import torch
 from metamargin import devices
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
+from metamargin.evaluation.confusions import most_confused
 from metamargin.evaluation.scoring import Scorer
 from metamargin.files import write_record
 from metamargin.models import files
@@ -29,10 +30,11 @@ def evaluate(
     """The validation accuracy is what ρ is later chosen by."""
     method, training = files.load(model, **options)
     method.to(device)
-    on_validation, on_test = (
-        Scorer(split, episodes, training["run"]["image_size"], device).accuracies(method)
-        for episodes in (validation, test)
-    )
+    size = training["run"]["image_size"]
+    on_validation = Scorer(split, validation, size, device).accuracies(method)
+    scorer = Scorer(split, test, size, device)
+    predictions = scorer.predictions(method)
+    on_test = scorer.grade(predictions)
     log.info("%.2f%% over %d test episodes", on_test.mean(), len(on_test))
     record = {
         "training": training,
@@ -42,5 +44,6 @@ def evaluate(
         "validation_accuracy": on_validation.mean(),
         "episodes": digest(rows=test.rows.tolist()),
         "accuracies": on_test.tolist(),
+        "confusions": most_confused(split.pools["test"], test, predictions),
     }
     write_record(output, "evaluation", record)

@@ -28,13 +28,19 @@ class Scorer:
 
     def accuracies(self, method: Method) -> np.ndarray:
         """Each episode's accuracy, in percent."""
+        return self.grade(self.predictions(method))
+
+    def grade(self, predictions: np.ndarray) -> np.ndarray:
+        return 100 * (predictions == self.shape.query_labels).mean(1)
+
+    def predictions(self, method: Method) -> np.ndarray:
         scores = self.scores(method)
         if not scores.isfinite().all():
             raise UserError(
                 "The model gives scores that are not finite, so its training has diverged. "
                 "Lower `learning_rate`."
             )
-        return 100 * (scores.argmax(2).numpy() == self.shape.query_labels).mean(1)
+        return scores.argmax(2).numpy()
 
     @torch.no_grad()
     def scores(self, method: Method) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from metamargin.kernels import compiler, norm, plain_blocks, winograd
-from metamargin.kernels.first_block import first_block
+from metamargin.kernels.first_block import first_block, pooled_first_convolution
 from metamargin.kernels.running import Running
 
 GROUP = 64  # The kernels take channels this many at a time.
@@ -26,23 +26,30 @@ def conv_block(
     pool: bool,
 ) -> Tensor:
     """Apply a bias-free 3×3 convolution to (N, C, H, W) maps, and then `norm_block`."""
-    dtype = _working_dtype(maps)
-    compiled = _suits_convolution(maps, weight, padding) and compiler.available(dtype)
     if (
-        compiled
-        and pool
-        and maps.shape[1] == 3
-        and not _needs_gradient(maps)
+        pool
+        and _suits_first(maps, weight, padding)
         and _suits_norm(len(weight), scale, shift, running, training)
     ):
+        dtype = _working_dtype(maps)
         return first_block(
             maps, weight, scale, shift, running, training=training, padding=padding, dtype=dtype
         )
-    if compiled and maps.shape[1] % GROUP == 0:
-        maps = winograd.convolve(maps.to(dtype), weight, padding)
-    else:
-        maps = plain_blocks.convolve(maps, weight, padding)
+    maps = _convolve(maps, weight, padding)
     return norm_block(maps, scale, shift, running, training=training, pool=pool)
+
+
+def convolve_and_pool(maps: Tensor, weight: Tensor, padding: int) -> Tensor:
+    """Apply a bias-free 3×3 convolution to (N, C, H, W) maps, and then a 2×2 max-pool."""
+    if _suits_first(maps, weight, padding):
+        return pooled_first_convolution(maps, weight, padding, _working_dtype(maps))
+    return torch.max_pool2d(_convolve(maps, weight, padding), 2)
+
+
+def _convolve(maps: Tensor, weight: Tensor, padding: int) -> Tensor:
+    if _suits_convolution(maps, weight, padding) and maps.shape[1] % GROUP == 0:
+        return winograd.convolve(maps.to(_working_dtype(maps)), weight, padding)
+    return plain_blocks.convolve(maps, weight, padding)
 
 
 def norm_block(
@@ -92,7 +99,13 @@ def _suits_convolution(maps: Tensor, weight: Tensor, padding: int) -> bool:
         and _suits_maps(maps, smallest=4 - 2 * padding)
         and _is_parameter(weight, (len(weight), maps.shape[1], 3, 3))
         and len(weight) % GROUP == 0
+        and compiler.available(_working_dtype(maps))
     )
+
+
+def _suits_first(images: Tensor, weight: Tensor, padding: int) -> bool:
+    suits = _suits_convolution(images, weight, padding)
+    return suits and images.shape[1] == 3 and not _needs_gradient(images)
 
 
 def _suits_norm(

@@ -13,6 +13,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from metamargin.machine import cache_folder
+
 logger = logging.getLogger(__name__)
 
 SOURCES = Path(__file__).parent / "c"
@@ -54,8 +56,7 @@ def _to_c(argument: Tensor | int | None) -> ctypes.c_void_p | ctypes.c_int64 | N
 def _load(dtype: torch.dtype) -> ctypes.CDLL | None:
     command = [*shlex.split(os.environ.get("CC") or "cc"), *FLAGS, f"-D{PRECISIONS[dtype]}"]
     try:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "metamargin"
-        path = cache / f"kernels-{_fingerprint(command)}.so"
+        path = cache_folder() / f"kernels-{_fingerprint(command)}.so"
         if not path.exists():
             _build(command, path)
         return ctypes.CDLL(str(path))

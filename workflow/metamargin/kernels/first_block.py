@@ -44,7 +44,18 @@ def first_block(
         mean, var = running.mean.double(), running.var.double()
     gain = scale * (var + EPSILON).rsqrt()
     folded = torch.vstack([filters * gain, shift - mean * gain]).float()
-    return _Filter.apply(folded, images, None, padding, dtype).permute(0, 3, 1, 2)
+    return _Filter.apply(folded, images, None, padding, dtype, True).permute(0, 3, 1, 2)
+
+
+def pooled_first_convolution(
+    images: Tensor, weight: Tensor, padding: int, dtype: torch.dtype
+) -> Tensor:
+    """The same kernel with no normalisation and no ReLU."""
+    images = images.permute(0, 2, 3, 1).float().contiguous()
+    filters = torch.vstack(
+        [weight.permute(2, 3, 1, 0).flatten(0, 2), weight.new_zeros(len(weight))]
+    )
+    return _Filter.apply(filters, images, None, padding, dtype, False).permute(0, 3, 1, 2)
 
 
 def _patch_statistics(images: Tensor, padding: int) -> tuple[Tensor, Tensor, int]:
@@ -59,7 +70,7 @@ def _patch_statistics(images: Tensor, padding: int) -> tuple[Tensor, Tensor, int
 
 
 class _Filter(torch.autograd.Function):
-    """Filter the images and keep the coded values; without codes, pool and apply ReLU."""
+    """Filter the images and keep the coded values; without codes, pool, and ReLU if `rectify`."""
 
     @staticmethod
     def forward(
@@ -69,6 +80,7 @@ class _Filter(torch.autograd.Function):
         codes: Tensor | None,
         padding: int,
         dtype: torch.dtype,
+        rectify: bool,
     ) -> Tensor:
         count, height, width, _ = images.shape
         channels, choose = filters.shape[1], codes is None
@@ -77,7 +89,8 @@ class _Filter(torch.autograd.Function):
             codes = images.new_empty(shape, dtype=torch.uint8)
         result = images.new_empty(shape, dtype=dtype)
         tensors = images, filters.contiguous(), codes, result
-        call("filter_and_pool", dtype, *tensors, choose, channels, count, height, width, padding)
+        sizes = channels, count, height, width, padding
+        call("filter_and_pool", dtype, *tensors, choose, rectify, *sizes)
         ctx.save_for_backward(images, codes)
         ctx.padding = padding
         return result
@@ -85,7 +98,7 @@ class _Filter(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         images, codes = ctx.saved_tensors
-        return _FilterGradient.apply(gradient, images, codes, ctx.padding), None, None, None, None
+        return _FilterGradient.apply(gradient, images, codes, ctx.padding), *[None] * 5
 
 
 class _FilterGradient(torch.autograd.Function):
@@ -103,4 +116,4 @@ class _FilterGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, filters: Tensor) -> tuple[Tensor | None, ...]:
         images, codes = ctx.saved_tensors
-        return _Filter.apply(filters, images, codes, ctx.padding, ctx.dtype), None, None, None
+        return _Filter.apply(filters, images, codes, ctx.padding, ctx.dtype, True), None, None, None

@@ -1,1 +1,1 @@
-"""The backbone, and one file per method."""
+"""The backbones, and one file per method."""

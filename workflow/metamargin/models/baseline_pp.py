@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from metamargin.losses import Loss
-from metamargin.models.backbones import Conv4
 from metamargin.models.method import Method, Setup
 
 # How each episode's head is fitted: by SGD, with PyTorch's meaning of each term.
@@ -24,16 +23,15 @@ class BaselinePP(Method):
     def __init__(self, setup: Setup, head_loss: str = "same") -> None:
         super().__init__(setup)
         self.head_loss = self.fitting_loss(head_loss)
-        self.backbone = backbone = Conv4(setup.image_size)
-        self.direction = nn.Linear(backbone.features, setup.outputs, bias=False).weight
+        self.direction = nn.Linear(self.width, setup.outputs, bias=False).weight
         self.length = nn.Parameter(self.direction.detach().norm(dim=1, keepdim=True))
 
     def classify(self, images: Tensor) -> Tensor:
         """Scores of the training classes, for pre-training."""
-        return head_scores(unit(self.embed(images).flatten(1)), self.direction, self.length)
+        return head_scores(unit(self.embed(images)), self.direction, self.length)
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        support, queries = unit(support.flatten(2)), unit(queries.flatten(2))
+        support, queries = unit(support), unit(queries)
         # Every episode gets the same draw, so that its scores do not depend on its neighbours.
         random = np.random.RandomState(0)
         width = support.shape[2]

@@ -3,9 +3,10 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.func import functional_call
+from torch.func import functional_call, replace_all_batch_norm_modules_
 
-from metamargin.models.backbones import Conv4
+from metamargin.errors import UserError
+from metamargin.models.conv4 import Conv4
 from metamargin.models.method import Method, Setup
 
 INNER_STEPS = 5
@@ -26,24 +27,38 @@ class Maml(Method):
     def __init__(self, setup: Setup, inner_loss: str = "same", first_order: bool = False) -> None:
         super().__init__(setup)
         self.inner_loss, self.first_order = self.fitting_loss(inner_loss), first_order
-        self.backbone = backbone = Conv4(setup.image_size, momentum=None)
-        self.head = nn.Linear(backbone.features, setup.outputs)
+        if not self.frozen:
+            replace_all_batch_norm_modules_(self.backbone)
+        self.head = nn.Linear(self.width, setup.outputs)
         nn.init.zeros_(self.head.bias)
+
+    def own_backbone(self) -> nn.Module:
+        return Conv4(momentum=None)
 
     def embed(self, images: Tensor) -> Tensor:
         """Nothing can be computed ahead of the episode, since the backbone itself adapts."""
         return images
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        way = labels.shape[1]
+        if way > self.head.out_features:
+            raise UserError(
+                f"This MAML model has {self.head.out_features} outputs, too few for {way} classes. "
+                f"Train one with `way: {way}`, or use another method."
+            )
+        start: Weights = {
+            name: each for name, each in self.named_parameters() if each.requires_grad
+        }
+        with torch.enable_grad():
+            start |= {name: start[name][:way] for name in ("head.weight", "head.bias")}
         scores = [
-            self._classify(self._adapt(examples, labels.argmax(1)), images)
+            self._classify(self._adapt(start, examples, labels.argmax(1)), images)
             for examples, images in zip(support, queries, strict=True)
         ]
         return torch.stack(scores)
 
-    def _adapt(self, images: Tensor, labels: Tensor) -> Weights:
+    def _adapt(self, weights: Weights, images: Tensor, labels: Tensor) -> Weights:
         second_order = torch.is_grad_enabled() and not self.first_order
-        weights: Weights = dict(self.named_parameters())
         with torch.enable_grad():
             for _ in range(INNER_STEPS):
                 loss = self.inner_loss(self._classify(weights, images), labels)
@@ -55,8 +70,9 @@ class Maml(Method):
         return weights
 
     def _classify(self, weights: Weights, images: Tensor) -> Tensor:
+        prefix = "backbone."
         backbone = {
-            name: weights[f"backbone.{name}"] for name, _ in self.backbone.named_parameters()
+            key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)
         }
         with self.reduced_precision(images):
             features = functional_call(self.backbone, backbone, images).to(images.dtype)

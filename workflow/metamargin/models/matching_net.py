@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from metamargin.kernels import Projection
 from metamargin.losses import cross_entropy
-from metamargin.models.backbones import Conv4
 from metamargin.models.method import Method, Setup
 
 
@@ -22,16 +21,15 @@ class MatchingNet(Method):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.backbone = backbone = Conv4(setup.image_size)
-        width = backbone.features
+        width = self.width
         self.support_lstm = nn.LSTM(width, width, batch_first=True, bidirectional=True)
         self.query_lstm = nn.LSTMCell(2 * width, width)
         if self.loss is cross_entropy:
             self.loss = F.nll_loss
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        support = self._support_in_context(support.flatten(2))
-        queries = self._queries_in_context(queries.flatten(2), support)
+        support = self._support_in_context(support)
+        queries = self._queries_in_context(queries, support)
         cosines = _unit(queries) @ _unit(support).mT
         return ((100 * cosines.relu()).softmax(2) @ labels + 1e-6).log()
 

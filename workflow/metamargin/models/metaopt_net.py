@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from metamargin.models.backbones import Conv4
 from metamargin.models.method import Method, Setup
 from metamargin.models.svm import solve_svm
 
@@ -12,19 +11,14 @@ class MetaOptNet(Method):
     """A linear multi-class SVM is fitted to each support set, and trained through."""
 
     episodes_at_once = 100
+    separate_batches = True
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.backbone = Conv4(setup.image_size)
         self.scale = nn.Parameter(torch.ones(()))
 
-    def forward(self, images: Tensor, labels: Tensor) -> Tensor:
-        """As in the authors' code, support and queries are normalised as separate batches."""
-        support, queries = self.embed(images[: len(labels)]), self.embed(images[len(labels) :])
-        return self.score(support[None], labels, queries[None])[0]
-
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        support = support.flatten(2).double()
+        support = support.double()
         alpha = solve_svm(support @ support.mT, labels.double())
         weights = (support.mT @ alpha).to(queries.dtype)
-        return self.scale * (queries.flatten(2) @ weights)
+        return self.scale * (queries @ weights)

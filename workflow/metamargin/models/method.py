@@ -1,13 +1,18 @@
 """The one interface through which every method is trained, evaluated and used."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from metamargin.errors import UserError
 from metamargin.losses import Loss, cross_entropy
+from metamargin.models.conv4 import Conv4
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,9 @@ class Setup:
     outputs: int
     loss: Loss
     precision: str = "float32"
+    #: Builds a backbone in place of the method's own, given whether maps are needed.
+    backbone: Callable[[bool], nn.Module] | None = None
+    frozen: bool = False
 
 
 class Method(nn.Module, ABC):
@@ -26,12 +34,36 @@ class Method(nn.Module, ABC):
     transductive = False
     #: How many episodes evaluation gives `score` at once.
     episodes_at_once = 20
-
-    backbone: nn.Module
+    #: The smallest side of the maps that it compares region by region; 0 if it takes vectors.
+    smallest_map = 0
+    #: Whether training normalises support and queries apart.
+    separate_batches = False
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
-        self.loss, self.precision = setup.loss, setup.precision
+        self.loss, self.precision, self.frozen = setup.loss, setup.precision, setup.frozen
+        if setup.backbone is None:
+            self.backbone = self.own_backbone()
+        else:
+            self.backbone = setup.backbone(self.smallest_map > 0)
+        #: Of one image's features: (width,) or (channels, side, side).
+        self.shape = _output_shape(self.backbone, setup.image_size)
+        if self.smallest_map and min(self.shape[1:], default=0) < self.smallest_map:
+            raise UserError(
+                f"{type(self).__name__} compares maps of at least {self.smallest_map} regions a "
+                f"side, and the backbone gives features of shape {self.shape}. Raise "
+                "`image_size`, or choose other `backbones`."
+            )
+        if setup.backbone and len(self.shape) == 3 and not self.smallest_map:
+            self.backbone = nn.Sequential(self.backbone, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+            self.shape = self.shape[:1]
+        self.width = math.prod(self.shape)
+        if self.frozen:
+            self.backbone.requires_grad_(False)
+        self.train()
+
+    def own_backbone(self) -> nn.Module:
+        return Conv4()
 
     @abstractmethod
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
@@ -44,12 +76,23 @@ class Method(nn.Module, ABC):
     def embed(self, images: Tensor) -> Tensor:
         """Features of normalised images (n, 3, size, size). Evaluation computes them once."""
         with self.reduced_precision(images):
-            return self.backbone(images).to(images.dtype)
+            features = self.backbone(images).to(images.dtype)
+        return features if self.smallest_map else features.flatten(1)
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
         """Scores (n_queries, way) in one episode, whose `images` are support and then queries."""
-        features = self.embed(images)[None]
-        return self.score(features[:, : len(labels)], labels, features[:, len(labels) :])[0]
+        halves = [len(labels), len(images) - len(labels)]
+        if self.separate_batches:
+            support, queries = map(self.embed, images.split(halves))
+        else:
+            support, queries = self.embed(images).split(halves)
+        return self.score(support[None], labels, queries[None])[0]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.frozen:
+            self.backbone.eval()
+        return self
 
     def reduced_precision(self, like: Tensor) -> AbstractContextManager[object]:
         """The run's precision, for the heavy layers. Distances and losses stay outside it."""
@@ -65,3 +108,8 @@ class Method(nn.Module, ABC):
 def class_means(support: Tensor, labels: Tensor) -> Tensor:
     """(episodes, n_support, ...) to (episodes, way, ...)."""
     return torch.einsum("sk,es...->ek...", labels / labels.sum(0), support)
+
+
+@torch.no_grad()
+def _output_shape(backbone: nn.Module, image_size: int) -> tuple[int, ...]:
+    return tuple(backbone.eval()(torch.zeros(2, 3, image_size, image_size)).shape[1:])

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from metamargin.models.backbones import WIDTH, Conv4, ConvBlock
+from metamargin.models.conv4 import WIDTH, Conv4, ConvBlock
 from metamargin.models.method import Method, Setup, class_means
 
 
@@ -12,18 +12,22 @@ class RelationNet(Method):
     """A small network scores each pair of a query's map and a class's mean map."""
 
     episodes_at_once = 1
+    smallest_map = 4
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.backbone = backbone = Conv4(setup.image_size, keep_detail=True)
-        padding = 1 if backbone.side < 10 else 0  # or a small image would leave no map
-        self.first = ConvBlock(2 * WIDTH, padding=padding, momentum=1)
+        channels, side, _ = self.shape
+        padding = 1 if side < 10 else 0  # or a small image would leave no map
+        self.first = ConvBlock(2 * channels, padding=padding, momentum=1)
         self.second = ConvBlock(WIDTH, padding=padding, momentum=1)
-        side = self.second.output_side(self.first.output_side(backbone.side))
+        side = ((side + 2 * padding - 2) // 2 + 2 * padding - 2) // 2
         # A last bias would raise all classes' scores alike, which neither loss can see.
         self.judge = nn.Sequential(
             nn.Linear(WIDTH * side**2, 8), nn.ReLU(), nn.Linear(8, 1, bias=False)
         )
+
+    def own_backbone(self) -> nn.Module:
+        return Conv4(keep_detail=True)
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         classes = class_means(support, labels)

@@ -10,7 +10,7 @@ from metamargin.report.grid import Grid, dagger_note, method_label
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Gap, grouped
 from metamargin.report.sheets import rows_of
-from metamargin.study.catalogue import LOSSES
+from metamargin.study.catalogue import LOSSES, name_of
 from metamargin.study.identity import slug
 from metamargin.study.plan import Study
 
@@ -48,7 +48,9 @@ class BoundTables:
         self.title = study.datasets[dataset].title
         self.grid = Grid([cell for cell in study.cells if cell.dataset == dataset])
         own = (row for row in rows if row["dataset"] == dataset)
-        self.rows = grouped(own, lambda row: (row["method"], row["shot"], row["loss"]))
+        self.rows = grouped(
+            own, lambda row: (name_of(row["method"], row["variant"]), row["shot"], row["loss"])
+        )
         self.measured = list(filter(study.measures, self.grid.methods))
 
     def all(self) -> list[str]:

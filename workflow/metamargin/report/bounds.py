@@ -117,10 +117,8 @@ class Measured:
 
 def measured(study: Study, evaluation: Evaluation) -> Measured | None:
     """None if the study does not measure the model, or has yet to."""
-    if not study.measures(evaluation.training.run.method):
-        return None
     job = study.measurement_of(evaluation)
-    if not Path(job.path).exists():
+    if not job or not Path(job.path).exists():
         return None
     record = read_record(Path(job.path), "measurement")
     return Measured(
@@ -168,7 +166,7 @@ def _transfer_bounds(found: Measured, candidates: int) -> Iterator[Row]:
         row: Row = {"bound": name, "of": "ramp", "value": None}
         if name not in terms:
             within = found.job.training.run.info.within_theory
-            yield row | {"holds_for": "no training tasks" if within else "outside the theory"}
+            yield row | {"holds_for": "not estimated" if within else "outside the theory"}
             continue
         row |= {"value": bounds.total(terms[name]), **terms[name], "delta": delta}
         row |= {"episodes": settings["episodes"], "holds_for": ENVIRONMENT}

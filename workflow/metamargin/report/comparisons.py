@@ -8,6 +8,7 @@ from typing import Any
 from metamargin.errors import UserError
 from metamargin.report.results import Gap, Result, finished, grouped, outcome
 from metamargin.report.statistics import ALPHA, Difference, holm, paired
+from metamargin.study.catalogue import parts_of
 from metamargin.study.plan import Cell
 
 BASELINE, CHALLENGER = "cross_entropy", "multi_margin"
@@ -47,7 +48,7 @@ class Comparison:
     def row(self) -> dict[str, Any]:
         mean, reach, seeds = self.difference.mean, self.difference.reach(), len(self.by_seed)
         values = (
-            *(self.dataset, self.method, None, self.shot, seeds, self.episodes),
+            *(self.dataset, *parts_of(self.method), self.shot, seeds, self.episodes),
             *(mean, mean - reach, mean + reach, stdev(self.by_seed) if seeds > 1 else None),
             *(self.difference.p_different(), self.p_holm, self.p_equivalence_holm, self.verdict),
             "the losses" if seeds > 1 else "these two models",

@@ -32,6 +32,7 @@ def closing(study: Study) -> str:
     folder = Path(study.folder).absolute()
     lines = [f"The results of '{study.name}' are in {folder}:"]
     for name, meaning in (
+        ("report.html", "all of it on one page"),
         ("summary.csv", "a row per run"),
         ("tables.tex", "every table, for pdflatex"),
         ("tables/", "each table, to \\input"),

@@ -10,6 +10,10 @@ from metamargin.wording import count
 
 #: By layout: the paper's name for the data, its classes and its images.
 PAPER_DATA = {"mini_imagenet": ("miniImageNet", 100, 60_000), "cub": ("CUB", 200, 11_788)}
+SEEN_IN_IMAGENET = {
+    "mini_imagenet": "the test classes",
+    "cub": "some of the test classes and images",
+}
 #: The photographs of both datasets typically have a shorter side of over 330 pixels.
 FULL_SIZE = 300
 #: A record of what was published, which an edit to config.yaml must not change.
@@ -26,7 +30,14 @@ PAPER_PRETRAINING = {"pretrain_epochs": 400, "pretrain_batch_size": 256}
 
 
 def data_notes(results: Iterable[Result]) -> list[str]:
-    return store_notes(facts for result in results for facts in result.record["data"])
+    notes = []
+    for result in results:
+        notes += store_notes(result.record["data"])
+        pretrained, tested_on = result.evaluation.training.run.pretrained, result.record["data"][-1]
+        if pretrained and tested_on["layout"] in SEEN_IN_IMAGENET:
+            seen = SEEN_IN_IMAGENET[tested_on["layout"]]
+            notes.append(f"Pretrained on ImageNet or the web, {pretrained.name} has seen {seen}.")
+    return list(dict.fromkeys(notes))
 
 
 def store_notes(stores: Iterable[dict[str, Any]]) -> list[str]:
@@ -34,6 +45,10 @@ def store_notes(stores: Iterable[dict[str, Any]]) -> list[str]:
     for facts in stores:
         if facts["layout"] == "glyphs":
             notes.append("A demonstration on rendered glyphs, not a benchmark.")
+        if facts.get("unreadable"):
+            notes.append(
+                f"Left out of {facts['name']}: {count(facts['unreadable'], 'unreadable image')}."
+            )
         if facts["layout"] not in PAPER_DATA:
             continue
         title, classes, images = PAPER_DATA[facts["layout"]]
@@ -43,6 +58,8 @@ def store_notes(stores: Iterable[dict[str, Any]]) -> list[str]:
                     f"This copy of {title} has {facts[noun]:,} {noun}, not the paper's {paper:,}."
                 )
                 break
+        if facts.get("own_split"):
+            notes.append(f"The classes of {title} are not split as in the paper.")
         if facts["source_side"] < FULL_SIZE:
             notes.append(
                 f"Its source holds {title} at {facts['source_side']} pixels, not at full size."
@@ -58,7 +75,12 @@ def recipe_differences(study: Study, method: str) -> list[str]:
         for key, value in paper.items()
         if settings[key] != value
     ]
-    if settings["options"].get(method, {}).get("first_order"):
+    differences += [
+        f"{key} is set"
+        for key in ("train_way", "halve_every", "freeze_backbone")
+        if settings.get(key)
+    ]
+    if settings["options"].get("first_order"):
         differences.append(f"{METHODS[method].title} is first-order")
     return differences
 

@@ -7,6 +7,7 @@ from typing import Any
 from metamargin.files import write_csv
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate
+from metamargin.study.catalogue import parts_of
 
 KEYS = ("dataset", "method", "variant", "loss", "shot", "rho", "seed")
 COLUMNS = (
@@ -31,7 +32,7 @@ def write_summary(folder: Path, results: Sequence[Result]) -> None:
 def identify(result: Result) -> dict[str, Any]:
     """The columns that say which run a row is of."""
     cell = result.cell
-    values = (cell.dataset, cell.method, None, cell.loss, cell.shot, result.rho, cell.seed)
+    values = (cell.dataset, *parts_of(cell.method), cell.loss, cell.shot, result.rho, cell.seed)
     return dict(zip(KEYS, values, strict=True))
 
 
@@ -52,7 +53,7 @@ def row(result: Result) -> dict[str, Any]:
         "validation_accuracy": round(result.record["validation_accuracy"], 4),
         "way": evaluation.test.way,
         "query": evaluation.test.query,
-        "image_size": run.image_size,
+        "image_size": training.get("run", vars(run))["image_size"],
         "test_episodes": evaluation.test.count,
         "episodes_seen": budget * run.info.episodes_per_update if episodic else None,
         "pretrain_epochs": None if episodic else budget,

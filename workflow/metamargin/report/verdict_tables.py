@@ -9,6 +9,7 @@ from metamargin.report.grid import Grid, method_label, typeset
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Estimate, grouped
 from metamargin.report.sheets import rows_of
+from metamargin.study.catalogue import name_of
 from metamargin.study.identity import slug
 from metamargin.study.plan import Study
 from metamargin.wording import count
@@ -18,7 +19,9 @@ def comparison_tables(study: Study) -> str:
     if not {BASELINE, CHALLENGER} <= set(study.settings["losses"]):
         return "% This study has one loss, so there is nothing to compare.\n"
     rows = rows_of(study, "comparisons")
-    found = {(row["dataset"], row["method"], row["shot"]): row for row in rows}
+    found = {
+        (row["dataset"], name_of(row["method"], row["variant"]), row["shot"]): row for row in rows
+    }
     datasets = grouped(study.cells, lambda cell: cell.dataset)
     return "\n".join(
         _comparisons(study, name, Grid(cells), found) for name, cells in datasets.items()

@@ -1,6 +1,6 @@
 """What planning and reporting know about each method and loss without importing it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -17,22 +17,53 @@ class MethodInfo:
     smallest_image: int = 16
     #: Options that play no part in training, so that changing one retrains nothing.
     evaluation_options: tuple[str, ...] = ()
+    #: Options that show in a run's name.
+    named_options: tuple[str, ...] = ()
+    #: Whether it has an output for each class, so that it tests at the way that it trained at.
+    fixed_way: bool = False
 
 
-METHODS = {
-    "baseline_pp": MethodInfo(
-        "Baseline++",
-        "baseline_pp:BaselinePP",
-        pretrains=True,
-        within_theory=False,
-        evaluation_options=("head_loss",),
-    ),
-    "maml": MethodInfo("MAML", "maml:Maml", episodes_per_update=4, within_theory=False),
-    "matching_net": MethodInfo("MatchingNet", "matching_net:MatchingNet"),
-    "proto_net": MethodInfo("ProtoNet", "proto_net:ProtoNet"),
-    "relation_net": MethodInfo("RelationNet", "relation_net:RelationNet", smallest_image=22),
-    "metaopt_net": MethodInfo("MetaOptNet", "metaopt_net:MetaOptNet"),
-}
+class _Methods(dict[str, MethodInfo]):
+    """The built-in methods. It also answers for a plug-in, and for a "method/variant"."""
+
+    def __missing__(self, name: str) -> MethodInfo:
+        method, variant = parts_of(name)
+        if not variant:
+            return MethodInfo(name, "", within_theory=False)
+        return replace(self[method], title=f"{self[method].title} ({variant})")
+
+
+def name_of(method: str, variant: str | None) -> str:
+    return f"{method}/{variant}" if variant else method
+
+
+def parts_of(name: str) -> tuple[str, str | None]:
+    """A row of the tables is a method, or "method/variant"."""
+    method, _, variant = name.partition("/")
+    return method, variant or None
+
+
+METHODS = _Methods(
+    {
+        "baseline_pp": MethodInfo(
+            "Baseline++",
+            "baseline_pp:BaselinePP",
+            pretrains=True,
+            within_theory=False,
+            evaluation_options=("head_loss",),
+        ),
+        "maml": MethodInfo(
+            "MAML", "maml:Maml", episodes_per_update=4, within_theory=False, fixed_way=True
+        ),
+        "matching_net": MethodInfo("MatchingNet", "matching_net:MatchingNet"),
+        "proto_net": MethodInfo("ProtoNet", "proto_net:ProtoNet"),
+        "relation_net": MethodInfo("RelationNet", "relation_net:RelationNet", smallest_image=22),
+        "metaopt_net": MethodInfo("MetaOptNet", "metaopt_net:MetaOptNet"),
+        "saml": MethodInfo(
+            "SAML", "saml:Saml", smallest_image=30, named_options=("metric", "attention")
+        ),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +72,17 @@ class LossInfo:
     has_rho: bool
 
 
-LOSSES = {
-    "cross_entropy": LossInfo("Cross-entropy", has_rho=False),
-    "multi_margin": LossInfo("Multi-margin", has_rho=True),
-}
+class _Losses(dict[str, LossInfo]):
+    def __missing__(self, plugin: str) -> LossInfo:
+        return LossInfo(plugin, has_rho=False)
+
+
+LOSSES = _Losses(
+    cross_entropy=LossInfo("Cross-entropy", has_rho=False),
+    multi_margin=LossInfo("Multi-margin", has_rho=True),
+)
+
+#: The first is each method's own four convolutions.
+BACKBONES = ("conv4", "wrn28")
+#: What the name of a pretrained backbone starts with.
+TIMM = "timm/"

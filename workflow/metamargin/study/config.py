@@ -9,7 +9,8 @@ import yaml
 from metamargin.errors import UserError, suggest
 from metamargin.project import ROOT
 from metamargin.study import schema
-from metamargin.study.catalogue import METHODS
+from metamargin.study.catalogue import BACKBONES, LOSSES, METHODS, TIMM, parts_of
+from metamargin.study.entries import entries
 
 Settings = dict[str, Any]
 
@@ -18,9 +19,9 @@ SWEEP: Settings = {"method": "proto_net", "rho": 1.0}
 #: Folders under results/, and rules, whose names a study cannot share.
 RESERVED_NAMES = {
     *("runs", "measured", "all", "default"),
-    *("download_images", "prepare_images", "split_classes", "draw_episodes"),
+    *("download_images", "prepare_images", "split_classes", "draw_episodes", "fetch_backbone"),
     *("train_run", "evaluate_model", "measure_model", "record_study", "collect_results"),
-    *("write_sheet", "write_table", "write_document", "draw_figure"),
+    *("write_sheet", "write_table", "write_document", "draw_figure", "write_page"),
 }
 
 
@@ -77,7 +78,11 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
         config["studies"] = {
             name: merge(config["defaults"], study) for name, study in config["studies"].items()
         }
-        found = list(_impossible(config))
+        for name, study in config["studies"].items():
+            # A pretrained backbone keeps its own size, unless the user has asked for one.
+            asked = merge(own.get("defaults", {}), own.get("studies", {}).get(name, {}))
+            study["native_size"] = "image_size" not in asked
+        found = list(dict.fromkeys(_impossible(config)))
     if found:
         where = ", ".join(map(str, files)) or "config.yaml"
         raise UserError("\n  ".join([f"Please correct the config ({where}):", *found]))
@@ -91,6 +96,12 @@ def _impossible(config: Settings) -> Iterator[str]:
         yield f"study: '{config['study']}' is not under `studies`. {advice}"
     for name, dataset in config["datasets"].items():
         yield from _dataset_problems(f"datasets.{name}", dataset, config["datasets"])
+    plugins = config.get("plugins", {})
+    for key, built_in in (("methods", METHODS), ("losses", LOSSES), ("backbones", BACKBONES)):
+        for name in plugins.get(key, {}):
+            if name in built_in or "/" in name or not name.strip():
+                yield f"plugins.{key}.{name}: choose a name that is not built in, with no slash."
+    backbones = [*BACKBONES, *plugins.get("backbones", {})]
     for name, study in config["studies"].items():
         if name in RESERVED_NAMES:
             yield f"studies.{name}: the workflow uses this name itself. Choose another."
@@ -100,6 +111,11 @@ def _impossible(config: Settings) -> Iterator[str]:
                 "start with a dot, dash or space, or hold a slash or a brace."
             )
         yield from _study_problems(f"studies.{name}", study, config["datasets"])
+        swept = study.get("sweeps", {}).get("method")
+        for method, settings in entries(study, filter(None, [*study["methods"], swept])).items():
+            yield from _entry_problems(f"studies.{name}", method, settings, backbones)
+            for dataset in sorted({*settings["datasets"]} - {*study["datasets"]}):
+                yield f"studies.{name}.variants: '{dataset}' is not among the study's `datasets`."
 
 
 def _dataset_problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
@@ -118,7 +134,7 @@ def _dataset_problems(key: str, dataset: Settings, datasets: Settings) -> Iterat
         for extra in sorted(dataset.keys() & {"source", "download"}):
             yield f"{key}.{extra}: glyphs are drawn, not read. Give your images another name."
     elif "source" not in dataset and "download" not in dataset:
-        yield f"{key}: needs a `source`, the folder or archive that holds its images."
+        yield f"{key}: needs a `source`, the folder, archive or CSV file that holds its images."
     elif "source" not in dataset and "revision" not in dataset["download"]:
         for file in dataset["download"]["files"]:
             if "sha256" not in file:
@@ -133,12 +149,6 @@ def _study_problems(key: str, study: Settings, datasets: Settings) -> Iterator[s
         if name not in datasets:
             yield f"{key}.{where}: '{name}' is not under `datasets`. {suggest(name, datasets)}"
     swept = [sweeps["method"]] if "method" in sweeps else []
-    for method in map(METHODS.__getitem__, dict.fromkeys(study["methods"] + swept)):
-        if study["image_size"] < method.smallest_image:
-            yield (
-                f"{key}.image_size: {method.title} needs at least {method.smallest_image} "
-                f"pixels, not {study['image_size']}."
-            )
     if swept and METHODS[swept[0]].pretrains and sweeps.get("train_episodes"):
         yield f"{key}.sweeps.train_episodes: {swept[0]} trains in epochs. Sweep another method."
     if sweeps.get("ways"):
@@ -147,3 +157,19 @@ def _study_problems(key: str, study: Settings, datasets: Settings) -> Iterator[s
             yield f"{key}.sweeps.ways: the bounds do not cover {name}. Sweep another method."
         elif name not in study["bounds"].get("methods", METHODS):
             yield f"{key}.sweeps.ways: add {name} to `bounds.methods`, or set `ways: []`."
+
+
+def _entry_problems(key: str, name: str, entry: Settings, backbones: list[str]) -> Iterator[str]:
+    info, backbone = METHODS[name], entry["backbone"]
+    if backbone not in backbones and not backbone.startswith(TIMM):
+        advice = f"{suggest(backbone, backbones)} A pretrained one is written {TIMM}NAME."
+        yield f"{key}.backbones: '{backbone}' is not known. {advice}"
+    if backbone == BACKBONES[0] and entry["image_size"] < info.smallest_image:
+        yield (
+            f"{key}.image_size: {info.title} needs at least {info.smallest_image} pixels, "
+            f"not {entry['image_size']}."
+        )
+    if info.fixed_way and entry.get("train_way", entry["way"]) != entry["way"]:
+        yield f"{key}.train_way: {info.title} has an output per class, so it must train at `way`."
+    if parts_of(name)[0] == "proto_net" and entry["freeze_backbone"] and entry["train_episodes"]:
+        yield f"{key}: {info.title} has nothing to train if frozen. Set `train_episodes: 0`."

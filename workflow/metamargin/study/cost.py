@@ -6,9 +6,10 @@ hand; the rules cannot, and declare their resources from a reference machine's.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from metamargin.study.datasets import EpisodeFile
+from metamargin.study.measurements import ASCENT_STEPS, JOINT_TASKS, Measurement
 from metamargin.study.runs import LARGE_CHECKPOINT_BYTES, Evaluation, Run, Training
 
 #: Images in each part of a dataset.
@@ -60,11 +61,26 @@ FOOTPRINTS = {
     "matching_net": Footprint(
         milliseconds_per_pair=0.5, megabytes_per_pair=0.12, reads_support=True, recurrent_weights=28
     ),
+    "saml": Footprint(milliseconds_per_pair=0.05, megabytes_per_pair=0.2),
     "relation_net": Footprint(
         milliseconds_per_pair=0.3, megabytes_per_pair=0.5, feature_kilobytes=93
     ),
 }
-BACKBONE_MILLISECONDS, BACKBONE_MEGABYTES, BACKBONE_WEIGHTS = 1.3, 3, 150_000
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """Time and memory are for one image in training, as in a `Footprint`."""
+
+    milliseconds: float
+    megabytes: float
+    weights: int
+
+
+BACKBONES = {None: Backbone(1.7, 3, 250_000), "wrn28": Backbone(1300, 130, 37_000_000)}
+#: A pretrained backbone or a plug-in is taken to be like ResNet-50.
+OTHER_BACKBONE = Backbone(25, 15, 25_000_000)
+MOST_SCORING_MB = 2000
 #: PyTorch's own operations, which a GPU runs, keep this many times more than our kernels.
 GPU_MEMORY_FACTOR = 4
 #: Of the weights. Training also holds gradients, Adam's two moments and the best weights, and
@@ -78,13 +94,21 @@ def training_seconds(training: Training, speed: Speed, images: Images, done: int
     seconds = speed.start + steps * speed.update
     if training.validation and training.run.validate_every:
         validations = math.ceil(steps / training.run.validate_every)
-        seconds += validations * _scoring_seconds(training.validation, speed, images)
+        seconds += validations * _seconds(training.validation, speed, images)
     return seconds
 
 
-def evaluation_seconds(evaluation: Evaluation, speed: Speed, images: Images) -> float:
-    episodes = (evaluation.validation, evaluation.test)
-    return speed.start + sum(_scoring_seconds(each, speed, images) for each in episodes)
+def scoring_seconds(job: Evaluation | Measurement, speed: Speed, images: Images) -> float:
+    if isinstance(job, Evaluation):
+        return speed.start + sum(
+            _seconds(each, speed, images) for each in (job.validation, job.test)
+        )
+    train = replace(job.test, part="train", count=job.settings["episodes"])
+    # Queries are scored, and then the support by itself.
+    episodes = [train, job.test, replace(train, query=0), replace(job.test, query=0)]
+    seconds = len(job.budgets) * sum(_seconds(each, speed, images) for each in episodes)
+    tasks = job.settings["draws"] * (1 + JOINT_TASKS) * job.estimates_complexity
+    return speed.start + seconds + tasks * (ASCENT_STEPS + 1 / 3) * speed.update
 
 
 def total_steps(training: Training, images: Images) -> int:
@@ -92,7 +116,7 @@ def total_steps(training: Training, images: Images) -> int:
     return max(training.budgets) * (math.ceil(images["train"] / batch_size) if batch_size else 1)
 
 
-def _scoring_seconds(episodes: EpisodeFile, speed: Speed, images: Images) -> float:
+def _seconds(episodes: EpisodeFile, speed: Speed, images: Images) -> float:
     return _distinct(episodes, images) * speed.image + episodes.count * speed.episode
 
 
@@ -107,13 +131,18 @@ def _counts(run: Run, episodes: EpisodeFile | Run | None) -> tuple[int, int, int
     """The images, support images and pairs in an episode, or else in a pre-training batch."""
     if not (episodes and episodes.way and episodes.shot and episodes.query):
         return run.batch_size or 0, 0, 0
-    support, queries = episodes.way * episodes.shot, episodes.way * episodes.query
-    others = support if _footprint(run).reads_support else episodes.way
+    way = max(episodes.way, run.train_way or 0)
+    support, queries = way * episodes.shot, way * episodes.query
+    others = support if _footprint(run).reads_support else way
     return support + queries, support, queries * others
 
 
 def _footprint(run: Run) -> Footprint:
     return FOOTPRINTS.get(run.method, Footprint())
+
+
+def _backbone(run: Run) -> Backbone:
+    return BACKBONES.get(run.backbone, OTHER_BACKBONE)
 
 
 def _area(run: Run) -> float:
@@ -125,36 +154,46 @@ def reference_speed(run: Run, episodes: EpisodeFile | None, on_gpu: bool) -> Spe
     footprint, (images, support, pairs) = _footprint(run), _counts(run, episodes)
     unit = max(_area(run), 0.25) / 1000 / (GPU_SPEEDUP if on_gpu else 1)
     head = support * footprint.milliseconds_per_support + pairs * footprint.milliseconds_per_pair
-    update = run.info.episodes_per_update * (images * BACKBONE_MILLISECONDS + head)
-    return Speed(10, update * unit, BACKBONE_MILLISECONDS / 3 * unit, (20 + head / 3) * unit)
+    update = run.info.episodes_per_update * (images * _backbone(run).milliseconds + head)
+    return Speed(10, update * unit, _backbone(run).milliseconds / 3 * unit, (20 + head / 3) * unit)
 
 
-def minutes(job: Training | Evaluation, attempt: int = 1) -> int:
+def minutes(job: Training | Evaluation | Measurement, attempt: int = 1) -> int:
     """A time limit: thrice the reference time, and more with each attempt."""
     if isinstance(job, Training):
         speed = reference_speed(job.run, job.validation, job.gpus > 0)
         seconds = training_seconds(job, speed, USUAL_IMAGES)
     else:
         speed = reference_speed(job.training.run, job.test, job.training.gpus > 0)
-        seconds = evaluation_seconds(job, speed, USUAL_IMAGES)
+        seconds = scoring_seconds(job, speed, USUAL_IMAGES)
     return min(MOST_MINUTES, attempt * (10 + math.ceil(3 * seconds / 60)))
 
 
 def weight_bytes(run: Run) -> int:
     features = 64 * (run.image_size // 16) ** 2
-    return 4 * (BACKBONE_WEIGHTS + _footprint(run).recurrent_weights * features**2)
+    return 4 * (_backbone(run).weights + _footprint(run).recurrent_weights * features**2)
 
 
-def memory_mb(job: Training | Evaluation) -> int:
+def memory_mb(job: Training | Evaluation | Measurement) -> int:
     """The peak, without the mapped store."""
     if isinstance(job, Training):
         run, episodes, copies = job.run, job.validation, TRAINING_COPIES
     else:
         run, episodes, copies = job.training.run, job.test, EVALUATION_COPIES
     images = _distinct(episodes, USUAL_IMAGES) if episodes else 0
+    # Scoring has no backward pass, unless the method adapts, and embeds few images at once.
+    activations = min(_activations_mb(run, episodes), MOST_SCORING_MB)
+    if isinstance(job, Training) or _footprint(run).megabytes_per_support:
+        activations = _activations_mb(run, episodes)
+    if isinstance(job, Measurement):
+        images += (
+            _distinct(replace(job.test, part="train", count=job.settings["episodes"]), USUAL_IMAGES)
+            / 2
+        )
+        activations *= 2 * JOINT_TASKS if job.estimates_complexity else 1
     features = _area(run) * images * _footprint(run).feature_kilobytes / 1000
     weights = copies * weight_bytes(run) / 2**20
-    return 100 * math.ceil((BASE_MB + weights + _activations_mb(run, episodes) + features) / 100)
+    return 100 * math.ceil((BASE_MB + weights + activations + features) / 100)
 
 
 def gpu_bytes(run: Run) -> int:
@@ -166,7 +205,7 @@ def gpu_bytes(run: Run) -> int:
 def _activations_mb(run: Run, episodes: EpisodeFile | Run | None) -> float:
     footprint, (images, support, pairs) = _footprint(run), _counts(run, episodes)
     head = support * footprint.megabytes_per_support + pairs * footprint.megabytes_per_pair
-    return _area(run) * (images * BACKBONE_MEGABYTES + head)
+    return _area(run) * (images * _backbone(run).megabytes + head)
 
 
 def disk_bytes(training: Training) -> int:

@@ -165,13 +165,15 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
         return images(f"edition {GLYPHS_EDITION}")
     if "source" in settings:
         given = settings["source"]
+        key, wanted = f"datasets.{name}.source", "the folder, archive or CSV file of the images"
         paths = [
-            _find(name, text, bases) for text in ([given] if isinstance(given, str) else given)
+            find(key, text, bases, wanted)
+            for text in ([given] if isinstance(given, str) else given)
         ]
         try:
             content = content_digest(paths, layout)
         except UserError as error:
-            raise UserError(f"datasets.{name}.source: {error}") from error
+            raise UserError(f"{key}: {error}") from error
         return images(content, tuple(map(str, paths)))
     download = Download(name, settings["download"])
     files = tuple(f"{download.folder}/{file['name']}" for file in download.settings["files"])
@@ -191,13 +193,10 @@ def _split(name: str, given: Settings) -> Settings | None:
     return {"seed": 0, **tidy} if given else None
 
 
-def _find(name: str, source: str, bases: Sequence[Path]) -> Path:
+def find(key: str, source: str, bases: Sequence[Path], wanted: str) -> Path:
     candidates = [base / Path(source).expanduser() for base in bases]
     for path in candidates:
         if path.exists():
             return path
     tried = " or ".join(dict.fromkeys(str(path.absolute()) for path in candidates))
-    raise UserError(
-        f"datasets.{name}.source: there is nothing at {tried}. "
-        "Give the folder, archive or CSV file of the images."
-    )
+    raise UserError(f"{key}: there is nothing at {tried}. Give {wanted}.")

@@ -1,16 +1,17 @@
 """The job that measures a run's models for the bounds."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from metamargin.study.config import Settings
 from metamargin.study.datasets import EpisodeFile
 from metamargin.study.identity import digest
-from metamargin.study.runs import Evaluation, Training, model_file
+from metamargin.study.runs import Training, model_file
 
 #: The tasks that stand in for all n when Γ_all is estimated.
 JOINT_TASKS = 3
+ASCENT_STEPS = 6
 
 
 @dataclass
@@ -38,12 +39,10 @@ class Measurement:
         return self.test.way * (self.test.shot + queries)
 
     @property
-    def workload(self) -> Evaluation:
-        """An evaluation that takes about as much memory and time, for declaring resources."""
-        train = replace(self.test, part="train", count=self.settings["episodes"])
-        queries = JOINT_TASKS * (self.test.shot + self.test.query)
-        test = replace(self.test, query=queries, count=self.test.count * len(self.budgets))
-        return Evaluation(self.training, max(self.budgets), train, test, self.options)
+    def estimates_complexity(self) -> bool:
+        """On a larger backbone, the ascent would need several times the memory of training."""
+        run = self.training.run
+        return self.tabled is not None and run.info.within_theory and not run.backbone
 
     @property
     def path(self) -> str:
@@ -65,7 +64,7 @@ class Measurement:
     @property
     def _how(self) -> dict[str, Any]:
         complexity = None
-        if self.tabled is not None and self.training.run.info.within_theory:
+        if self.estimates_complexity:
             draws = self.settings["draws"]
             complexity = {"budget": self.tabled, "draws": draws, "examples": self.examples}
         how = {"options": self.options, "rho": self.rho, "episodes": self.settings["episodes"]}

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from metamargin.files import read_record
-from metamargin.study.catalogue import LOSSES, METHODS
+from metamargin.study.catalogue import METHODS, parts_of
 from metamargin.study.config import SWEEP, Settings
 from metamargin.study.datasets import Dataset, EpisodeFile
+from metamargin.study.entries import entries
 from metamargin.study.identity import slug
 from metamargin.study.measurements import Measurement
-from metamargin.study.runs import Evaluation, Run, Training
+from metamargin.study.recipes import runs_of
+from metamargin.study.runs import Evaluation, Training
 
 SWEPT_LOSS = "multi_margin"
 #: The name of the figure that each sweep gives.
@@ -28,6 +30,7 @@ class Cell:
     """One seed's entry in a table or figure. Of several candidates, validation chooses one."""
 
     dataset: str
+    #: A row of the tables: "method" or "method/variant".
     method: str
     loss: str
     shot: int
@@ -62,9 +65,14 @@ class Study:
         self.trainings: dict[str, Training] = {}
         self._measurements: dict[tuple[str, str], Measurement] = {}
         self.sweeps = {**SWEEP, "dataset": settings["datasets"][0], **settings.get("sweeps", {})}
+        swept = entries(settings, [self.sweeps["method"]])
+        self.sweeps["method"] = next(iter(swept))
+        tabled = entries(settings, settings["methods"])
+        self._entries = swept | tabled
         self.cells = [
             self._cell(dataset, method, loss, shot, seed, {})
-            for dataset, method in product(settings["datasets"], settings["methods"])
+            for dataset, method in product(settings["datasets"], tabled)
+            if dataset in tabled[method]["datasets"]
             for shot in self.settings_of(method)["shots"]
             for loss, seed in product(settings["losses"], settings["seeds"])
         ]
@@ -85,13 +93,17 @@ class Study:
         return {"name": self.name, "settings": self.settings, "datasets": datasets}
 
     def settings_of(self, method: str) -> Settings:
-        return self.settings | self.settings.get("overrides", {}).get(method, {})
+        return self._entries[method]
 
     def measures(self, method: str) -> bool:
-        return method in self.settings["bounds"].get("methods", METHODS)
+        """An untrained model has no training tasks, and so nothing to bound."""
+        settings, (name, _) = self.settings_of(method), parts_of(method)
+        budget = settings["pretrain_epochs" if METHODS[name].pretrains else "train_episodes"]
+        return budget > 0 and name in settings["bounds"].get("methods", [name])
 
-    def measurement_of(self, evaluation: Evaluation) -> Measurement:
-        return self._measurements[evaluation.training.folder, evaluation.test.path]
+    def measurement_of(self, evaluation: Evaluation) -> Measurement | None:
+        job = self._measurements.get((evaluation.training.folder, evaluation.test.path))
+        return job if job and evaluation.budget in job.budgets else None
 
     @property
     def measurements(self) -> list[Measurement]:
@@ -116,7 +128,7 @@ class Study:
             f"{self.folder}/figures/{name}.{kind}"
             for name, kind in product(self.figures, ("pdf", "png", "csv"))
         ]
-        files = ["study.json", "summary.csv", "episodes.csv", "tables.tex"]
+        files = ["study.json", "summary.csv", "episodes.csv", "tables.tex", "report.html"]
         files += [f"{name}.csv" for name in SHEETS]
         return [*(f"{self.folder}/{name}" for name in files), *self.table_files, *figures]
 
@@ -125,7 +137,8 @@ class Study:
         smallest shot alone. Its bold type follows the verdicts on the whole dataset."""
         groups = []
         for name in self.settings["datasets"]:
-            cells = tuple(cell for cell in self.cells if cell.dataset == name)
+            if not (cells := tuple(cell for cell in self.cells if cell.dataset == name)):
+                continue
             shots = {cell.shot for cell in cells}
             if self.datasets[name].cross_domain and len(shots) > 1:
                 groups.append((tuple(cell for cell in cells if cell.shot == min(shots)), cells))
@@ -185,8 +198,9 @@ class Study:
     def _measure(self, cells: Iterable[Cell], *, tabled: bool = False) -> tuple[Measurement, ...]:
         """Plan the measuring of every candidate, since any of them might be chosen."""
         jobs = []
-        candidates = (each for cell in cells for each in cell.candidates)
-        for each in (each for each in candidates if self.measures(each.training.run.method)):
+        for each in (
+            each for cell in cells if self.measures(cell.method) for each in cell.candidates
+        ):
             fresh = Measurement(each.training, each.test, each.options, self.settings["bounds"])
             job = self._measurements.setdefault((each.training.folder, each.test.path), fresh)
             job.budgets.add(each.budget)
@@ -204,21 +218,10 @@ class Study:
         data = self.datasets[dataset]
         validation = EpisodeFile(data, "validation", *shape, settings["validation_episodes"])
         test = EpisodeFile(data, "test", *shape, settings["test_episodes"])
-        options = dict(settings["options"].get(method, {}))
-        evaluation_options = {key: options.pop(key) for key in info.evaluation_options}
-        fields = {key: settings[key] for key in ("image_size", "augment", "learning_rate")}
-        fields |= {"precision": settings["precision"], "options": options}
-        if info.pretrains:
-            budget = settings["pretrain_epochs"]
-            fields["batch_size"] = settings["pretrain_batch_size"]
-        else:
-            budget = settings["train_episodes"]
-            episodic = ("way", "query", "validate_every", "validation_episodes")
-            fields |= {key: settings[key] for key in episodic} | {"shot": shot}
-
+        evaluation_options = {key: settings["options"][key] for key in info.evaluation_options}
+        budget = settings["pretrain_epochs" if info.pretrains else "train_episodes"]
         candidates = []
-        for rho in settings["rhos"] if LOSSES[loss].has_rho else [None]:
-            run = Run(data.key, method, loss, rho, seed, **fields)
+        for run in runs_of(settings, data.key, parts_of(method)[0], loss, shot, seed):
             fresh = Training(data, run, None if info.pretrains else validation, settings["device"])
             training = self.trainings.setdefault(fresh.folder, fresh)
             training.budgets.add(budget)

@@ -5,14 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.errors import UserError, suggest
-from metamargin.study import config, datasets
-from metamargin.study.datasets import Dataset, Download, EpisodeFile, ImageSet, Split
+from metamargin.study import config, datasets, plugins
+from metamargin.study.datasets import Download, EpisodeFile, ImageSet, Split
+from metamargin.study.entries import entries
 from metamargin.study.measurements import Measurement
 from metamargin.study.plan import Study
-from metamargin.study.runs import Evaluation, Training
+from metamargin.study.runs import Evaluation, PretrainedWeights, Training
 
 #: A job makes the file `path` from the files `inputs`, and is told `spec`.
-Job = Download | ImageSet | Split | EpisodeFile | Training | Evaluation | Measurement
+Job = (
+    Download
+    | ImageSet
+    | Split
+    | EpisodeFile
+    | PretrainedWeights
+    | Training
+    | Evaluation
+    | Measurement
+)
 
 
 class Planner:
@@ -27,7 +37,7 @@ class Planner:
         self.config = config.load(overrides, files)
         self.planned: dict[str, Study] = {}
         self._bases = [Path(), *(file.parent for file in files), launched_in or Path()]
-        self._image_sets: dict[str, ImageSet] = {}
+        self._image_sets: dict[tuple[str, int | None], ImageSet] = {}
         self._jobs: dict[str, Job] = {}
 
     def study(self, name: str) -> Study:
@@ -35,8 +45,14 @@ class Planner:
             raise UserError(f"There is no study '{name}'. {suggest(name, self.config['studies'])}")
         if name not in self.planned:
             settings = self.config["studies"][name]
+            settings = settings | {"plugins": self._plugins(settings)}
             names = [*settings["datasets"], settings.get("sweeps", {}).get("dataset")]
-            study = Study(name, settings, {each: self._dataset(each) for each in names if each})
+            known = self.config["datasets"]
+            found = {
+                each: datasets.dataset(each, known[each], self._images_of(each, settings))
+                for each in filter(None, names)
+            }
+            study = Study(name, settings, found)
             for job in self.jobs(study):
                 self._jobs.setdefault(job.path, job)
             self.planned[name] = study
@@ -44,9 +60,13 @@ class Planner:
 
     def jobs(self, study: Study) -> list[Job]:
         """The jobs that a study's tables and figures rest on."""
-        splits = [Split(each, self._images_of(name)) for name, each in study.datasets.items()]
+        splits = [
+            Split(each, self._images_of(name, study.settings))
+            for name, each in study.datasets.items()
+        ]
         sets = [each for split in splits for each in split.image_sets]
         jobs: list[Job] = [*(each.download for each in sets if each.download), *sets]
+        jobs += filter(None, (each.run.pretrained for each in study.trainings.values()))
         jobs += [*splits, *study.trainings.values()]
         for evaluation in study.evaluations:
             jobs += [evaluation.validation, evaluation.test, evaluation]
@@ -67,14 +87,26 @@ class Planner:
             raise failure or UserError(f"No study in the config makes {path}.")
         return self._jobs[path]
 
-    def _images_of(self, name: str) -> list[ImageSet]:
+    def _images_of(self, name: str, study: config.Settings) -> list[ImageSet]:
         """The images to train on and, for a cross-domain dataset, those to test on."""
-        known = self.config["datasets"]
+        known, size = self.config["datasets"], study.get("store_size")
         names = [known[name][side] for side in ("train_on", "test_on") if side in known[name]]
         for each in names or [name]:
-            if each not in self._image_sets:
-                self._image_sets[each] = datasets.image_set(each, known[each], self._bases)
-        return [self._image_sets[each] for each in names or [name]]
+            if (each, size) not in self._image_sets:
+                settings = known[each] | ({"store_size": size} if size else {})
+                self._image_sets[each, size] = datasets.image_set(each, settings, self._bases)
+        return [self._image_sets[each, size] for each in names or [name]]
 
-    def _dataset(self, name: str) -> Dataset:
-        return datasets.dataset(name, self.config["datasets"][name], self._images_of(name))
+    def _plugins(self, study: config.Settings) -> dict[str, dict[str, str]]:
+        """The text of each plug-in that a study names, by kind and name."""
+        methods = [*study["methods"], *filter(None, [study.get("sweeps", {}).get("method")])]
+        backbones = [each["backbone"] for each in entries(study, methods).values()]
+        used = {"methods": methods, "losses": study["losses"], "backbones": backbones}
+        texts: dict[str, dict[str, str]] = {}
+        for group, kind in plugins.KINDS.items():
+            for name, file in self.config.get("plugins", {}).get(group, {}).items():
+                if name in used[group]:
+                    key = f"plugins.{group}.{name}"
+                    path = datasets.find(key, file, self._bases, "the plug-in's Python file")
+                    texts.setdefault(kind, {})[name] = plugins.read(key, kind, path)
+        return texts

@@ -6,12 +6,31 @@ from pathlib import Path
 from typing import Any
 
 from metamargin import machine
-from metamargin.study.catalogue import METHODS, MethodInfo
+from metamargin.study.catalogue import METHODS, TIMM, MethodInfo
 from metamargin.study.datasets import Dataset, EpisodeFile
 from metamargin.study.identity import digest, slug
 
 #: Above this size, a finished run keeps one checkpoint and not two. MatchingNet's takes 1.2 GB.
 LARGE_CHECKPOINT_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class PretrainedWeights:
+    """The job that downloads a backbone."""
+
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"resources/backbones/{slug(self.name)}-{digest(name=self.name)}/complete"
+
+    @property
+    def weights(self) -> Path:
+        return Path(self.path).with_name("weights.safetensors")
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {"name": self.name, "weights": self.weights.as_posix()}
 
 
 @dataclass(frozen=True)
@@ -37,6 +56,20 @@ class Run:
     validation_episodes: int | None = None
     # Of a method that pre-trains:
     batch_size: int | None = None
+    # Each of these is None where it is not used:
+    backbone: str | None = None
+    frozen: bool | None = None
+    #: The backbone's own input size holds, and `image_size` is only a guess at it.
+    native_size: bool | None = None
+    train_way: int | None = None
+    halve_every: int | None = None
+    #: The text of the user's "method", "loss" or "backbone".
+    plugins: dict[str, str] | None = None
+
+    @property
+    def pretrained(self) -> PretrainedWeights | None:
+        name = self.backbone or ""
+        return PretrainedWeights(name) if name.startswith(TIMM) else None
 
     @property
     def info(self) -> MethodInfo:
@@ -46,7 +79,10 @@ class Run:
     def label(self) -> str:
         shot = [f"{self.shot}shot"] if self.shot else []
         rho = [f"rho{self.rho:g}"] if self.rho else []
-        return "-".join([self.method, self.loss, *shot, *rho, f"seed{self.seed}"])
+        named = {key: self.options.get(key) for key in self.info.named_options}
+        words = [key if value is True else value for key, value in named.items()]
+        names = [slug(each) for each in (self.method, *words, self.backbone, self.loss) if each]
+        return "-".join([*names, *shot, *rho, f"seed{self.seed}"])
 
     @property
     def name(self) -> str:
@@ -96,7 +132,8 @@ class Training:
 
     @property
     def inputs(self) -> list[str]:
-        return [self.dataset.split, *([self.validation.path] if self.validation else [])]
+        jobs = (self.validation, self.run.pretrained)
+        return [self.dataset.split, *(job.path for job in jobs if job)]
 
     @property
     def spec(self) -> dict[str, Any]:

@@ -25,9 +25,24 @@ TYPE_NAMES = {
 
 
 @cache
-def schema() -> dict[str, Any]:
+def schema(methods: tuple[str, ...] = (), losses: tuple[str, ...] = ()) -> dict[str, Any]:
+    """With the names of the user's own `methods` and `losses` allowed."""
     path = ROOT / "workflow" / "schemas" / "config.schema.yaml"
-    return yaml.safe_load(path.read_text(encoding="utf-8"))
+    whole = yaml.safe_load(path.read_text(encoding="utf-8"))
+    definitions = whole["$defs"]
+    definitions["method"]["enum"] += methods
+    definitions["loss"]["enum"] += losses
+    study, settings = definitions["study"]["properties"], definitions["method_settings"]
+    options = study["options"]["properties"]
+    options |= {name: {"type": "object"} for name in methods}
+    study["variants"]["properties"] = {}
+    for name in definitions["method"]["enum"]:
+        own = {"datasets": study["datasets"]} | (
+            {"options": options[name]} if name in options else {}
+        )
+        variant = settings | {"properties": settings["properties"] | own}
+        study["variants"]["properties"][name] = {"type": "object", "additionalProperties": variant}
+    return whole
 
 
 def resolve(node: Any) -> dict[str, Any]:
@@ -48,6 +63,8 @@ def normalise(value: Any, node: Any = None) -> Any:
         return {str(key): normalise(item, known.get(key, other)) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [normalise(item, node.get("items", {})) for item in value]
+    if not node and isinstance(value, str) and SCIENTIFIC.fullmatch(value):  # a plug-in's option
+        return float(value)
     if wanted == "string" and type(value) is int:  # a study or dataset called 2024
         return str(value)
     if wanted in ("number", "integer", ["number", "array"]):
@@ -61,7 +78,12 @@ def normalise(value: Any, node: Any = None) -> Any:
 
 
 def problems(config: dict[str, Any]) -> Iterator[str]:
-    for error in Draft202012Validator(schema()).iter_errors(config):
+    plugins = config.get("plugins")
+    names = (
+        plugins.get(key) if isinstance(plugins, dict) else None for key in ("methods", "losses")
+    )
+    extended = schema(*(tuple(each) if isinstance(each, dict) else () for each in names))
+    for error in Draft202012Validator(extended).iter_errors(config):
         yield from _explain(error)
 
 

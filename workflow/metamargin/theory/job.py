@@ -20,12 +20,12 @@ from metamargin.evaluation.scoring import Scorer
 from metamargin.files import write_record
 from metamargin.models import files
 from metamargin.models.method import Method
-from metamargin.study.measurements import JOINT_TASKS
+from metamargin.study.measurements import ASCENT_STEPS, JOINT_TASKS
 from metamargin.theory.complexity import Start, gaussian_complexity
 
 log = logging.getLogger(__name__)
 
-ASCENT_STEPS, ASCENT_RATE = 6, 0.01
+ASCENT_RATE = 0.01
 PERCENTILES = np.arange(101)
 
 

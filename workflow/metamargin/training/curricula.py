@@ -18,7 +18,7 @@ from metamargin.models.method import Method
 from metamargin.study.runs import Run
 
 # Independent streams of random numbers, so that switching augmentation off changes no episode.
-ROWS, VIEWS = range(2)
+ROWS, VIEWS, TORCH = range(3)
 
 
 class Batch(NamedTuple):
@@ -50,6 +50,21 @@ class Curriculum(ABC):
         views = views.reshape(*rows.shape, -1)
         return Batch(self.feed.pixels(rows), send(views, self.device), send(labels, self.device))
 
+    def learning_rate(self, step: int) -> float:
+        halvings = (
+            step // self.steps_per_unit // self.run.halve_every if self.run.halve_every else 0
+        )
+        return self.run.learning_rate * 0.5**halvings
+
+    def seed_torch(self, step: int) -> None:
+        """For dropout and the like, in a plug-in or a pretrained backbone."""
+        seed = int(self._random(TORCH, step).integers(2**63))
+        (
+            torch.cuda.manual_seed
+            if self.device.type == "cuda"
+            else torch.default_generator.manual_seed
+        )(seed)
+
     @abstractmethod
     def scores(self, method: Method, images: Tensor) -> Tensor:
         """Scores for the labels of one part of a batch."""
@@ -65,10 +80,10 @@ class Curriculum(ABC):
 class Episodic(Curriculum):
     def __init__(self, run: Run, pool: Pool, device: torch.device) -> None:
         assert run.way and run.shot and run.query and run.validate_every
-        self.shape = Shape(run.way, run.shot, run.query)
+        self.shape = Shape(run.train_way or run.way, run.shot, run.query)
         self.shape.check(pool)
         super().__init__(run, pool, device)
-        self.outputs, self.steps_per_unit, self.period = run.way, 1, run.validate_every
+        self.outputs, self.steps_per_unit, self.period = self.shape.way, 1, run.validate_every
         self.support_labels = send(self.shape.support_labels, device)
 
     def scores(self, method: Method, images: Tensor) -> Tensor:

@@ -45,12 +45,16 @@ class Trainer:
         device: torch.device,
         checkpoint_seconds: float = math.inf,
     ) -> None:
+        run = files.settle(run)
         self.run, self.folder, self.checkpoint_seconds = run, folder, checkpoint_seconds
         self.stop = Event()
+        self.store_side = split.pools["validation"].store.images.shape[1]
         self.curriculum = curriculum_of(run, split.pools["train"], device)
         self.validator = validation and Scorer(split, validation, run.image_size, device)
         self.progress = Progress(devices.choose_precision(run.precision, device))
-        self.method = files.build(run, self.curriculum.outputs, self.progress.precision).to(device)
+        self.method = files.initial(run, self.curriculum.outputs, self.progress.precision).to(
+            device
+        )
         self.update = Update(self.method, self.curriculum)
         self.best: dict[str, Tensor] = {}
         self.provenance = {"code": training_fingerprint(), **devices.describe(device)}
@@ -73,7 +77,7 @@ class Trainer:
         clock = time.monotonic()
         next_save = clock + self.checkpoint_seconds
         while progress.step < end:
-            self._unread.append(self.update(self.curriculum.batch(progress.step)))
+            self._unread.append(self.update.take(progress.step))
             progress.step += 1
             if progress.step % self.curriculum.period == 0:
                 self._mark_curve()
@@ -134,6 +138,7 @@ class Trainer:
             "run": asdict(self.run),
             "budget": budget,
             "outputs": self.curriculum.outputs,
+            "store_side": self.store_side,
             "steps": progress.step,
             "chosen_step": step,
             **{key: getattr(progress, key) for key in ("precision", "seconds", "provenance")},

@@ -3,37 +3,43 @@
 import time
 from collections.abc import Callable
 from itertools import count
-from pathlib import Path
 from statistics import median
 
 import numpy as np
 import torch
 
+from metamargin import devices
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import PARTS, Pool, Split
 from metamargin.data.store import Store
 from metamargin.evaluation.scoring import Scorer
+from metamargin.models import files
 from metamargin.study.cost import Speed
 from metamargin.study.runs import Run
-from metamargin.training.curricula import Batch
-from metamargin.training.loop import Trainer
+from metamargin.training.curricula import Batch, curriculum_of
+from metamargin.training.update import Update
 
 #: How long each kind of work is repeated for.
-SECONDS = 0.7
+SECONDS, MOST_SECONDS = 0.7, 20
 
 
-def measure(run: Run, shape: Shape, side: int, device: torch.device, start: float) -> Speed:
+def measure(
+    run: Run, shape: Shape, side: int, device: torch.device, start: float, *, trains: bool
+) -> Speed:
     """`side` is the store's, and `start` the seconds that a job takes to start."""
-    size = shape.shot + shape.query
-    split = _noise(shape.way, max(size, (run.batch_size or 0) // shape.way + 1), side)
-    trainer = Trainer(run, Path(), split, None, device)
+    run = files.settle(run)
+    way, size = max(shape.way, run.train_way or 0), shape.shot + shape.query
+    split = _noise(way, max(size, (run.batch_size or 0) // way + 1), side)
+    curriculum = curriculum_of(run, split.pools["train"], device)
+    precision = devices.choose_precision(run.precision, device)
+    method = files.build(run, curriculum.outputs, precision).to(device)
     # Of an update of several episodes, one is enough to time.
-    batch = Batch(*(part[:1] for part in trainer.curriculum.batch(0)))
-    update = _seconds(lambda: trainer.update(batch).tolist()) * run.info.episodes_per_update
+    batch, step = Batch(*(part[:1] for part in curriculum.batch(0))), Update(method, curriculum)
+    update = _seconds(lambda: step(batch).tolist()) * run.info.episodes_per_update if trains else 0
     steps = count()
-    update += _seconds(lambda: trainer.curriculum.batch(next(steps)), share=0.05)
+    update += _seconds(lambda: curriculum.batch(next(steps)), share=0.05)
 
-    method = trainer.method.eval()
+    method.eval()
     episodes = Episodes.draw(split, "test", shape, min(method.episodes_at_once, 100))
     scorer = Scorer(split, episodes, run.image_size, device)
     with torch.no_grad():
@@ -44,14 +50,13 @@ def measure(run: Run, shape: Shape, side: int, device: torch.device, start: floa
 
 
 def _seconds(work: Callable[[], object], share: float = 1) -> float:
-    """The first call also allocates and compiles, and is left out."""
-    work()
+    """The first call also allocates and compiles, and is left out unless it is very long."""
     times: list[float] = []
-    while sum(times) < share * SECONDS:
+    while sum(times[1:]) < share * SECONDS and sum(times) < MOST_SECONDS:
         before = time.perf_counter()
         work()
         times.append(time.perf_counter() - before)
-    return median(times)
+    return median(times[1:] or times)
 
 
 def _noise(classes: int, examples: int, side: int) -> Split:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from metamargin.data.feed import render
+from metamargin.errors import UserError
 from metamargin.models.method import Method
 from metamargin.training import graphs
 from metamargin.training.curricula import Batch, Curriculum
@@ -16,7 +17,15 @@ class Update:
         self.optimiser = torch.optim.Adam(
             method.parameters(), curriculum.run.learning_rate, fused=True, capturable=self.graphed
         )
-        self._step = graphs.Graphed(self._compute) if self.graphed else self._compute
+        self._forget_graphs()
+
+    def take(self, step: int) -> Tensor:
+        (settings,), rate = self.optimiser.param_groups, self.curriculum.learning_rate(step)
+        if rate != settings["lr"]:
+            settings["lr"] = rate
+            self._forget_graphs()
+        self.curriculum.seed_torch(step)
+        return self(self.curriculum.batch(step))
 
     def __call__(self, batch: Batch) -> Tensor:
         """The batch's mean loss and accuracy, left on the device so that nothing waits for it."""
@@ -31,6 +40,8 @@ class Update:
             images = render(pixels, views, self.curriculum.run.image_size)
             scores = self.curriculum.scores(self.method, images)
             loss = self.method.loss(scores, labels)
+            if not loss.requires_grad:
+                raise UserError("This method has nothing to train. Set `train_episodes: 0`.")
             loss.backward()
             accuracy = 100 * (scores.argmax(1) == labels).float().mean()
             measures.append(torch.stack([loss.detach(), accuracy]))
@@ -48,5 +59,8 @@ class Update:
             index, _, key = name.partition(".")
             state.setdefault(int(index), {})[key] = value
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
-        if self.graphed:  # the old graphs point at the old state
-            self._step = graphs.Graphed(self._compute)
+        self._forget_graphs()
+
+    def _forget_graphs(self) -> None:
+        """A graph holds the optimiser's rate and the addresses of its state."""
+        self._step = graphs.Graphed(self._compute) if self.graphed else self._compute

@@ -36,10 +36,10 @@ INLINE void read_windows(image in, int64_t y, int64_t x, int size, float patches
             read_patch(in, 2 * y + k / 2, 2 * (x + i) + k % 2, patches[4 * i + k]);
 }
 
-INLINE void keep_largest(float window[4][GROUP], uint8_t *codes, stored *out) {
+INLINE void keep_largest(float window[4][GROUP], float floor, uint8_t *codes, stored *out) {
 #pragma omp simd
     for (int c = 0; c < GROUP; c++) {
-        float best = 0;
+        float best = floor;
         int code = DEAD;
         for (int k = 0; k < 4; k++) {
             int wins = beats(window[k][c], best);
@@ -93,8 +93,8 @@ void patch_products(const float *images, float *products, int64_t count, int64_t
 
 /* Filter the images and keep one value a window. If `choose`, write the codes; else obey them. */
 void filter_and_pool(const float *images, const float *filters, uint8_t *codes, stored *result,
-                     int64_t choose, int64_t channels, int64_t count, int64_t height,
-                     int64_t width, int64_t padding) {
+                     int64_t choose, int64_t rectify, int64_t channels, int64_t count,
+                     int64_t height, int64_t width, int64_t padding) {
     int64_t down = height / 2 + padding - 1, across = width / 2 + padding - 1;
 #pragma omp parallel for
     for (int64_t row = 0; row < count * down; row++) {
@@ -109,7 +109,7 @@ void filter_and_pool(const float *images, const float *filters, uint8_t *codes, 
                     int64_t at = (row * across + x + i) * channels + group;
                     multiply(ASSIGN, window[0], GROUP, (strided){patches[4 * i], PITCH, 1},
                              filters + group, channels, TAPS, GROUP);
-                    if (choose) keep_largest(window, codes + at, result + at);
+                    if (choose) keep_largest(window, rectify ? 0 : -INFINITY, codes + at, result + at);
                     else keep_coded(window, codes + at, result + at);
                 }
         }

@@ -51,9 +51,6 @@ class ConvBlock(nn.Module):
             convolved, self.scale, self.shift, self._running(), training=training, pool=self.pool
         )
 
-    def output_side(self, side: int) -> int:
-        return (side - 2 + 2 * self.padding) // (2 if self.pool else 1)
-
     def _running(self) -> kernels.Running | None:
         if self.momentum is None:
             return None
@@ -63,9 +60,7 @@ class ConvBlock(nn.Module):
 class Conv4(nn.Sequential):
     """Four blocks that give a 64×5×5 map at 84 pixels, or 64×19×19 with `keep_detail`."""
 
-    def __init__(
-        self, image_size: int, *, keep_detail: bool = False, momentum: float | None = 0.1
-    ) -> None:
+    def __init__(self, *, keep_detail: bool = False, momentum: float | None = 0.1) -> None:
         blocks = [
             ConvBlock(
                 WIDTH if depth else 3,
@@ -76,7 +71,3 @@ class Conv4(nn.Sequential):
             for depth in range(4)
         ]
         super().__init__(*blocks)
-        self.side = image_size
-        for block in blocks:
-            self.side = block.output_side(self.side)
-        self.features = WIDTH * self.side**2

@@ -1,0 +1,117 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import metamargin
+from metamargin import classifier
+from metamargin.cli import main
+from metamargin.data.episodes import Episodes
+from metamargin.evaluation.scoring import Scorer
+from metamargin.models import files
+from metamargin.study.catalogue import METHODS
+from metamargin.study.runs import model_file
+from tests.small import CPU, SHAPE, pictures, small_run, trainer
+
+
+@pytest.fixture(scope="module")
+def models(split, tmp_path_factory):
+    paths = {}
+    for method in METHODS:
+        folder = tmp_path_factory.mktemp(method)
+        trainer(small_run(method), folder, split).train_to([2])
+        paths[method] = model_file(folder, 2)
+    return paths
+
+
+def save(folder, arrays):
+    folder.mkdir(parents=True)
+    paths = [folder / f"{number:03d}.png" for number in range(len(arrays))]
+    for path, pixels in zip(paths, arrays, strict=True):
+        Image.fromarray(pixels).save(path)
+    return paths
+
+
+def examples(*counts):
+    return {f"c{i}": [*map(Image.fromarray, pictures(f"c{i}")[:n])] for i, n in enumerate(counts)}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_stored_episode_gets_the_evaluations_own_predictions(
+    method, models, split, tmp_path, capsys
+):
+    episodes, images = Episodes.draw(split, "test", SHAPE, 2), split.pools["test"].store.images
+    model, record = files.load(models[method])
+    expected = Scorer(split, episodes, record["run"]["image_size"], CPU).scores(model)[1]
+    for number, rows in enumerate(episodes.rows[1]):
+        save(tmp_path / "support" / str(number), images[rows[: SHAPE.shot]])
+    save(tmp_path / "new", images[episodes.rows[1][:, SHAPE.shot :].ravel()])
+    arguments = [models[method], "--support", tmp_path / "support", tmp_path / "new", "--json"]
+    assert main(["predict", *map(str, arguments), "--device", "cpu"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    np.testing.assert_allclose(
+        [[*each["scores"].values()] for each in found], expected, atol=1e-3, rtol=1e-4
+    )
+    assert [int(each["label"]) for each in found] == expected.argmax(1).tolist()
+    best, second = expected.topk(2).values.T
+    np.testing.assert_allclose(
+        [each["margin"] for each in found], best - second, atol=2e-3, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_image_against_uneven_classes_of_any_number(method, models):
+    model, image = metamargin.load(models[method]), Image.fromarray(pictures("c1")[7])
+    (prediction,) = model.predict(examples(1, 4), image)
+    assert prediction.margin == pytest.approx(
+        abs(prediction.scores["c0"] - prediction.scores["c1"]), abs=1e-4
+    )
+    if method == "maml":
+        with pytest.raises(metamargin.UserError, match="3 outputs, too few for 5 classes"):
+            model.predict(examples(1, 2, 3, 1, 2), image)
+    else:
+        assert len(model.predict(examples(1, 2, 3, 1, 2), image)[0].scores) == 5
+
+
+def test_many_images_keep_their_order_across_batches(models, monkeypatch):
+    model = metamargin.load(models["proto_net"])
+    images = [Image.fromarray(pictures(f"c{i % 3}")[5 + i % 2]) for i in range(11)]
+    whole = model.predict(examples(4, 4, 4), images)
+    monkeypatch.setattr(classifier, "BATCH_PAIRS", 12)
+    batched = model.predict(examples(4, 4, 4), images)
+    assert [each.label for each in batched] == [f"c{i % 3}" for i in range(11)]
+    assert [each.margin for each in batched] == pytest.approx(
+        [each.margin for each in whole], abs=1e-3
+    )
+    assert model.predict(examples(1, 1), []) == []
+
+
+def test_names_stay_text_in_the_csv(models, workdir, capsys):
+    save(workdir / "support" / '=a, "é" & $b', pictures("c0")[:4])
+    save(workdir / "support" / "other", pictures("c1")[:4])
+    save(workdir / "=new one", pictures("c0")[7:])
+    assert main(["predict", str(models["proto_net"]), "--support", "support", "=new one"]) == 0
+    (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert (row["file"], row["label"]) == ("'=new one/000.png", '\'=a, "é" & $b')
+
+
+@pytest.mark.parametrize(
+    ("model", "support", "image", "message"),
+    [
+        ("notes.png", "support", "support/a/000.png", "notes.png is damaged, or is no model"),
+        ("absent", "support", "support/a/000.png", "There is no file absent"),
+        (None, "support", "notes.png", "notes.png is not an image"),
+        (None, "support", "absent.png", "no image or folder absent.png"),
+        (None, "absent", "support/a/000.png", "absent does not exist"),
+        (None, "one", "support/a/000.png", "it takes two to classify"),
+    ],
+)
+def test_bad_input_is_named(model, support, image, message, models, workdir, capsys):
+    for folder in ("support/a", "support/b", "one/a"):
+        save(workdir / folder, pictures(folder)[:1])
+    (workdir / "notes.png").write_text("notes")
+    assert main(["predict", str(model or models["proto_net"]), "--support", support, image]) == 1
+    assert message in capsys.readouterr().err

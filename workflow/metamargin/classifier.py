@@ -1,0 +1,140 @@
+"""A trained model as a classifier of new images, from a few examples of each class."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from metamargin.data.decode import ImageData, decode, rgb
+from metamargin.data.feed import render, send
+from metamargin.data.sources import Source
+from metamargin.data.views import centre_views
+from metamargin.errors import UserError
+from metamargin.evaluation.scoring import BATCH_PIXELS
+from metamargin.files import DamagedFile
+from metamargin.models import files
+
+log = logging.getLogger(__name__)
+
+FileName = str | os.PathLike[str]
+Picture = FileName | Image.Image
+#: An image's name, for messages, and its content.
+Named = tuple[str, ImageData]
+
+#: Queries are scored in batches of about this many pairs of a query and a class.
+BATCH_PAIRS = 2000
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    #: The best class's score less the second's. Its scale is the method's own.
+    margin: float
+    scores: dict[str, float]
+
+
+class Classifier:
+    def __init__(self, model: FileName, *, device: str = "cpu", trust_code: bool = False) -> None:
+        if not Path(model).is_file():
+            raise UserError(f"There is no file {model}. summary.csv names each run's `model`.")
+        try:
+            self._method, record = files.load(Path(model), trust_code=trust_code)
+        except DamagedFile:
+            raise UserError(
+                f"{model} is damaged, or is no model. summary.csv names each run's `model`."
+            ) from None
+        self._device, self._run = torch.device(device), record["run"]
+        self._method.to(self._device)
+        self._side, self._size = record["store_side"], self._run["image_size"]
+
+    @torch.no_grad()
+    def predict(
+        self,
+        support: FileName | Mapping[str, Iterable[Picture]],
+        images: Picture | Iterable[Picture],
+    ) -> list[Prediction]:
+        """`support` is a folder or archive of class folders, or each class's examples by name."""
+        classes = _examples(support)
+        names, images = list(classes), _listed(images)
+        examples = self._embed([each for name in names for each in classes[name]])
+        counts = [len(classes[name]) for name in names]
+        labels = F.one_hot(torch.arange(len(names)).repeat_interleave(torch.tensor(counts)))
+        labels = labels.to(examples)
+        scores = torch.empty(len(images), len(names))
+        for rows in self._batches(len(images), len(names)):
+            queries = self._embed([_read(images[row]) for row in rows])
+            if self._method.transductive and len(rows) < self._run["way"] * self._run["query"]:
+                queries = torch.cat([queries, examples])
+            found = self._method.score(examples[None], labels, queries[None])
+            scores[list(rows)] = found[0, : len(rows)].cpu()
+        if not scores.isfinite().all():
+            raise UserError("The model gives scores that are not finite. Train it again.")
+        best, second = scores.topk(2).values.T
+        return [
+            Prediction(names[row.argmax()], margin, dict(zip(names, row.tolist(), strict=True)))
+            for row, margin in zip(scores, (best - second).tolist(), strict=True)
+        ]
+
+    def _batches(self, count: int, way: int) -> list[range]:
+        """Interleaved, so that files sorted by class do not give a batch of one class."""
+        size = max(1, BATCH_PAIRS // way)
+        if self._method.transductive:
+            size = max(size, 2 * self._run["way"] * self._run["query"])
+            log.warning(
+                "This method normalises the images as one batch, so each label depends on the "
+                "other images. Fewer than an episode's queries are batched with the support."
+            )
+        number = -(-count // size)
+        return [range(first, count, number) for first in range(number)]
+
+    def _embed(self, images: Sequence[Named]) -> Tensor:
+        """Exactly as evaluation would, through the size at which the model's store held them."""
+        size = max(1, BATCH_PIXELS[self._device.type] // self._size**2)
+        features = []
+        for start in range(0, len(images), size):
+            chunk = images[start : start + size]
+            pixels = np.stack([decode(data, name, self._side)[0] for name, data in chunk])
+            views = send(centre_views(len(chunk), self._size), self._device)
+            rendered = render(send(pixels, self._device), views, self._size)
+            features.append(self._method.embed(rendered))
+        return torch.cat(features)
+
+
+def _examples(support: FileName | Mapping[str, Iterable[Picture]]) -> dict[str, list[Named]]:
+    if isinstance(support, Mapping):
+        classes = {name: [*map(_read, _listed(pictures))] for name, pictures in support.items()}
+    else:
+        classes = {}
+        for each in sorted(_stored(Path(support))):
+            classes.setdefault(each[0], []).append(each[2:])
+    for name in classes:
+        if not classes[name]:
+            raise UserError(f"The support class '{name}' has no image. Add one, or remove it.")
+    if len(classes) < 2:
+        raise UserError(f"The support has {len(classes)} classes, and it takes two to classify.")
+    return classes
+
+
+def _stored(path: Path) -> Iterator[tuple[str, str, str, ImageData]]:
+    for example in Source([path], "folders").examples():
+        yield example.label, example.name, example.where, example.data
+
+
+def _listed(pictures: Picture | Iterable[Picture]) -> list[Picture]:
+    return [pictures] if isinstance(pictures, str | os.PathLike | Image.Image) else list(pictures)
+
+
+def _read(picture: Picture) -> Named:
+    if isinstance(picture, Image.Image):
+        return "An image", np.asarray(rgb(ImageOps.exif_transpose(picture)))
+    try:
+        return os.fspath(picture), Path(picture).read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {picture}: {error.strerror}.") from error

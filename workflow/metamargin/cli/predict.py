@@ -1,0 +1,60 @@
+"""`metamargin predict`: label new images from a few examples of each class."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace, _SubParsersAction
+from pathlib import Path
+
+from metamargin import machine
+from metamargin.errors import UserError
+from metamargin.files import print_csv
+
+COLUMNS = ("file", "label", "margin")
+
+
+def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    summary = "label images with a trained model and a few examples of each class"
+    parser = commands.add_parser("predict", help=summary, description=summary)
+    parser.add_argument("model", type=Path, metavar="MODEL", help="from summary.csv's `model`")
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="files or folders")
+    parser.add_argument(
+        "--support", type=Path, required=True, metavar="DIR", help="a folder for each class"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, with every class's score")
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.add_argument(
+        "--trust-code", action="store_true", help="run the plug-ins in someone else's model"
+    )
+    parser.set_defaults(command=_predict)
+
+
+def _predict(options: Namespace) -> None:
+    images = [image for path in options.images for image in _images_in(path)]
+
+    from metamargin import devices, load
+
+    device = devices.start(options.device, machine.cores())
+    classifier = load(options.model, device=str(device), trust_code=options.trust_code)
+    rows = [
+        {"file": str(image), **vars(prediction)}
+        for image, prediction in zip(
+            images, classifier.predict(options.support, images), strict=True
+        )
+    ]
+    if options.json:
+        print(json.dumps(rows, indent=1, ensure_ascii=False))
+    else:
+        print_csv(sys.stdout, COLUMNS, (row | {"margin": round(row["margin"], 4)} for row in rows))
+
+
+def _images_in(path: Path) -> list[Path]:
+    from metamargin.data.sources.entry import IMAGE_SUFFIXES
+    from metamargin.data.sources.folder import walk
+
+    if not path.exists():
+        raise UserError(f"There is no image or folder {path}.")
+    if not path.is_dir():
+        return [path]
+    if images := [file for file in walk(path) if file.name.lower().endswith(IMAGE_SUFFIXES)]:
+        return images
+    raise UserError(f"The folder {path} holds no image.")

@@ -1,0 +1,44 @@
+"""Which test classes a model takes for which."""
+
+from typing import Any
+
+import numpy as np
+
+from metamargin.data.episodes import Episodes
+from metamargin.data.splits import Pool
+
+PAIRS, EXAMPLES = 6, 4
+
+
+def most_confused(pool: Pool, episodes: Episodes, predicted: np.ndarray) -> list[dict[str, Any]]:
+    """Pairs by the percentage of one's queries that went to the other, where the two met.
+
+    `predicted` is (episodes, n_queries). `rows` are in the store: the queries most often
+    mistaken. `others` are examples of the class that they were taken for.
+    """
+    names, shape = list(pool.classes), episodes.shape
+    starts = [rows.start for rows in pool.classes.values()]
+    classes = np.searchsorted(starts, episodes.rows[:, :, 0], side="right") - 1
+    true, said = classes[:, shape.query_labels], np.take_along_axis(classes, predicted, axis=1)
+    queries = episodes.rows[:, :, shape.shot :].reshape(true.shape)
+
+    def tally(first: np.ndarray, second: np.ndarray) -> dict[tuple[int, int], int]:
+        pairs = np.stack(np.broadcast_arrays(first, second), axis=-1).reshape(-1, 2)
+        pairs, counts = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0, return_counts=True)
+        return dict(zip(map(tuple, pairs.tolist()), counts.tolist(), strict=True))
+
+    met = tally(classes[:, :, None], classes[:, None, :])
+    rates = {pair: count / (met[pair] * shape.query) for pair, count in tally(true, said).items()}
+    found = []
+    for one, other in sorted(rates, key=rates.__getitem__, reverse=True)[:PAIRS]:
+        rows, counts = np.unique(queries[(true == one) & (said == other)], return_counts=True)
+        found.append(
+            {
+                "class": names[one],
+                "taken_for": names[other],
+                "percent": 100 * rates[one, other],
+                "rows": rows[np.argsort(-counts, kind="stable")[:EXAMPLES]].tolist(),
+                "others": list(pool.classes[names[other]][:EXAMPLES]),
+            }
+        )
+    return found

@@ -1,0 +1,60 @@
+"""Running a user's method, loss or backbone. Its text is part of the run, and of the model."""
+
+import hashlib
+import inspect
+import linecache
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from metamargin.errors import UserError
+from metamargin.machine import cache_folder
+from metamargin.models.method import Method
+
+
+def load(kind: str, source: str) -> Any:
+    """The one subclass of Method that the text defines, or its function `loss` or `backbone`."""
+    module = _module(source, f"<{kind} plug-in>")
+    if kind != "method":
+        return getattr(module, kind)
+    found = {
+        each
+        for each in vars(module).values()
+        if inspect.isclass(each) and issubclass(each, Method) and each.__module__ == module.__name__
+    }
+    if len(found) != 1:
+        raise UserError(f"A method's file must define one subclass of Method, not {len(found)}.")
+    return found.pop()
+
+
+def trust(sources: Iterable[str]) -> None:
+    """Remember code that this user has run, so that their own models open with no question."""
+    for source in sources:
+        with suppress(OSError, RuntimeError):
+            _receipt(source).parent.mkdir(parents=True, exist_ok=True)
+            _receipt(source).touch()
+
+
+def is_trusted(source: str) -> bool:
+    return _receipt(source).exists()
+
+
+def _receipt(source: str) -> Path:
+    return cache_folder() / "trusted-plugins" / _digest(source)
+
+
+def _digest(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()
+
+
+@cache
+def _module(source: str, label: str) -> ModuleType:
+    module = ModuleType(f"metamargin_plugin_{_digest(source)[:12]}")
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
+    exec(compile(source, label, "exec"), vars(module))
+    return module

@@ -1,0 +1,1 @@
+"""report.html: a study on one page that needs no other file."""

@@ -1,0 +1,94 @@
+"""What the page says. The template decides how it looks, and escapes all text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from metamargin.files import write_text
+from metamargin.project import training_fingerprint
+from metamargin.report.grid import Grid
+from metamargin.report.notes import budget_note, data_notes, rho_note
+from metamargin.report.page import pictures
+from metamargin.report.published import published
+from metamargin.report.results import Result, finished, grouped, outcome
+from metamargin.report.sheets import rows_of
+from metamargin.report.summary import row
+from metamargin.study.catalogue import LOSSES, METHODS, name_of
+from metamargin.study.plan import Study
+from metamargin.wording import duration
+
+
+def write_page(study: Study, path: Path) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["duration"] = duration
+    environment.globals |= {"METHODS": METHODS, "LOSSES": LOSSES, "name_of": name_of}
+    write_text(path, environment.get_template("page.html.j2").render(_content(study)))
+
+
+def _content(study: Study) -> dict[str, Any]:
+    results = finished(map(outcome, study.cells))
+    runs = {each.evaluation.model: row(each) | _flags(each) for each in results}.values()
+    figures = {name: Path(study.folder, "figures", f"{name}.png") for name in study.figures}
+    provenance = {
+        repr(entry): entry
+        for each in results
+        for entry in [*each.record["training"]["provenance"], each.record["provenance"]]
+    }
+    return {
+        "study": study,
+        "notes": data_notes(results),
+        **{name: rows_of(study, name) for name in ("claims", "comparisons")},
+        "bounds": _bounds(study),
+        "datasets": [
+            _dataset(study, name, Grid(cells))
+            for name, cells in grouped(study.cells, lambda cell: cell.dataset).items()
+        ],
+        "figures": {name: pictures.address(figures[name].read_bytes(), "png") for name in figures},
+        "runs": list(runs),
+        "provenance": list(provenance.values()),
+        "code": training_fingerprint(),
+        "settings": {key: value for key, value in study.settings.items() if key != "plugins"},
+    }
+
+
+def _flags(result: Result) -> dict[str, bool]:
+    training = result.record["training"]
+    validates = not result.evaluation.training.run.info.pretrains
+    return {
+        "still_improving": validates and training["chosen_step"] == training["steps"] > 0,
+        "outdated": any(each["code"] != training_fingerprint() for each in training["provenance"]),
+    }
+
+
+def _dataset(study: Study, name: str, grid: Grid) -> dict[str, Any]:
+    # Chosen by validation, like everything else.
+    best = max(grid.results, key=lambda each: each.record["validation_accuracy"])
+    return {
+        "name": name,
+        "title": study.datasets[name].title,
+        "grid": grid,
+        "published": {key[1:]: each for key, each in published().items() if key[0] == name},
+        "notes": [*data_notes(grid.results), budget_note(grid.cells), rho_note(grid.results)],
+        "curves": pictures.learning_curves(grid.results),
+        "best": best,
+        **pictures.gallery(best),
+    }
+
+
+def _bounds(study: Study) -> Sequence[dict[str, Any]]:
+    """For each model, its error, the tightest certificate of that, and Theorem 1."""
+    keys = ("dataset", "method", "variant", "loss", "shot", "seed")
+    models = grouped(rows_of(study, "bounds"), lambda each: tuple(each[key] for key in keys))
+    return [
+        min((each for each in rows if each["of"] == "error"), key=lambda each: each["value"])
+        | {"theorem": next((each for each in rows if each["bound"] == "theorem_1"), None)}
+        for rows in models.values()
+    ]
