@@ -87,7 +87,7 @@ studies:
     shots: [5]
     rhos: [1]
     query: 5
-    image_size: 28
+    image_size: 32
     augment: false # a flipped or cropped letter is another letter
     train_episodes: 200
     pretrain_epochs: 3
@@ -98,11 +98,9 @@ studies:
     overrides:
       proto_net:
         shots: [1, 5]
-      saml:
-        image_size: 32
       maml: # an update is four episodes of five inner steps each
-        train_episodes: 60
-        validate_every: 30
+        train_episodes: 80
+        validate_every: 20
     sweeps:
       train_episodes: [50, 100, 200]
       rhos: [0.1, 1, 10]
