@@ -38,7 +38,7 @@ def twins(name, loss, dtype, size=SIZE):
     left_out = set()
     for layer in plain.modules():
         if isinstance(layer, nn.Sequential) and isinstance(layer[0], nn.Conv2d):
-            convolution, norm = layer[:2]
+            convolution, norm = (x for x in layer if isinstance(x, nn.Conv2d | nn.BatchNorm2d))
             left_out.add(convolution.bias)
             norm.weight.uniform_(0.5, 1.5)
             norm.bias.normal_(0, 0.2)
@@ -46,6 +46,8 @@ def twins(name, loss, dtype, size=SIZE):
                 norm.running_mean.copy_(convolution.bias)
     if name == "relation_net":
         left_out.add(plain.relation[-1].bias.zero_())
+    if name == "saml":
+        left_out.add(plain.mlp[-1].bias.zero_())
     shared = [each for each in plain.parameters() if each not in left_out]
     pairs = list(zip(ours.parameters(), shared, strict=True))
     for our, their in pairs:
@@ -117,7 +119,7 @@ def test_relation_net_on_maps_large_enough_to_go_unpadded(dtype):
 @torch.no_grad()
 def test_heads_fitted_together_are_those_fitted_one_at_a_time(loss, dtype):
     ours, plain, _ = twins("baseline_pp", loss, dtype)
-    examples, width = len(SUPPORT_LABELS), ours.backbone.features
+    examples, width = len(SUPPORT_LABELS), ours.width
     support, queries = torch.rand(2, 2, examples, width, dtype=torch.float64)
     scores = ours.score(support.to(dtype), F.one_hot(SUPPORT_LABELS).to(dtype), queries.to(dtype))
 

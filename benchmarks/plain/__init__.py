@@ -1,1 +1,1 @@
-"""The six methods as a researcher would first write them. No code is shared with the package."""
+"""The methods as a researcher would first write them. No code is shared with the package."""

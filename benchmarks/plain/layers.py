@@ -20,6 +20,14 @@ def conv4_maps() -> nn.Sequential:
     return nn.Sequential(block(3, 0), block(64, 0), block(64, pool=False), block(64, pool=False))
 
 
+def conv4_regions() -> nn.Sequential:
+    """SAML's variant, whose first two blocks pool ahead of the normalisation."""
+    blocks = [block(channels, 0, pool=False) for channels in (3, 64, 64, 64)]
+    for each in blocks[:2]:
+        each.insert(1, nn.MaxPool2d(2))
+    return nn.Sequential(*blocks)
+
+
 def conv4_width(image_size: int) -> int:
     return 64 * (image_size // 16) ** 2
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from benchmarks.plain.layers import block, conv4, conv4_maps, conv4_width
+from benchmarks.plain.layers import block, conv4, conv4_maps, conv4_regions, conv4_width
 from benchmarks.plain.svm import solve_svm
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -96,6 +96,29 @@ class MetaOptNet(Method):
         return self.scale * (queries @ (support.T @ alpha).to(queries))
 
 
+class Saml(Method):
+    """The cosine with attention, which is the inner product of the authors' code."""
+
+    def build(self, image_size: int) -> None:
+        self.backbone = conv4_regions()
+        self.grid = min(5, ((image_size - 2) // 2 - 2) // 2 - 4)
+        self.mlp = nn.Sequential(
+            *(nn.Linear(self.grid**4, 256), nn.ReLU()),
+            *(nn.Linear(256, 256), nn.ReLU()),
+            *(nn.Linear(256, 256), nn.ReLU()),
+            nn.Linear(256, 1),
+        )
+
+    def regions(self, images: Tensor) -> Tensor:
+        maps = F.adaptive_avg_pool2d(self.backbone(images), self.grid).flatten(2)
+        return maps - maps.mean(1, keepdim=True)
+
+    def forward(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        classes, queries = self.class_means(self.regions(support)), self.regions(queries)
+        relations = queries.mT[:, None] @ classes / (self.grid**2 - 1)
+        return self.mlp(relations.flatten(2))[..., 0]
+
+
 class Maml(Method):
     episodes_per_update = 4
 
@@ -178,4 +201,5 @@ METHODS: dict[str, type[Method]] = {
     "matching_net": MatchingNet,
     "relation_net": RelationNet,
     "metaopt_net": MetaOptNet,
+    "saml": Saml,
 }
