@@ -55,7 +55,7 @@ def test_a_failed_write_leaves_nothing(tmp_path):
         yield Picture("a", "x", images(7)[0], (4, 4))
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    (tmp_path / ".images.npy.killed.tmp").touch()
+    (tmp_path / ".images.npy.killed.tmp").mkdir()
     with pytest.raises(OSError, match="No space"):
         store.write(tmp_path, lambda: Contents({"a": ["x", "y"]}, {}, 4, pictures()))
     assert {path.name for path in tmp_path.iterdir()} <= {".lock"}

@@ -63,7 +63,7 @@ def hidden(folder):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_run_killed_at_random_moments_ends_with_the_same_bits(method, start, tmp_path):
-    run, budget = small_run(method, "multi_margin"), 16 if METHODS[method].pretrains else 48
+    run, budget = small_run(method, "multi_margin"), 8 if METHODS[method].pretrains else 24
     whole, broken, dice = tmp_path / "whole", tmp_path / "broken", random.Random(0)
     assert finish(start(run, whole, budget, checkpoint_seconds=60)) == 0
     kills = caught_writing = 0

@@ -4,6 +4,7 @@ import csv
 import fcntl
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,23 +30,26 @@ FORMAT_VERSIONS = {
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` once the block has ended well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    """Yield a temporary path, which replaces `path` once the block has ended well.
+
+    It lies in a folder of its own, which also catches a library's own temporary files.
+    """
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp") / path.name
+    temporary.parent.mkdir(parents=True)
     try:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
     finally:
-        temporary.unlink(missing_ok=True)
+        shutil.rmtree(temporary.parent, ignore_errors=True)
 
 
 def remove_leftovers(folder: Path, *patterns: str) -> None:
     """Delete what killed writers left of the files (by default, all) whose lock is held."""
     for pattern in patterns or ["*"]:
         for path in folder.glob(f".{pattern}.*.tmp"):
-            path.unlink(missing_ok=True)
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -117,8 +117,9 @@ def page_inputs(wildcards):
     return [*others, *map(ancient, sorted(images))]
 
 
-def study_spec(wildcards, input):
-    return json.dumps({"study": input.study, "code": REPORT_CODE})
+def study_spec(wildcards):
+    """It must not take `input`: Snakemake ignores changes in a parameter that does."""
+    return json.dumps({"study": f"results/{wildcards.study}/study.json", "code": REPORT_CODE})
 
 
 def tell(message):

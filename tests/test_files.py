@@ -1,0 +1,42 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+from metamargin import tensorfiles
+from metamargin.errors import UserError
+from metamargin.files import FORMAT_VERSIONS, atomic, read_record, write_record
+from metamargin.project import ROOT
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(OSError, match="full"), atomic(tmp_path / "file") as temporary:
+        temporary.write_text("half")
+        raise OSError("full")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_newer_or_foreign_record_is_refused(tmp_path):
+    path = tmp_path / "record"
+    write_record(path, "split", {"a": 1})
+    assert read_record(path, "split") == {"a": 1}
+    with pytest.raises(UserError, match="is no study file"):
+        read_record(path, "study")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
+    with pytest.raises(UserError, match="Upgrade metamargin"):
+        read_record(path, "split")
+
+
+def test_arrays_are_as_readable_to_others_as_any_file(tmp_path):
+    tensorfiles.save(tmp_path / "arrays", "model", {"a": np.eye(3)[:, :2]}, {})
+    (tmp_path / "plain").touch()
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
+    assert np.array_equal(tensorfiles.load(tmp_path / "arrays", "model")[0]["a"], np.eye(3)[:, :2])
+
+
+def test_the_docs_list_every_format_with_its_version():
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\| `(\w+)` \| (\d+) \|", text, re.M)
+    assert {name: int(version) for name, version in listed} == FORMAT_VERSIONS
