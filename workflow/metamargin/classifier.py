@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -20,6 +21,10 @@ from metamargin.errors import UserError
 from metamargin.evaluation.scoring import BATCH_PIXELS
 from metamargin.files import DamagedFile
 from metamargin.models import files
+from metamargin.study.catalogue import METHODS
+
+if TYPE_CHECKING:
+    from metamargin.alignment import Alignment
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +35,8 @@ Named = tuple[str, ImageData]
 
 #: Queries are scored in batches of about this many pairs of a query and a class.
 BATCH_PAIRS = 2000
+#: Of an image in a picture of its alignment, before it is cropped.
+SHOWN_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -61,8 +68,10 @@ class Classifier:
         images: Picture | Iterable[Picture],
     ) -> list[Prediction]:
         """`support` is a folder or archive of class folders, or each class's examples by name."""
-        classes = _examples(support)
-        names, images = list(classes), _listed(images)
+        return self._predict(_examples(support), _listed(images))
+
+    def _predict(self, classes: dict[str, list[Named]], images: list[Picture]) -> list[Prediction]:
+        names = list(classes)
         examples = self._embed([each for name in names for each in classes[name]])
         counts = [len(classes[name]) for name in names]
         labels = F.one_hot(torch.arange(len(names)).repeat_interleave(torch.tensor(counts)))
@@ -81,6 +90,38 @@ class Classifier:
             Prediction(names[row.argmax()], margin, dict(zip(names, row.tolist(), strict=True)))
             for row, margin in zip(scores, (best - second).tolist(), strict=True)
         ]
+
+    @torch.no_grad()
+    def align(
+        self, support: FileName | Mapping[str, Iterable[Picture]], image: Picture
+    ) -> "Alignment":
+        """An image's regions against those of the best example of its predicted class."""
+        from metamargin.alignment import Alignment  # matplotlib would slow every prediction
+
+        method: Any = self._method
+        if not hasattr(method, "align"):
+            raise UserError(
+                f"{METHODS[self._run['method']].title} does not match images region by region, "
+                "so it has no alignment to show. SAML has."
+            )
+        classes, named = _examples(support), _read(image)
+        label = self._predict(classes, [image])[0].label
+        query, examples = self._embed([named]), self._embed(classes[label])
+        each_alone = torch.eye(len(examples)).to(examples)
+        best = int(method.score(examples[None], each_alone, query[None]).argmax())
+        relations, weights = method.align(query[0], examples[best])
+        return Alignment(
+            label,
+            [self._as_seen(each) for each in (named, classes[label][best])],
+            [each.norm(dim=1).numpy(force=True) for each in (query[0], examples[best])],
+            relations.numpy(force=True),
+            (weights * relations).numpy(force=True),
+            method.span,
+        )
+
+    def _as_seen(self, image: Named) -> np.ndarray:
+        start, _, end, _ = (centre_views(1, self._size)[0] * SHOWN_SIDE).round().astype(int)
+        return decode(image[1], image[0], SHOWN_SIDE)[0][start:end, start:end]
 
     def _batches(self, count: int, way: int) -> list[range]:
         """Interleaved, so that files sorted by class do not give a batch of one class."""

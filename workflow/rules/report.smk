@@ -106,6 +106,26 @@ rule draw_figure:
         command("figure", output="output.pdf")
 
 
+# It loads a model, so it is no job for a login node. A few images need no GPU.
+rule draw_alignment:
+    input:
+        results_for("alignments"),
+        study=rules.record_study.output[0],
+    output:
+        report("results/{study}/alignments/{name}.png", category="{study}", subcategory="Figures"),
+    log:
+        "results/{study}/logs/alignment-{name}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=2000,
+        runtime=15,
+    params:
+        spec=study_spec,
+    shell:
+        command("alignment")
+
+
 rule write_page:
     input:
         page_inputs,

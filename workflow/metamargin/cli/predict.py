@@ -21,6 +21,9 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
         "--support", type=Path, required=True, metavar="DIR", help="a folder for each class"
     )
     parser.add_argument("--json", action="store_true", help="print JSON, with every class's score")
+    parser.add_argument(
+        "--alignment", type=Path, metavar="FILE.png", help="picture one image's matched regions"
+    )
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument(
         "--trust-code", action="store_true", help="run the plug-ins in someone else's model"
@@ -30,11 +33,22 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
 
 def _predict(options: Namespace) -> None:
     images = [image for path in options.images for image in _images_in(path)]
+    if options.alignment:
+        _check_alignment(options.alignment, images)
 
     from metamargin import devices, load
 
     device = devices.start(options.device, machine.cores())
     classifier = load(options.model, device=str(device), trust_code=options.trust_code)
+    if options.alignment:
+        found = classifier.align(options.support, images[0])
+
+        from metamargin.alignment import draw
+
+        try:
+            draw([(images[0].name, found)], options.alignment)
+        except OSError as error:
+            raise UserError(f"Cannot write {options.alignment}: {error.strerror}.") from error
     rows = [
         {"file": str(image), **vars(prediction)}
         for image, prediction in zip(
@@ -45,6 +59,13 @@ def _predict(options: Namespace) -> None:
         print(json.dumps(rows, indent=1, ensure_ascii=False))
     else:
         print_csv(sys.stdout, COLUMNS, (row | {"margin": round(row["margin"], 4)} for row in rows))
+
+
+def _check_alignment(path: Path, images: list[Path]) -> None:
+    if len(images) > 1:
+        raise UserError(f"--alignment pictures one image, and there are {len(images)}.")
+    if path.suffix.lower() != ".png" or path.resolve() == images[0].resolve():
+        raise UserError(f"--alignment needs the name of a .png file to write, not {path}.")
 
 
 def _images_in(path: Path) -> list[Path]:

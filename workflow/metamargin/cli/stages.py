@@ -160,6 +160,15 @@ def figure(job: Namespace) -> None:
     draw(Study.read(Path(job.spec["study"])), job.output.stem, job.output.parent)
 
 
+def alignment(job: Namespace) -> None:
+    from metamargin import devices
+    from metamargin.report.alignments import draw_alignments
+    from metamargin.study.plan import Study
+
+    devices.start("cpu", job.threads)
+    draw_alignments(Study.read(Path(job.spec["study"])), job.output)
+
+
 def page(job: Namespace) -> None:
     from metamargin.report.page.content import write_page
     from metamargin.study.plan import Study
@@ -171,6 +180,6 @@ STAGES = {
     stage.__name__: stage
     for stage in (
         *(download, prepare, split, episodes, backbone, train, evaluate, measure),
-        *(record, collect, sheet, table, document, figure, page),
+        *(record, collect, sheet, table, document, figure, alignment, page),
     )
 }

@@ -44,6 +44,9 @@ class Saml(Method):
         side = self.shape[1]
         #: Regions a side: the authors' 10 at 224 pixels, and 5 at 84.
         self.grid = min(side, grid or (10 if side >= 50 else 5))
+        #: The share of the image's side that they span. Its own backbone has a stride of 4, and
+        #: loses the border for want of padding.
+        self.span = 1.0 if setup.backbone else 4 * side / setup.image_size
         # A last bias would raise all classes' scores alike, which no loss here can see.
         linears = [nn.Linear(*widths) for widths in pairwise((self.grid**4, *HIDDEN))]
         last = nn.Linear(HIDDEN[-1], 1, bias=False)
@@ -79,6 +82,13 @@ class Saml(Method):
             return relations, relations.new_ones(()).expand_as(relations)
         strengths = queries.norm(dim=-1)[..., :, None] * classes.norm(dim=-1)[..., None, :]
         return relations, strengths / (self.grid**2 - 1)
+
+    def chain(self) -> list[nn.Module]:
+        """The eight layers of the spectral-norm bound, which no other backbone has."""
+        blocks = list(self.backbone.children())
+        if not (blocks and all(isinstance(each, ConvBlock) for each in blocks)):
+            return []
+        return [*blocks, *(each for each in self.mlp if isinstance(each, nn.Linear))]
 
 
 class _PoolFirstBlock(ConvBlock):

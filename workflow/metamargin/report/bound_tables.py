@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from metamargin.report import latex
-from metamargin.report.bounds import OBSERVED_B, TERMS, Row
+from metamargin.report.bounds import LAYERS, OBSERVED_B, TERMS, Row
 from metamargin.report.grid import Grid, dagger_note, method_label
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Gap, grouped
@@ -55,7 +55,7 @@ class BoundTables:
 
     def all(self) -> list[str]:
         more = (self._measurements, self._theorem_1, self._other_bounds) if self.measured else ()
-        return [self._certificates(), *(table() for table in more)]
+        return [self._certificates(), *(table() for table in more), *self._spectral()]
 
     def _certificates(self) -> str:
         def entries(seeds: Seeds) -> list[str]:
@@ -158,6 +158,52 @@ class BoundTables:
         caption = f"The other transfer bounds on {self.title}."
         return self._table("bounds", caption, groups, entries, note)
 
+    def _spectral(self) -> list[str]:
+        found = {key[0] for key, rows in self.rows.items() if any(row["capacity"] for row in rows)}
+        if not (methods := [method for method in self.measured if method in found]):
+            return []
+
+        def norms(seeds: Seeds, kind: str) -> list[str] | str:
+            if not seeds.values("capacity", "spectral"):
+                return Gap.PENDING.value
+            return [seeds.mean(f"{kind}_norm_{layer}", "spectral") for layer in LAYERS]
+
+        def with_bound(seeds: Seeds) -> list[str] | str:
+            if isinstance(layers := norms(seeds, "spectral"), str):
+                return layers
+            return [*layers, seeds.mean("capacity", "spectral"), seeds.bound("spectral")]
+
+        def groups(symbol: str) -> Groups:
+            columns = [f"${symbol}_{layer}$" for layer in LAYERS]
+            return [("Convolutions", columns[:4]), ("MLP", columns[4:])]
+
+        images = next(row["images"] for rows in self.rows.values() for row in rows if row["images"])
+        caption = f"A diagnostic: the spectral-norm bound on {self.title}, and each layer's norm."
+        folding = "Those of convolutions are upper bounds, with the normalisation's scales in them."
+        note = (
+            f"The norms are spectral. {folding} * marks a vacuous bound; the formula has no value "
+            f"once 3R reaches the {images:,} training images. It guarantees nothing here: SAML is "
+            "no chain of layers, biases are left out, and test classes are another distribution."
+        )
+        return [
+            self._table(
+                "spectral",
+                caption,
+                [*groups("s"), ("", ["$R$", "Bound"])],
+                with_bound,
+                note,
+                methods,
+            ),
+            self._table(
+                "unit-norms",
+                f"The same diagnostic's other norms on {self.title}.",
+                groups("b"),
+                lambda seeds: norms(seeds, "unit"),
+                f"Each is the sum, over a layer's units, of their weights' norms. {folding}",
+                methods,
+            ),
+        ]
+
     def _assumptions(self) -> str:
         return (
             f"* marks a vacuous bound: 1 or more. Assumed: v = {self.settings['v']:g} and C0 = "
@@ -219,6 +265,8 @@ def _initials(loss: str) -> str:
 
 def _number(value: float) -> str:
     """Three decimals below 1, and about three digits above."""
+    if math.isinf(value):
+        return r"$\infty$"
     if value >= 1e5:
         mantissa, _, power = f"{value:.1e}".partition("e")
         return rf"${mantissa}{{\cdot}}10^{{{int(power)}}}$"

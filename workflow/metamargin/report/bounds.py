@@ -15,6 +15,7 @@ from metamargin.study.plan import Study
 from metamargin.study.runs import Evaluation
 from metamargin.theory import bounds
 from metamargin.theory.certificates import certify
+from metamargin.theory.related import spectral_capacity, spectral_terms
 
 Row = dict[str, Any]
 
@@ -26,14 +27,19 @@ LOSSES = [
     for role in ("support", "query")
     for loss in ("ramp", "multi_margin")
 ]
+LAYERS = range(1, 9)
 COLUMNS = (
     *(*KEYS, "bound", "of", "value", "vacuous", "within_theory", *TERMS),
     *("delta", "episodes", "way", "m", "n", "margin", "b", "v", "c0", "assumed", "holds_for"),
     *map("_".join, LOSSES),
     *("gap", "gap_ci95", "lowest_score", "highest_score"),
     *("gamma_task", "gamma_task_se", "gamma_all", "gamma_all_se"),
+    *("capacity", "images", "data_norm", "width"),
+    *(f"{norm}_norm_{layer}" for norm in ("spectral", "unit") for layer in LAYERS),
 )
 ENVIRONMENT = "new tasks, if all tasks are independent draws from one environment"
+DIAGNOSTIC = "a diagnostic only: it is for a chain of layers on one distribution"
+NO_CHAIN = "the relation matrix is one branch; no biases; the norms were fixed before training"
 OBSERVED_B = "b is the largest absolute score on training classes"
 
 
@@ -138,6 +144,7 @@ def bound_rows(study: Study) -> list[Row]:
         if found:
             own += _certificates(study, result, "ramp", found.record["test"]["query"]["ramp"])
             own += _transfer_bounds(found, len(result.cell.candidates))
+            own += [_spectral(found)] if "chain" in found.record else []
         for row in own:
             vacuous = None if row["value"] is None else row["value"] >= 1
             rows.append(shared | row | {"vacuous": vacuous})
@@ -175,3 +182,24 @@ def _transfer_bounds(found: Measured, candidates: int) -> Iterator[Row]:
         else:
             assumed = f"v = {settings['v']:g}; C0 = {settings['c0']:g}; {OBSERVED_B}"
             yield row | {"v": settings["v"], "c0": settings["c0"], "assumed": assumed}
+
+
+def _spectral(found: Measured) -> Row:
+    """Its examples are the training images, and its loss is the ramp loss of their queries."""
+    chain, settings = found.record["chain"], found.job.settings
+    sizes = {"data_norm": chain["image_norm"] * math.sqrt(chain["images"]), "width": chain["width"]}
+    norms = {key: chain[key] for key in ("spectral_norms", "unit_norms")}
+    network: Row = {**norms, **sizes, "lipschitz": 2 / found.job.rho}
+    loss = min(1, fmean(found.record["train"]["query"]["ramp"]))
+    terms = spectral_terms(loss, **network, examples=chain["images"], delta=settings["delta"])
+    return {
+        **{"bound": "spectral", "of": "ramp", "value": bounds.total(terms), **terms, **sizes},
+        **{"capacity": spectral_capacity(**network), "images": chain["images"]},
+        **{"delta": settings["delta"], "episodes": settings["episodes"]},
+        **{"assumed": NO_CHAIN, "holds_for": DIAGNOSTIC},
+        **{
+            f"{name.removesuffix('s')}_{layer}": norm
+            for name, own in norms.items()
+            for layer, norm in zip(LAYERS, own, strict=True)
+        },
+    }

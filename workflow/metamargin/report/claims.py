@@ -1,4 +1,4 @@
-"""The paper's claims, each with its check. The thresholds are ours."""
+"""The papers' claims, each with its check. The thresholds are ours."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -10,14 +10,16 @@ from metamargin.report.evidence import (
     Evidence,
     Key,
     Point,
+    as_published,
     our_evidence,
     provenance,
     published_evidence,
 )
 from metamargin.report.findings import Condition, Finding, above, below, close
 from metamargin.report.results import grouped
+from metamargin.report.saml.claims import attention_helps, wide_network_leads
 from metamargin.study.catalogue import METHODS
-from metamargin.study.plan import SWEPT_LOSS, Study
+from metamargin.study.plan import SAML, SAML_TABLES, SWEPT_LOSS, Study
 from metamargin.wording import count
 
 MOSTLY = 80
@@ -35,19 +37,30 @@ class Claim:
     text: str
     test: str
     check: Callable[[Evidence], Finding]
+    #: Whether it sets ours against printed figures, which only the paper's recipe can test.
+    absolute: bool = False
 
 
 def judge(study: Study) -> list[dict[str, Any]]:
-    """A row per claim, with the same check run on the study and on the published figures."""
+    """A row per claim, with the same check run on the study and on the published figures.
+
+    Of a paper that the study is not about, only the claims that it happens to test are listed.
+    """
     ours, theirs = our_evidence(study), published_evidence()
+    only_saml = all(cell.method in ours.variants for cell in study.cells)
+    about = {"guan": not only_saml, SAML: only_saml or bool(SAML_TABLES.keys() & study.tables)}
     rows = []
     for claim in CLAIMS:
         found, printed = claim.check(ours), claim.check(theirs)
+        if not (about[claim.paper] or found.conditions):
+            continue
+        points = [point for each in found.conditions for point in each.points]
         if ours.partial and found.conditions:  # the rest could turn it either way
             verdict, figures = "inconclusive", f"So far: {found.figures}"
+        elif claim.absolute and not as_published(study, points):
+            verdict, figures = "inconclusive", f"{found.figures} Other data or recipe: no test."
         else:
             verdict, figures = found.verdict, found.figures
-        points = (point for each in found.conditions for point in each.points)
         values = (
             *(claim.paper, claim.number, claim.text, claim.test),
             *(verdict, found.met, len(found.conditions), figures, provenance(study, points)),
@@ -208,4 +221,21 @@ CLAIMS = [
         ],
         1,
     )
+]
+CLAIMS += [
+    Claim(
+        SAML,
+        1,
+        "Attention improves SAML's HTK, NNRK and NNSK metrics.",
+        "Each gains from it in every cell.",
+        attention_helps,
+    ),
+    Claim(
+        SAML,
+        2,
+        "SAML on WRN-28 beats the eight quoted methods.",
+        "It leads each at every shot, allowing for both intervals.",
+        wide_network_leads,
+        absolute=True,
+    ),
 ]

@@ -1,14 +1,17 @@
 """What a claim is judged on: a study's results, or the published figures in the same form."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from metamargin.report.notes import data_notes, recipe_differences
 from metamargin.report.published import published
 from metamargin.report.results import Estimate, Gap, Result, estimate, finished, grouped, outcome
+from metamargin.report.saml.variants import LOSS, PRINTED, Variant, printed, variants_of
 from metamargin.report.statistics import Difference, paired
+from metamargin.study.catalogue import name_of
 from metamargin.study.config import SWEEP
-from metamargin.study.plan import FIGURES, Cell, Study
+from metamargin.study.plan import FIGURES, SAML, Cell, Study
 
 
 @dataclass(frozen=True, order=True)
@@ -39,6 +42,9 @@ class Evidence:
     cross_domain: frozenset[str]
     #: Whether some of the study's results are not in yet.
     partial: bool = False
+    #: SAML's rows, and for one with attention the row that differs from it in nothing else.
+    variants: Mapping[str, Variant] = field(default_factory=dict)
+    without_attention: Mapping[str, str] = field(default_factory=dict)
 
 
 def contrast(*weighted: tuple[float, Point]) -> Difference:
@@ -73,7 +79,9 @@ def our_evidence(study: Study) -> Evidence:
     partial = any(len(points[swept]) < len(groups[swept]) for swept in groups)
     crossing = frozenset(name for name, each in study.datasets.items() if each.cross_domain)
     swept = (study.sweeps["dataset"], study.sweeps["method"])
-    return Evidence(points.pop(""), points, swept, crossing, partial)
+    variants = variants_of(study)
+    twins = _twins(variants, {name: _recipe(study.settings_of(name)) for name in variants})
+    return Evidence(points.pop(""), points, swept, crossing, partial, variants, twins)
 
 
 def published_evidence() -> Evidence:
@@ -82,8 +90,23 @@ def published_evidence() -> Evidence:
         Key(dataset, method, loss, shot): figures
         for (dataset, method, shot, loss), figures in published().items()
     }
+    variants = {name_of(SAML, name): variant for name, variant in PRINTED.items()}
+    keys |= {
+        Key(dataset, name, LOSS, shot): figures
+        for (dataset, subject, shot), figures in printed().items()
+        for name in variants
+        if variants[name] == subject
+    }
     tabled = {key: Point(key, figures) for key, figures in keys.items()}
-    return Evidence(tabled, {}, ("mini_imagenet", SWEEP["method"]), frozenset(["mini_to_cub"]))
+    swept, crossing = ("mini_imagenet", SWEEP["method"]), frozenset(["mini_to_cub"])
+    return Evidence(tabled, {}, swept, crossing, False, variants, _twins(variants, {}))
+
+
+def as_published(study: Study, points: Iterable[Point]) -> bool:
+    """Whether the data and recipe behind some points are the paper's."""
+    results = [result for point in points for result in point.results]
+    methods = {each.cell.method for each in results}
+    return not (data_notes(results) or any(recipe_differences(study, each) for each in methods))
 
 
 def provenance(study: Study, points: Iterable[Point]) -> str:
@@ -97,6 +120,22 @@ def provenance(study: Study, points: Iterable[Point]) -> str:
     other = any(recipe_differences(study, name) for name in {each.cell.method for each in results})
     recipe = ["The recipe is not the paper's."] if other else []
     return " ".join([f"{', '.join(titles)}; {scope}.", *data_notes(results), *recipe])
+
+
+def _twins(variants: Mapping[str, Variant], recipes: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        name: other
+        for name, variant in variants.items()
+        for other in variants
+        if variant.attention and variants[other] == replace(variant, attention=False)
+        if recipes.get(name) == recipes.get(other)
+    }
+
+
+def _recipe(settings: dict[str, Any]) -> dict[str, Any]:
+    """A row's settings, less its attention and those that only say which cells it has."""
+    options = settings["options"] | {"attention": None}
+    return settings | dict.fromkeys(("datasets", "shots", "backbones")) | {"options": options}
 
 
 def _outcomes(cells: Sequence[Cell], swept: str) -> dict[Key, list[Result | Gap]]:

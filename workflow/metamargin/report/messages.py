@@ -37,6 +37,7 @@ def closing(study: Study) -> str:
         ("tables.tex", "every table, for pdflatex"),
         ("tables/", "each table, to \\input"),
         ("figures/", "the sweeps, as PDF, PNG and CSV"),
+        ("alignments/", "the regions that a model matches"),
     ):
         lines += [f"    {name:<13}{meaning}"] if (folder / name).exists() else []
     if study.name == "demo":

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from metamargin.report.results import Result
-from metamargin.study.catalogue import METHODS
-from metamargin.study.plan import Cell, Study
+from metamargin.study.catalogue import BACKBONES, METHODS, parts_of
+from metamargin.study.plan import SAML, Cell, Study
 from metamargin.wording import count
 
 #: By layout: the paper's name for the data, its classes and its images.
@@ -27,6 +27,12 @@ PAPER_RECIPE = {
 }
 PAPER_EPISODIC = {"train_episodes": 40_000}
 PAPER_PRETRAINING = {"pretrain_epochs": 400, "pretrain_batch_size": 256}
+#: That of SAML's code, since its supplement gives none.
+SAML_RECIPE = {
+    **{"way": 5, "train_way": 7, "query": 15, "image_size": 224, "augment": False},
+    **{"learning_rate": 0.001, "halve_every": 20_000, "train_episodes": 100_000},
+    "test_episodes": 6000,
+}
 
 
 def data_notes(results: Iterable[Result]) -> list[str]:
@@ -70,15 +76,19 @@ def store_notes(stores: Iterable[dict[str, Any]]) -> list[str]:
 def recipe_differences(study: Study, method: str) -> list[str]:
     settings = study.settings_of(method)
     paper = PAPER_RECIPE | (PAPER_PRETRAINING if METHODS[method].pretrains else PAPER_EPISODIC)
+    if parts_of(method)[0] == SAML:
+        paper = dict(SAML_RECIPE)
+        if settings["backbone"] != BACKBONES[0]:  # whose input size was not published
+            del paper["image_size"]
     differences = [
-        f"{key} is {str(settings[key]).lower()}, not {str(value).lower()}"
+        f"{key} is {str(settings.get(key, 'unset')).lower()}, not {str(value).lower()}"
         for key, value in paper.items()
-        if settings[key] != value
+        if settings.get(key) != value
     ]
     differences += [
         f"{key} is set"
         for key in ("train_way", "halve_every", "freeze_backbone")
-        if settings.get(key)
+        if settings.get(key) and key not in paper
     ]
     if settings["options"].get("first_order"):
         differences.append(f"{METHODS[method].title} is first-order")

@@ -10,11 +10,12 @@ from metamargin.report.grid import Grid, method_label, typeset
 from metamargin.report.notes import budget_note, data_notes, rho_note
 from metamargin.report.published import published_tables
 from metamargin.report.results import finished, outcome
+from metamargin.report.saml.tables import SamlTable
 from metamargin.report.sheets import write_sheet
 from metamargin.report.summary import write_summary
 from metamargin.report.verdict_tables import claims_table, comparison_tables
 from metamargin.study.catalogue import LOSSES
-from metamargin.study.plan import SHEETS, Exhibit, Study
+from metamargin.study.plan import SAML_TABLES, SHEETS, Exhibit, Study
 
 #: More columns of accuracies than this overflow a page, so they continue below.
 MOST_COLUMNS = 6
@@ -25,6 +26,8 @@ def fragment(study: Study, name: str) -> str:
     exhibit = study.tables[name]
     if name == "published":
         return published_tables(study, exhibit.cells)
+    if name in SAML_TABLES:
+        return SamlTable(study, name).text()
     return WRITERS[name](study) if name in WRITERS else _accuracy_table(study, exhibit)
 
 

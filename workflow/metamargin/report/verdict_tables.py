@@ -1,6 +1,6 @@
 """The tables of loss differences and of the paper's claims."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from metamargin.report import latex
@@ -11,7 +11,7 @@ from metamargin.report.results import Estimate, grouped
 from metamargin.report.sheets import rows_of
 from metamargin.study.catalogue import name_of
 from metamargin.study.identity import slug
-from metamargin.study.plan import Study
+from metamargin.study.plan import SAML, Study
 from metamargin.wording import count
 
 
@@ -42,7 +42,7 @@ def claims_table(study: Study) -> str:
     sections = [
         [
             [
-                str(row["number"]),
+                f"{'S' if row['paper'] == SAML else ''}{row['number']}",
                 latex.paragraph(latex.escape(f"{row['claim']} Test: {row['test']}"), 0.32),
                 finding(row, "", marks.get(row["data"], "")),
                 finding(row, "published_"),
@@ -51,14 +51,23 @@ def claims_table(study: Study) -> str:
         for row in rows
     ]
     notes = [
-        "Δ is multi-margin less cross-entropy accuracy, in points. The tests are ours.",
-        "A claim is supported, or contradicted, only if the 95% intervals leave no doubt.",
-        "Published figures cannot be paired, and are taken at face value.",
+        *claim_notes(rows),
+        "S marks a claim of Hao et al. (2019)." if rows[-1]["paper"] == SAML else "",
         *(f"({mark}) Tested on {data}" for data, mark in marks.items()),
     ]
     tabular = latex.tabular(["", "Claim", "This study", "Published figures"], [], sections)
     caption = "The published claims, checked on this study and on the published figures."
     return latex.table(caption, f"tab:{study.label}-claims", [tabular], notes)
+
+
+def claim_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    of_losses = any("Δ" in row["test"] for row in rows)
+    return [
+        "Δ is multi-margin less cross-entropy accuracy, in points." if of_losses else "",
+        "The tests are ours.",
+        "A claim is supported, or contradicted, only if the 95% intervals leave no doubt.",
+        "Published figures cannot be paired: their intervals count only where a test says so.",
+    ]
 
 
 def _comparisons(

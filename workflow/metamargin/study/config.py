@@ -22,6 +22,7 @@ RESERVED_NAMES = {
     *("download_images", "prepare_images", "split_classes", "draw_episodes", "fetch_backbone"),
     *("train_run", "evaluate_model", "measure_model", "record_study", "collect_results"),
     *("write_sheet", "write_table", "write_document", "draw_figure", "write_page"),
+    "draw_alignment",
 }
 
 

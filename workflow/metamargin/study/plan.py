@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from metamargin.files import read_record
+from metamargin.project import PACKAGE
 from metamargin.study.catalogue import METHODS, parts_of
 from metamargin.study.config import SWEEP, Settings
 from metamargin.study.datasets import Dataset, EpisodeFile
@@ -21,6 +22,9 @@ SWEPT_LOSS = "multi_margin"
 FIGURES = {"train_episodes": "figure1a", "rhos": "figure1b"}
 #: The datasets on which the paper published results.
 PUBLISHED_DATASETS = ("mini_imagenet", "cub", "mini_to_cub")
+#: The second paper's method, and the dataset of each table in its supplement.
+SAML = "saml"
+SAML_TABLES = {"saml_table6": "mini_imagenet", "saml_table7": "cub", "saml_table8": "mini_imagenet"}
 #: The tables whose figures are also in a CSV file of the same name, beside summary.csv.
 SHEETS = ("comparisons", "claims", "bounds")
 
@@ -58,6 +62,12 @@ def evaluation_files(cells: Iterable[Cell]) -> list[str]:
     return list(dict.fromkeys(each.path for cell in cells for each in cell.candidates))
 
 
+def aligns(method: str) -> bool:
+    """Whether a built-in method has `align`. Its source is read, since importing it takes torch."""
+    module = METHODS[method].implementation.partition(":")[0]
+    return bool(module) and b"def align(" in (PACKAGE / "models" / f"{module}.py").read_bytes()
+
+
 class Study:
     def __init__(self, name: str, settings: Settings, datasets: dict[str, Dataset]) -> None:
         self.name, self.settings, self.datasets = name, settings, datasets
@@ -80,6 +90,7 @@ class Study:
         self.theory_sweeps = self._theory_sweeps()
         self.figures = {figure.name: figure for figure in self._figures()}
         self.tables = {table.name: table for table in self._tables()}
+        self.alignments = {each.name: each for each in self._alignments()}
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -130,6 +141,7 @@ class Study:
         ]
         files = ["study.json", "summary.csv", "episodes.csv", "tables.tex", "report.html"]
         files += [f"{name}.csv" for name in SHEETS]
+        files += [f"alignments/{name}.png" for name in self.alignments]
         return [*(f"{self.folder}/{name}" for name in files), *self.table_files, *figures]
 
     def _tables(self) -> list[Exhibit]:
@@ -144,8 +156,12 @@ class Study:
                 groups.append((tuple(cell for cell in cells if cell.shot == min(shots)), cells))
             groups.append((cells, cells))
         tables = [Exhibit(f"table{number}", *group) for number, group in enumerate(groups, 1)]
-        if published := tuple(cell for cell in self.cells if cell.dataset in PUBLISHED_DATASETS):
-            tables.append(Exhibit("published", published))
+        papers: dict[str, tuple[tuple[str, ...], bool]] = {"published": (PUBLISHED_DATASETS, False)}
+        papers |= {name: ((dataset,), True) for name, dataset in SAML_TABLES.items()}
+        for name, (datasets, of_saml) in papers.items():
+            own = (cell for cell in self.cells if (parts_of(cell.method)[0] == SAML) == of_saml)
+            if cells := tuple(cell for cell in own if cell.dataset in datasets):
+                tables.append(Exhibit(name, cells))
         cells = tuple(self.cells)
         sweeps = [self.figures[name] for name in FIGURES.values() if name in self.figures]
         swept = tuple(cell for figure in sweeps for cell in figure.cells)
@@ -154,6 +170,16 @@ class Study:
             Exhibit("comparisons", cells),
             Exhibit("claims", cells, swept),
             Exhibit("bounds", cells, measurements=self._measure(cells, tabled=True)),
+        ]
+
+    def _alignments(self) -> list[Exhibit]:
+        """A picture for each dataset. The number keeps apart names that have the same slug."""
+        methods = set(filter(aligns, self._entries))
+        own = [cell for cell in self.cells if cell.method in methods]
+        return [
+            Exhibit(f"{number}-{slug(name)}", cells)
+            for number, name in enumerate(self.settings["datasets"], 1)
+            if (cells := tuple(cell for cell in own if cell.dataset == name))
         ]
 
     def _figures(self) -> list[Exhibit]:

@@ -22,11 +22,14 @@ from metamargin.models import files
 from metamargin.models.method import Method
 from metamargin.study.measurements import ASCENT_STEPS, JOINT_TASKS
 from metamargin.theory.complexity import Start, gaussian_complexity
+from metamargin.theory.norms import chain_norms
 
 log = logging.getLogger(__name__)
 
 ASCENT_RATE = 0.01
 PERCENTILES = np.arange(101)
+#: The training images from which the norm of them all is estimated.
+NORM_IMAGES = 200
 
 
 def measure(
@@ -59,6 +62,8 @@ def measure(
         # Like all else that enters a bound, b comes from the training classes alone.
         ends = [abs(end) for role in record["train"].values() for end in role["score_range"]]
         record["b"] = max(*ends, torch.finfo().tiny)
+        if layers := getattr(method, "chain", list)():
+            record["chain"] = _chain(layers, split, size, device)
         if complexity and complexity["budget"] == int(budget):
             probe = Probe(method, split, test.shape, size, complexity["examples"], record["b"])
             record["complexity"] = probe.estimates(complexity["draws"])
@@ -82,6 +87,15 @@ def describe(scores: Tensor, shape: Shape, rho: float) -> dict[str, list[float]]
         "margins": np.percentile(margins.numpy(), PERCENTILES).tolist(),
         "score_range": [scores.min().item(), scores.max().item()],
     }
+
+
+def _chain(layers: list[Any], split: Split, size: int, device: torch.device) -> dict[str, Any]:
+    pool = split.pools["train"]
+    rows = np.sort(np.concatenate([*map(np.asarray, pool.classes.values())]))
+    sample = rows[:: -(-len(rows) // NORM_IMAGES)]
+    views = send(centre_views(len(sample), size), device)
+    images = render(Feed(pool.store, sample, device).pixels(sample), views, size)
+    return chain_norms(layers, images) | {"images": len(rows)}
 
 
 def _own_support(episodes: Episodes) -> Episodes:

@@ -53,8 +53,27 @@ def spectral_terms(
     lipschitz: float = 1,
 ) -> Terms:
     """The spectral-norm bound of Hao et al. (2019), for a chain of layers on one distribution."""
-    check(loss=loss, data_norm=data_norm, width=width, examples=examples)
-    check(delta=delta, lipschitz=lipschitz)
+    check(loss=loss, examples=examples, delta=delta)
+    share = (
+        3 * spectral_capacity(spectral_norms, unit_norms, data_norm, width, lipschitz) / examples
+    )
+    return {
+        "empirical": loss,
+        "confidence": 3 * sqrt(log(2 / delta) / (2 * examples)),
+        # From 3R = N on the formula does not hold: it falls, and then turns negative.
+        "examples": 8 * share * (1 - log(share)) if share < 1 else math.inf,
+    }
+
+
+def spectral_capacity(
+    spectral_norms: Sequence[float],
+    unit_norms: Sequence[float],
+    data_norm: float,
+    width: int,
+    lipschitz: float,
+) -> float:
+    """R, for which the logarithm of the covering number at radius τ is at most R²/τ²."""
+    check(data_norm=data_norm, width=width, lipschitz=lipschitz)
     if not spectral_norms or len(spectral_norms) != len(unit_norms):
         raise ValueError("spectral_norms and unit_norms each need one value for every layer.")
     ratios = 0.0
@@ -62,10 +81,4 @@ def spectral_terms(
         check(spectral_norms=spectral, unit_norms=units)
         ratios += (units / spectral) ** (2 / 3)
     reach = data_norm * sqrt(log(2 * width**2)) * lipschitz * math.prod(spectral_norms)
-    share = 3 * reach * ratios**1.5 / examples
-    return {
-        "empirical": loss,
-        "confidence": 3 * sqrt(log(2 / delta) / (2 * examples)),
-        # From 3R = N on the formula does not hold: it falls, and then turns negative.
-        "examples": 8 * share * (1 - log(share)) if share < 1 else math.inf,
-    }
+    return reach * ratios**1.5

@@ -12,9 +12,11 @@ from metamargin.report.grid import Grid
 from metamargin.report.notes import budget_note, data_notes, rho_note
 from metamargin.report.page import pictures
 from metamargin.report.published import published
-from metamargin.report.results import Result, finished, grouped, outcome
+from metamargin.report.results import Estimate, Result, finished, grouped, outcome
+from metamargin.report.saml.variants import LOSS, printed, variants_of
 from metamargin.report.sheets import rows_of
 from metamargin.report.summary import row
+from metamargin.report.verdict_tables import claim_notes
 from metamargin.study.catalogue import LOSSES, METHODS, name_of
 from metamargin.study.plan import Study
 from metamargin.wording import duration
@@ -30,6 +32,7 @@ def write_page(study: Study, path: Path) -> None:
     )
     environment.filters["duration"] = duration
     environment.globals |= {"METHODS": METHODS, "LOSSES": LOSSES, "name_of": name_of}
+    environment.globals["claim_notes"] = claim_notes
     write_text(path, environment.get_template("page.html.j2").render(_content(study)))
 
 
@@ -75,20 +78,36 @@ def _dataset(study: Study, name: str, grid: Grid) -> dict[str, Any]:
         "name": name,
         "title": study.datasets[name].title,
         "grid": grid,
-        "published": {key[1:]: each for key, each in published().items() if key[0] == name},
+        "published": _published(study, name),
         "notes": [*data_notes(grid.results), budget_note(grid.cells), rho_note(grid.results)],
         "curves": pictures.learning_curves(grid.results),
         "best": best,
+        "alignments": [
+            pictures.address(Path(study.folder, "alignments", f"{key}.png").read_bytes(), "png")
+            for key, each in study.alignments.items()
+            if each.cells[0].dataset == name
+        ],
         **pictures.gallery(best),
     }
 
 
+def _published(study: Study, dataset: str) -> dict[tuple[str, int, str], Estimate]:
+    """By the study's row, shot and loss."""
+    return {key[1:]: each for key, each in published().items() if key[0] == dataset} | {
+        (method, shot, LOSS): each
+        for method, variant in variants_of(study).items()
+        for (name, subject, shot), each in printed().items()
+        if (name, subject) == (dataset, variant)
+    }
+
+
 def _bounds(study: Study) -> Sequence[dict[str, Any]]:
-    """For each model, its error, the tightest certificate of that, and Theorem 1."""
+    """For each model, its error, the tightest certificate of that, and two bounds."""
     keys = ("dataset", "method", "variant", "loss", "shot", "seed")
     models = grouped(rows_of(study, "bounds"), lambda each: tuple(each[key] for key in keys))
     return [
         min((each for each in rows if each["of"] == "error"), key=lambda each: each["value"])
         | {"theorem": next((each for each in rows if each["bound"] == "theorem_1"), None)}
+        | {"spectral": next((each for each in rows if each["bound"] == "spectral"), None)}
         for rows in models.values()
     ]

@@ -1,0 +1,41 @@
+"""The job that pictures a dataset's best model with regions, on its first test episode."""
+
+from pathlib import Path
+
+from PIL import Image
+
+from metamargin.alignment import draw
+from metamargin.classifier import Classifier
+from metamargin.data.episodes import Episodes
+from metamargin.data.splits import Split
+from metamargin.report.results import Result, finished, outcome
+from metamargin.study.catalogue import LOSSES, METHODS
+from metamargin.study.plan import Study
+
+QUERIES = 3
+
+
+def draw_alignments(study: Study, path: Path) -> None:
+    best = max(finished(map(outcome, study.alignments[path.stem].cells)), key=_merit)
+    test, cell = best.evaluation.test, best.cell
+    pool = Split.open(Path(test.dataset.split)).pools["test"]
+    episode = {
+        next(name for name, own in pool.classes.items() if rows[0] in own): [
+            Image.fromarray(pool.store.images[row]) for row in rows[: test.shot + 1]
+        ]
+        for rows in Episodes.load(Path(test.path)).rows[0].tolist()
+    }
+    classifier = Classifier(best.evaluation.model, trust_code=True)
+    support = {name: images[:-1] for name, images in episode.items()}
+    found = [(name, classifier.align(support, episode[name][-1])) for name in [*episode][:QUERIES]]
+    note = (
+        f"{METHODS[cell.method].title}, {LOSSES[cell.loss].title.lower()}, {cell.shot}-shot. Each "
+        "query (left) is beside the best example of the class that it was taken for."
+    )
+    draw(found, path, note)
+
+
+def _merit(result: Result) -> tuple[bool, float]:
+    """Without attention, there would be the same matrix twice."""
+    options = result.evaluation.training.run.options
+    return options.get("attention", True), result.record["validation_accuracy"]

@@ -1,0 +1,1 @@
+"""The tables and claims of SAML's supplement (Hao et al., 2019)."""

@@ -1,0 +1,130 @@
+"""The supplement's Tables 6 to 8: our figures beside the published ones."""
+
+from collections.abc import Iterator, Sequence
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from metamargin.report import latex
+from metamargin.report.grid import Grid, typeset
+from metamargin.report.notes import budget_note, data_notes, recipe_differences, rho_note
+from metamargin.report.results import Estimate, finished, outcome
+from metamargin.report.saml.variants import (
+    CONV4,
+    LOSS,
+    METRICS,
+    QUOTED,
+    WIDE,
+    Variant,
+    printed,
+    variants_of,
+)
+from metamargin.study.catalogue import LOSSES, parts_of
+from metamargin.study.plan import SAML_TABLES, Study
+
+SHOTS_ACROSS = 2
+
+
+class Line(NamedTuple):
+    title: str
+    #: What was published, or would have been: a variant or a quoted method.
+    subject: Variant | str
+    #: The study's row, if it has one.
+    method: str = ""
+    loss: str = LOSS
+
+
+class SamlTable:
+    def __init__(self, study: Study, name: str) -> None:
+        self.study, self.name, self.dataset = study, name, SAML_TABLES[name]
+        self.grid, self.deep = Grid(study.tables[name].cells), name.endswith("8")
+        self.variants = {
+            method: variant
+            for method, variant in variants_of(study).items()
+            if method in self.grid.methods and (variant.backbone != CONV4) == self.deep
+        }
+        self.doubts: list[str] = []
+
+    def text(self) -> str:
+        sections, tabulars = self._sections(), []
+        for start in range(0, len(self.grid.shots), SHOTS_ACROSS):
+            shots = self.grid.shots[start : start + SHOTS_ACROSS]
+            rows = [[self._row(line, shots) for line in lines] for lines in sections]
+            columns = ["Ours", "Published", "Diff."]
+            groups = [(f"{self.study.settings['way']}-way {shot}-shot", columns) for shot in shots]
+            tabulars.append(latex.tabular(["Method" if self.deep else "Metric"], groups, rows))
+        subject = "with deeper backbones" if self.deep else "by metric, without and with attention"
+        caption = (
+            f"SAML's test accuracy (%) on {self.study.datasets[self.dataset].title}, {subject}, "
+            f"beside Table {self.name[-1]} of the supplement of Hao et al. (2019)."
+        )
+        return latex.table(caption, f"tab:{self.study.label}-{self.name}", tabulars, self._notes())
+
+    def _sections(self) -> list[list[Line]]:
+        if self.deep:
+            quoted = [Line(f"{title} (quoted)", name) for name, title in QUOTED.items()]
+            variants = dict.fromkeys([WIDE, *self.variants.values()])
+            return [quoted, [line for each in variants for line in self._lines(each)]]
+        return [
+            [line for metric in METRICS for line in self._lines(Variant(metric, attention, CONV4))]
+            for attention in (False, True)
+        ]
+
+    def _lines(self, variant: Variant) -> Iterator[Line]:
+        title = METRICS[variant.metric] + (" + attention" if variant.attention else "")
+        if self.deep:
+            title = f"SAML, {'WRN-28' if variant.backbone == WIDE.backbone else variant.backbone}"
+            title += "" if variant == WIDE else f", {variant.metric}"
+            title += "" if variant.attention else ", no attention"
+        methods = [method for method, own in self.variants.items() if own == variant]
+        was_printed = any(key[:2] == (self.dataset, variant) for key in printed())
+        if was_printed and not (methods and LOSS in self.grid.losses):
+            yield Line(title, variant)
+        for method in methods:
+            for loss in self.grid.losses:
+                details = [parts_of(method)[1]] if len(methods) > 1 else []
+                details += [] if loss == LOSS else [LOSSES[loss].title.lower()]
+                aside = ", ".join(filter(None, details))
+                yield Line(title + (f" ({aside})" if aside else ""), variant, method, loss)
+
+    def _row(self, line: Line, shots: Sequence[int]) -> list[str]:
+        entries = [latex.escape(line.title)]
+        for shot in shots:
+            ours = self.grid.entry(line.method, shot, line.loss)
+            theirs = printed().get((self.dataset, line.subject, shot))
+            if not theirs or line.loss != LOSS:
+                entries += [typeset(ours), typeset(None), ""]
+                continue
+            mark = ""
+            if theirs.doubt:
+                self.doubts += [] if theirs.doubt in self.doubts else [theirs.doubt]
+                mark = rf"\rlap{{$^{ascii_lowercase[self.doubts.index(theirs.doubt)]}$}}"
+            gap = f"${ours.accuracy - theirs.accuracy:+.2f}$" if isinstance(ours, Estimate) else ""
+            own = "" if line.subject in QUOTED else typeset(ours)
+            entries += [own, typeset(theirs) + mark, gap]
+        return entries
+
+    def _notes(self) -> Iterator[str]:
+        for mark, doubt in zip(ascii_lowercase, self.doubts, strict=False):
+            yield f"({mark}) As printed, but we suspect a misprint: {doubt}."
+        if self.deep:
+            yield (
+                "Quoted figures are other authors', as the supplement prints them; none was rerun. "
+                "It does not say whether its WRN-28 has attention, or was pre-trained."
+            )
+        yield "A dash marks what the study leaves out, or what was not published."
+        if not (cells := [cell for cell in self.grid.cells if cell.method in self.variants]):
+            return
+        results = finished(map(outcome, cells))
+        yield f"Ours are means with 95% intervals. {budget_note(cells)} {rho_note(results)}"
+        yield from (other_data := data_notes(results))
+        differences = dict.fromkeys(
+            each for method in self.variants for each in recipe_differences(self.study, method)
+        )
+        if differences:
+            yield f"The recipe is not that of the authors' code: {'; '.join(differences)}."
+        if other_data or differences:
+            yield "Where data or recipe differ, a difference is no test of the paper."
+        yield (
+            "The attention formula is our reading. We choose checkpoints on validation classes; "
+            "the authors' code chooses them on test classes, which raises its figures."
+        )

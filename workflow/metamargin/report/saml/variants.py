@@ -1,0 +1,79 @@
+"""SAML's variants, known by their settings, and the figures that its supplement prints."""
+
+import csv
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from metamargin.report.results import Estimate
+from metamargin.study.catalogue import BACKBONES, parts_of
+from metamargin.study.plan import SAML, Study
+
+CONV4, WRN28 = BACKBONES
+#: The loss and way behind every published figure.
+LOSS, WAY = "cross_entropy", 5
+METRICS = {"cosine": "Cosine", "gaussian": "Gaussian", "htk": "HTK", "nnrk": "NNRK", "nnsk": "NNSK"}
+
+
+@dataclass(frozen=True)
+class Variant:
+    metric: str
+    attention: bool
+    backbone: str
+
+
+#: The supplement does not say whether it has attention. We take it that it has.
+WIDE = Variant("cosine", True, WRN28)
+#: By their names in published.csv.
+PRINTED = {
+    **{metric: Variant(metric, False, CONV4) for metric in ("htk", "nnrk", "nnsk")},
+    **{f"{metric}_attention": Variant(metric, True, CONV4) for metric in ("htk", "nnrk", "nnsk")},
+    "cosine_wrn28": WIDE,
+}
+#: The other methods of Table 8, likewise.
+QUOTED = {
+    "meta_sgd": "Meta-SGD",
+    "snail": "SNAIL",
+    "gidaris_komodakis": "Gidaris and Komodakis",
+    "bauer_et_al": "Bauer et al.",
+    "munkhdalai_et_al": "Munkhdalai et al.",
+    "tadam": "TADAM",
+    "qiao_et_al": "Qiao et al.",
+    "leo": "LEO",
+}
+
+
+@dataclass(frozen=True)
+class Printed(Estimate):
+    #: Why we suspect a misprint, and whether that is of the accuracy or only of its interval.
+    doubt: str = ""
+    doubtful_accuracy: bool = False
+
+
+@cache
+def printed() -> dict[tuple[str, Variant | str, int], Printed]:
+    """By dataset, variant or quoted method, and shot."""
+    found = {}
+    with (Path(__file__).parents[1] / "published.csv").open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            if row["paper"] == SAML:
+                kind, _, why = row["note"].partition(": ")
+                found[
+                    row["dataset"], PRINTED.get(row["variant"], row["method"]), int(row["shot"])
+                ] = Printed(
+                    float(row["accuracy"]),
+                    float(row["ci95"]),
+                    why if kind.startswith("suspected typo") else "",
+                    kind == "suspected typo",
+                )
+    return found
+
+
+def variants_of(study: Study) -> dict[str, Variant]:
+    """By the name of the study's row."""
+    rows = {cell.method: study.settings_of(cell.method) for cell in study.cells}
+    return {
+        name: Variant(own["options"]["metric"], own["options"]["attention"], own["backbone"])
+        for name, own in rows.items()
+        if parts_of(name)[0] == SAML
+    }
