@@ -115,3 +115,33 @@ def test_bad_input_is_named(model, support, image, message, models, workdir, cap
     (workdir / "notes.png").write_text("notes")
     assert main(["predict", str(model or models["proto_net"]), "--support", support, image]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_an_image_is_aligned_with_itself_region_by_region(models):
+    support = examples(1, 1)
+    model, image = metamargin.load(models["saml"]), support["c1"][0]
+    found = model.align({"one": [image], "same": [image]}, image)
+    assert found.relations.diagonal() == pytest.approx(1, abs=1e-5)
+    assert found.attended == pytest.approx(found.relations * np.outer(*found.norms) / 3, abs=1e-5)
+    assert found.best_pairs()[0] == (found.norms[0].argmax(),) * 2
+    # At 30 pixels the receptive fields are centred 2 pixels either side of the middle.
+    assert found.centre(1) == pytest.approx([17 / 30, 13 / 30])
+    assert model.align(support, image).label == model.predict(support, image)[0].label
+
+
+@pytest.mark.parametrize(
+    ("method", "image", "output", "message"),
+    [
+        ("saml", "support/a/000.png", "out.png", None),
+        ("proto_net", "support/a/000.png", "out.png", "ProtoNet does not match images region by"),
+        ("saml", "support", "out.png", "one image, and there are 2"),
+        ("saml", "support/a/000.png", "support/a/000.png", "a .png file to write"),
+    ],
+)
+def test_the_alignment_picture(method, image, output, message, models, workdir, capsys):
+    for folder in ("support/a", "support/b"):
+        save(workdir / folder, pictures(folder)[:1])
+    arguments = [str(models[method]), "--support", "support", image, "--alignment", output]
+    assert main(["predict", *arguments]) == (1 if message else 0)
+    assert (message or "") in capsys.readouterr().err
+    assert (workdir / "out.png").exists() == (message is None)

@@ -43,6 +43,9 @@ def invent_measurement(measurement):
     model = {"b": 80, "complexity": {"task": [9, 1], "joint": [4, 0.5], "joint_tasks": 3}}
     for part, ramp in (("train", 0.3), ("test", 0.5)):
         model[part] = {"support": role(0.1), "query": role(ramp)}
+    if measurement.training.run.method == "saml" and not measurement.training.run.backbone:
+        model["chain"] = {"spectral_norms": [20] * 8, "unit_norms": [20_000] * 8, "width": 10**4}
+        model["chain"] |= {"image_norm": 100, "images": 6400}
     record = {"data": [FULL_CUB], "models": dict.fromkeys(measurement.budgets, model)}
     write_record(Path(measurement.path), "measurement", record)
 

@@ -29,6 +29,7 @@ def test_the_paper():
     )
     assert {len(cell.candidates) for cell in study.cells if cell.loss == "multi_margin"} == {3}
     assert [len(figure.cells) for figure in study.figures.values()] == [8 * 3, 6 * 3, 21, 108]
+    assert not study.alignments
     # Per dataset, cross-entropy and three ρ: for five methods at three shots, and for one
     # Baseline++. Figure 1b adds three ρ at each shot, and Figure 1a adds no run at all.
     # The way sweep adds three.
@@ -40,6 +41,7 @@ def test_the_demo():
     assert len({(cell.method, cell.loss) for cell in study.cells}) == 14
     assert {cell.method for cell in study.cells if cell.shot == 1} == {"proto_net"}
     assert list(study.figures) == ["figure1a", "figure1b", "theory", "margins"]
+    assert {cell.method for cell in study.alignments["1-glyphs"].cells} == {"saml"}
     assert {each.training.run.method for each in study.measurements} == {"proto_net"}
     assert {symbol: len(cells) for symbol, cells in study.theory_sweeps.items()} == {
         "n": 4,

@@ -77,7 +77,8 @@ def _join(axes: Axes, alignment: Alignment) -> None:
         axes.imshow(image, extent=(left, left + 1, 1, 0))
     side, colours = alignment.span / alignment.grid, sns.color_palette("bright", PAIRS)
     for rank, (query, example) in reversed(list(enumerate(alignment.best_pairs()))):
-        ends = np.stack([alignment.centre(query), alignment.centre(example) + (1 + GAP, 0)])
+        ends = np.stack([alignment.centre(query), alignment.centre(example)])
+        ends[1, 0] += 1 + GAP
         axes.plot(*ends.T, color=colours[rank], linewidth=2.4 - 0.35 * rank, marker=".")
         for x, y in ends - side / 2:
             axes.add_patch(Rectangle((x, y), side, side, fill=False, color="w", linewidth=0.9))

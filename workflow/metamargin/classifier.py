@@ -116,7 +116,7 @@ class Classifier:
             [each.norm(dim=1).numpy(force=True) for each in (query[0], examples[best])],
             relations.numpy(force=True),
             (weights * relations).numpy(force=True),
-            method.span,
+            getattr(method, "span", 1.0),
         )
 
     def _as_seen(self, image: Named) -> np.ndarray:

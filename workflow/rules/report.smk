@@ -110,6 +110,7 @@ rule draw_figure:
 rule draw_alignment:
     input:
         results_for("alignments"),
+        lambda wildcards: ancient(study_of(wildcards).alignments[wildcards.name].images),
         study=rules.record_study.output[0],
     output:
         report("results/{study}/alignments/{name}.png", category="{study}", subcategory="Figures"),

@@ -57,6 +57,11 @@ class Exhibit:
         measured = dict.fromkeys(each.path for each in self.measurements)
         return [*evaluation_files(self.cells + self.context), *measured]
 
+    @property
+    def images(self) -> list[str]:
+        """The splits and episodes of its cells, for an exhibit that shows their images."""
+        return sorted({path for cell in self.cells for path in cell.candidates[0].inputs})
+
 
 def evaluation_files(cells: Iterable[Cell]) -> list[str]:
     return list(dict.fromkeys(each.path for cell in cells for each in cell.candidates))
