@@ -52,19 +52,18 @@ class Alignment:
 def draw(rows: Sequence[tuple[str, Alignment]], path: Path, note: str = "") -> None:
     """A PNG file with a row for each alignment. With each comes what to call its query."""
     with matplotlib.rc_context(STYLE | {"axes.grid": False}):
-        figure = Figure(figsize=(11, 2.15 * len(rows) + 0.45), layout="constrained")
+        figure = Figure(figsize=(11, 2.3 * len(rows) + 0.5), layout="constrained")
         panels = figure.subplots(len(rows), 5, squeeze=False, width_ratios=[2 + GAP, 1, 1, 1, 1])
         for (query, each), (pair, *maps, before, after) in zip(rows, panels, strict=True):
             _join(pair, each)
-            names = (textwrap.fill(name, 30, max_lines=2) for name in (query, each.label))
-            pair.set_title(next(names), loc="left")
-            pair.set_title(next(names), loc="right")
+            for place, name in (("left", query), ("right", each.label)):
+                pair.set_title("\n".join(textwrap.wrap(name, 20)[:2]), loc=place)
             for side, axes in enumerate(maps):
                 _strengths(axes, each, side)
-            _matrix(before, each.relations, "Before attention")
-            _matrix(after, each.attended, "After attention")
+            _matrix(before, each.relations, "Relations")
+            _matrix(after, each.attended, "With attention")
         key = (
-            f"Lines join the {PAIRS} pairs of regions with the largest entries after attention; "
+            f"Lines join the {PAIRS} pairs of regions with the largest entries with attention; "
             "the thickest is the largest. A region also sees its surroundings."
         )
         figure.supxlabel(textwrap.fill(f"{note} {key}".strip(), 190), fontsize=9, color="0.3")
@@ -98,5 +97,5 @@ def _strengths(axes: Axes, alignment: Alignment, side: int) -> None:
 def _matrix(axes: Axes, matrix: np.ndarray, title: str) -> None:
     axes.imshow(matrix, cmap="viridis")
     extent = f"{matrix.min():.2g} to {matrix.max():.2g}".replace("-", "−")
-    axes.set(title=f"{title}\n{extent}", xticks=[], yticks=[])
+    axes.set(title=f"{title}: {extent}", xticks=[], yticks=[])
     axes.set(xlabel="Example's regions", ylabel="Query's regions")

@@ -10,7 +10,7 @@ from metamargin.report.grid import Grid, dagger_note, method_label
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Gap, grouped
 from metamargin.report.sheets import rows_of
-from metamargin.study.catalogue import LOSSES, name_of
+from metamargin.study.catalogue import LOSSES, name_of, parts_of
 from metamargin.study.identity import slug
 from metamargin.study.plan import Study
 
@@ -235,7 +235,7 @@ class BoundTables:
         for method in methods:
             shots = sorted(self.study.settings_of(method)["shots"])
             lines = [line(method, shot, loss) for shot in shots for loss in grid.losses]
-            labels = [method_label(method), *[""] * (len(lines) - 1)]
+            labels = [_narrow_label(method), *[""] * (len(lines) - 1)]
             sections.append([[label, *each] for label, each in zip(labels, lines, strict=True)])
         seeds = len(grid.seeds)
         means = f"Figures are means over {seeds} seeds; bounds.csv has each model's own."
@@ -257,6 +257,12 @@ def bound_tables(study: Study) -> str:
     rows = rows_of(study, "bounds")
     datasets = study.settings["datasets"]
     return "\n".join(table for name in datasets for table in BoundTables(study, name, rows).all())
+
+
+def _narrow_label(method: str) -> str:
+    """These tables have no room for a variant's name at full size."""
+    name, variant = parts_of(method)
+    return method_label(name) + (rf" {{\scriptsize {latex.escape(variant)}}}" if variant else "")
 
 
 def _initials(loss: str) -> str:

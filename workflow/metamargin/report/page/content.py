@@ -9,7 +9,7 @@ import jinja2
 from metamargin.files import write_text
 from metamargin.project import training_fingerprint
 from metamargin.report.grid import Grid
-from metamargin.report.notes import budget_note, data_notes, rho_note
+from metamargin.report.notes import budget_note, data_notes, recipe_differences, rho_note
 from metamargin.report.page import pictures
 from metamargin.report.published import published
 from metamargin.report.results import Estimate, Result, finished, grouped, outcome
@@ -54,7 +54,7 @@ def _content(study: Study) -> dict[str, Any]:
             _dataset(study, name, Grid(cells))
             for name, cells in grouped(study.cells, lambda cell: cell.dataset).items()
         ],
-        "figures": {name: pictures.address(figures[name].read_bytes(), "png") for name in figures},
+        "figures": {name: pictures.figure(path) for name, path in figures.items()},
         "runs": list(runs),
         "provenance": list(provenance.values()),
         "code": training_fingerprint(),
@@ -74,16 +74,21 @@ def _flags(result: Result) -> dict[str, bool]:
 def _dataset(study: Study, name: str, grid: Grid) -> dict[str, Any]:
     # Chosen by validation, like everything else.
     best = max(grid.results, key=lambda each: each.record["validation_accuracy"])
+    theirs = _published(study, name)
+    compared = [method for method in grid.methods if any(key[0] == method for key in theirs)]
     return {
         "name": name,
+        "other_recipe": dict.fromkeys(
+            each for method in compared for each in recipe_differences(study, method)
+        ),
         "title": study.datasets[name].title,
         "grid": grid,
-        "published": _published(study, name),
+        "published": theirs,
         "notes": [*data_notes(grid.results), budget_note(grid.cells), rho_note(grid.results)],
         "curves": pictures.learning_curves(grid.results),
         "best": best,
         "alignments": [
-            pictures.address(Path(study.folder, "alignments", f"{key}.png").read_bytes(), "png")
+            pictures.figure(Path(study.folder, "alignments", f"{key}.png"))
             for key, each in study.alignments.items()
             if each.cells[0].dataset == name
         ],

@@ -20,12 +20,20 @@ from metamargin.report.results import Result, grouped
 from metamargin.study.catalogue import LOSSES, METHODS
 
 THUMBNAIL = 96
+PIXELS_PER_INCH = 125
 SHOWN_CLASSES, SHOWN_IMAGES = 5, 5
 DASHES = ("-", "--", ":", "-.")
 
 
 def address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def figure(path: Path) -> dict[str, Any]:
+    """With the width at which its type is about the size of the page's."""
+    with Image.open(path) as image:
+        width = round(PIXELS_PER_INCH * image.width / image.info["dpi"][0])
+    return {"address": address(path.read_bytes(), "png"), "width": width}
 
 
 def thumbnails(pool: Pool, rows: Sequence[int] | np.ndarray) -> list[str]:

@@ -29,9 +29,10 @@ def attention_helps(evidence: Evidence) -> Finding:
         return Finding("Needs SAML with HTK, NNRK or NNSK, with and without attention.")
     gains = [above(0, (1, first), (-1, second)) for first, second in sound]
     means = [each.difference.mean for each in gains]
+    extent = " to ".join(dict.fromkeys(_signed([end(means)]) for end in (min, max)))
     figures = (
-        f"Holds in {sum(each.met for each in gains)} of {count(len(gains), 'cell')}, with gains "
-        f"from {_signed([min(means)])} to {_signed([max(means)])}."
+        f"Holds in {sum(each.met for each in gains)} of {count(len(gains), 'cell')}, with a gain "
+        f"of {extent}."
     )
     figures += " A suspected misprint is left out." if len(sound) < len(pairs) else ""
     whole = {evidence.variants[first.key.method].metric for first, _ in sound} == KERNELS
