@@ -57,13 +57,13 @@ def draw(rows: Sequence[tuple[str, Alignment]], path: Path, note: str = "") -> N
         for (query, each), (pair, *maps, before, after) in zip(rows, panels, strict=True):
             _join(pair, each)
             for place, name in (("left", query), ("right", each.label)):
-                pair.set_title("\n".join(textwrap.wrap(name, 20)[:2]), loc=place)
+                pair.set_title("\n".join(textwrap.wrap(name, 27)[:2]), loc=place, fontsize=8)
             for side, axes in enumerate(maps):
                 _strengths(axes, each, side)
             _matrix(before, each.relations, "Relations")
             _matrix(after, each.attended, "With attention")
         key = (
-            f"Lines join the {PAIRS} pairs of regions with the largest entries with attention; "
+            f"Lines join the {PAIRS} pairs of regions with the largest weighted entries; "
             "the thickest is the largest. A region also sees its surroundings."
         )
         figure.supxlabel(textwrap.fill(f"{note} {key}".strip(), 190), fontsize=9, color="0.3")
