@@ -44,7 +44,7 @@ def test_the_demo():
     assert {cell.method for cell in study.alignments["1-glyphs"].cells} == {"saml"}
     assert {each.training.run.method for each in study.measurements} == {"proto_net"}
     assert {symbol: len(cells) for symbol, cells in study.theory_sweeps.items()} == {
-        "n": 4,
+        "n": 3,
         "m": 2,
         "rho": 3,
         "k": 2,

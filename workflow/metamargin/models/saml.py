@@ -86,7 +86,7 @@ class Saml(Method):
     def chain(self) -> list[nn.Module]:
         """The eight layers of the spectral-norm bound, which no other backbone has."""
         blocks = list(self.backbone.children())
-        if not (blocks and all(isinstance(each, ConvBlock) for each in blocks)):
+        if not any(isinstance(each, _PoolFirstBlock) for each in blocks):
             return []
         return [*blocks, *(each for each in self.mlp if isinstance(each, nn.Linear))]
 

@@ -62,7 +62,8 @@ def measure(
         # Like all else that enters a bound, b comes from the training classes alone.
         ends = [abs(end) for role in record["train"].values() for end in role["score_range"]]
         record["b"] = max(*ends, torch.finfo().tiny)
-        if layers := getattr(method, "chain", list)():
+        layers: list[Any] = getattr(method, "chain", list)()
+        if layers:
             record["chain"] = _chain(layers, split, size, device)
         if complexity and complexity["budget"] == int(budget):
             probe = Probe(method, split, test.shape, size, complexity["examples"], record["b"])
