@@ -58,6 +58,7 @@ def test_a_study_is_measured_and_judged(original):
 
 
 def test_a_second_run_does_nothing_even_in_another_place(finished):
+    (finished.folder / "my photos/test/class03/0.png").touch()
     assert "Nothing to be done" in finished.snakemake()
 
 
@@ -65,6 +66,8 @@ def test_only_what_is_new_is_planned(finished):
     finished.set(seeds=[0, 1], rhos=[1, 2], device="auto")
     planned = finished.planned()
     assert (planned["train_run"], planned["prepare_images"]) == (3, 0)
+    finished.set(seeds=[0], rhos=[1], shots=[1, 2])
+    assert finished.planned()["train_run"] == 1
 
 
 def test_a_repeated_job_finds_its_work_done(finished):
@@ -90,6 +93,12 @@ def test_a_bad_config_starts_nothing(tmp_path):
     output = Project(tmp_path, shot=[5]).snakemake(succeeds=False)
     assert "Did you mean 'shots'?" in output and "Traceback" not in output
     assert not (tmp_path / "results").exists()
+
+
+def test_a_shot_that_is_too_large_stops_every_run_before_it_trains(tmp_path):
+    project = Project(tmp_path, methods=["proto_net", "baseline_pp"], shots=[2, 7])
+    assert "has 8 images, and an episode needs 9" in project.snakemake(succeeds=False)
+    assert not list(tmp_path.glob("results/runs/*/*/*"))
 
 
 def test_with_no_network_the_paper_says_what_to_do(tmp_path):

@@ -5,7 +5,7 @@ import sys
 from operator import attrgetter
 from pathlib import Path
 
-from snakemake.settings.types import DeploymentMethod
+from snakemake.settings.types import DeploymentMethod, RerunTrigger
 
 
 include: "package.smk"
@@ -86,6 +86,15 @@ class Planned:
 
     def spec(self):
         return lambda wildcards: json.dumps(self.job(wildcards).spec)
+
+
+def gates(wildcards):
+    """A run waits until all its study's episodes are known to be possible. A finished run must
+    not, or a new shot would repeat its job; nor may its inputs change if that triggers jobs."""
+    training = trainings.job(wildcards)
+    if Path(training.path).exists() or RerunTrigger.INPUT in workflow.dag_settings.rerun_triggers:
+        return []
+    return [ancient(path) for path in training.gates]
 
 
 def study_of(wildcards):

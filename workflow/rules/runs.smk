@@ -21,6 +21,7 @@ rule fetch_backbone:
 rule train_run:
     input:
         trainings.inputs(),
+        gates,
     output:
         trainings.output,
     log:

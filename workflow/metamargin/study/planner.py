@@ -53,7 +53,11 @@ class Planner:
                 for each in filter(None, names)
             }
             study = Study(name, settings, found)
-            for job in self.jobs(study):
+            jobs = self.jobs(study)
+            tests = [job for job in jobs if isinstance(job, EpisodeFile) and job.part == "test"]
+            for training in study.trainings.values():
+                training.gates = [each.path for each in tests if each.dataset == training.dataset]
+            for job in jobs:
                 self._jobs.setdefault(job.path, job)
             self.planned[name] = study
         return self.planned[name]

@@ -110,6 +110,8 @@ class Training:
     validation: EpisodeFile | None
     device: str
     budgets: set[int] = field(default_factory=set)
+    #: All the study's test episodes on this dataset. Drawing them shows that its images suffice.
+    gates: list[str] = field(default_factory=list)
 
     @property
     def folder(self) -> str:
