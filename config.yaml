@@ -94,13 +94,13 @@ studies:
     pretrain_batch_size: 64
     validate_every: 50
     validation_episodes: 30
-    test_episodes: 300
+    test_episodes: 200
     overrides:
       proto_net:
         shots: [1, 5]
       maml: # an update is four episodes of five inner steps each
-        train_episodes: 80
-        validate_every: 20
+        train_episodes: 60
+        validate_every: 30
     sweeps:
       train_episodes: [50, 100, 200]
       rhos: [0.1, 1, 10]

@@ -80,7 +80,7 @@ def test_many_images_keep_their_order_across_batches(models, monkeypatch):
     model = metamargin.load(models["proto_net"])
     images = [Image.fromarray(pictures(f"c{i % 3}")[5 + i % 2]) for i in range(11)]
     whole = model.predict(examples(4, 4, 4), images)
-    monkeypatch.setattr(classifier, "BATCH_PAIRS", 12)
+    monkeypatch.setattr(classifier, "BATCH_IMAGES", 4)
     batched = model.predict(examples(4, 4, 4), images)
     assert [each.label for each in batched] == [f"c{i % 3}" for i in range(11)]
     assert [each.margin for each in batched] == pytest.approx(
@@ -106,12 +106,14 @@ def test_names_stay_text_in_the_csv(models, workdir, capsys):
         (None, "support", "notes.png", "notes.png is not an image"),
         (None, "support", "absent.png", "no image or folder absent.png"),
         (None, "absent", "support/a/000.png", "absent does not exist"),
+        (None, "gappy", "support/a/000.png", "No images in the class folder gappy/c"),
         (None, "one", "support/a/000.png", "it takes two to classify"),
     ],
 )
 def test_bad_input_is_named(model, support, image, message, models, workdir, capsys):
-    for folder in ("support/a", "support/b", "one/a"):
+    for folder in ("support/a", "support/b", "one/a", "gappy/a", "gappy/b"):
         save(workdir / folder, pictures(folder)[:1])
+    (workdir / "gappy/c").mkdir()
     (workdir / "notes.png").write_text("notes")
     assert main(["predict", str(model or models["proto_net"]), "--support", support, image]) == 1
     assert message in capsys.readouterr().err

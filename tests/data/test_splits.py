@@ -83,6 +83,14 @@ def test_impossible_episodes_name_the_culprit(split, shape, message):
         Episodes.draw(split, "test", shape, 1)
 
 
+def test_test_images_that_are_also_trained_on_are_counted(tmp_path):
+    values = {"a": [1, 2, 2], "b": [3, 4, 5], "c": [1, 6, 6]}
+    images = {key: np.uint8(values[key]).repeat(12).reshape(3, 2, 2, 3) for key in values}
+    write_arrays(tmp_path, images, dict(zip(values, PARTS, strict=True)))
+    write_split(tmp_path / "split.json", [Images("x", "folders", str(tmp_path))])
+    assert Split.open(tmp_path / "split.json").facts[0]["shared_images"] == 1
+
+
 def test_glyphs_are_repeatable_and_hard_for_raw_pixels(tmp_path, monkeypatch):
     assert len(set(CHARACTERS)) == len(CHARACTERS) > 100
     monkeypatch.setattr("metamargin.data.glyphs.CHARACTERS", CHARACTERS[::21])

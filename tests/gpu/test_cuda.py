@@ -19,7 +19,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 @pytest.fixture(scope="module")
 def gpu():
     device = devices.start("cuda", 1)
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+    with torch.backends.cudnn.flags(
+        enabled=True, deterministic=True, allow_tf32=torch.backends.cudnn.allow_tf32
+    ):
         yield device
 
 

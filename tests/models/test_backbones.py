@@ -64,6 +64,12 @@ def test_the_examples_are_short_and_learn(split, tmp_path):
     assert last < 0.8 * first
 
 
+def test_a_mistyped_option_is_named():
+    run = small_run("nearest", plugins={"method": NEAREST}, options={"temprature": 1})
+    with pytest.raises(UserError, match=r"options\.nearest: .*temprature"):
+        files.build(run, 3, "float32")
+
+
 def test_dropout_does_not_upset_resuming(split, tmp_path):
     source = STRIDED.replace("nn.ReLU()]", "nn.ReLU(), nn.Dropout()]")
     assert source != STRIDED

@@ -5,7 +5,7 @@ import pytest
 from metamargin.errors import UserError
 from metamargin.project import ROOT
 from metamargin.report import notes
-from metamargin.study import config, schema
+from metamargin.study import config, conflicts, schema
 from metamargin.study.catalogue import LOSSES, METHODS
 
 
@@ -50,6 +50,7 @@ def load(tmp_path):
         ("methods: [saml]\n    image_size: 29", "SAML needs at least 30 pixels"),
         ("variants: {saml: {a: {options: {metrik: htk}}}}", "Did you mean 'metric'?"),
         ("variants: {maml: {a: {datasets: [glyphs]}}}", "not among the study's"),
+        ("overrides: {baseline_pp: {train_episodes: 3}}", "budget is `pretrain_epochs`"),
         ("way: [", "is not valid YAML"),
     ],
 )
@@ -64,6 +65,8 @@ def test_a_bad_study_is_refused_with_the_file_the_key_and_the_fix(load, line, me
     [
         ("study: dmeo", "Did you mean 'demo'?"),
         ("plugins: {methods: {maml: a.py}}", "not built in"),
+        ("", "must hold `key: value` lines"),
+        ("datasets: {plants: {source: a}}", "datasets.plants: no study uses it"),
         ("way: 5", "It belongs under a study"),
         ("- a", "must hold `key: value` lines"),
         ("studies: {runs: {}}", "uses this name itself"),
@@ -85,7 +88,7 @@ def test_scientific_notation_is_a_number(load):
     assert repr(values) == "[0.001, 40000, [10.0]]"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_windows_saves_them(load, encoding):
     assert load("studies:\r\n  é:\r\n    way: 3\r\n", encoding)["studies"]["é"]["way"] == 3
 
@@ -97,9 +100,19 @@ def test_a_study_takes_the_papers_values_but_not_its_sweeps(load):
 
 
 def test_a_file_with_a_study_of_its_own_does_not_start_the_paper(load):
-    assert load("")["study"] == "paper"
+    assert load("defaults: {way: 3}")["study"] == "paper"
     assert load("studies: {mine: {}}")["study"] == "mine"
     assert load("study: demo\nstudies: {mine: {}}")["study"] == "demo"
+
+
+def test_defaults_need_not_suit_a_study_that_is_not_run(load):
+    loaded = load("defaults: {image_size: 16}\nstudies: {mine: {methods: [proto_net]}}")
+    assert "RelationNet needs" in "".join(conflicts.in_study(loaded, "paper"))
+
+
+def test_a_plugins_variants_are_numbers_too(load):
+    text = "plugins: {methods: {a: a.py}}\ndefaults: {variants: {a: {b: {train_episodes: 4e4}}}}"
+    assert repr(load(text)["defaults"]["variants"]["a"]["b"]["train_episodes"]) == "40000"
 
 
 def test_the_defaults_are_the_published_recipe():
@@ -116,7 +129,7 @@ def test_the_schema_offers_what_the_catalogue_has():
 def test_no_study_can_take_a_rules_name():
     files = [ROOT / "Snakefile", ROOT / "workflow/Snakefile", *ROOT.glob("workflow/rules/*.smk")]
     rules = {name for file in files for name in re.findall(r"^rule (\w+):", file.read_text(), re.M)}
-    assert rules == config.RESERVED_NAMES - {"runs", "measured"}
+    assert rules == conflicts.RESERVED_NAMES - {"runs", "measured"}
 
 
 def test_the_docs_name_every_key():

@@ -26,7 +26,7 @@ def study():
 
 
 def finish(evaluation):
-    for path in (evaluation.training.path, evaluation.path):
+    for path in (evaluation.training.path, evaluation.model, evaluation.path):
         write_text(Path(path), "")
 
 

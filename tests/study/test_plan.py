@@ -2,10 +2,12 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from metamargin.errors import UserError
+from metamargin.files import write_record
 from metamargin.project import PACKAGE
 from metamargin.study.planner import Planner
 
@@ -145,3 +147,21 @@ def test_planning_imports_only_what_snakemake_brings():
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True)
     assert done.stdout.strip() == b"set()"
+
+
+def test_an_untrained_network_is_not_repeated_for_each_rho():
+    untrained = plan(train_episodes=0, shots=[5], losses=["multi_margin"])
+    sizes = {cell.method: len(cell.candidates) for cell in untrained.cells}
+    assert (sizes["proto_net"], sizes["maml"]) == (1, 3)
+
+
+def test_a_queued_job_is_found_in_its_own_study_as_that_was_started():
+    shared = {"datasets": ["glyphs"], "methods": ["proto_net"], "losses": ["multi_margin"]}
+    studies = {"a": shared | {"sweeps": {"train_episodes": [5]}}, "b": shared | {"device": "cpu"}}
+    study = Planner({"studies": studies}).study("b")
+    write_record(Path("results/b/study.json"), "study", study.record())
+    evaluation = study.cells[0].candidates[1]
+    write_record(Path(evaluation.training.path), "training", {})
+    for config in ({"studies": studies}, {"defaults": {"learning_rate": 0.5}}):
+        found = Planner(config).job(evaluation.path)
+        assert (found.training.path, found.training.device) == (evaluation.training.path, "cpu")

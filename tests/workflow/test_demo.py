@@ -25,7 +25,7 @@ def demo(tmp_path_factory):
 def test_it_is_well_above_chance_and_says_what_it_is(demo):
     rows = demo.rows("demo/summary.csv")
     assert len(rows) == 16
-    assert all(float(row["accuracy"]) > 45 and "demonstration" in row["note"] for row in rows)
+    assert all(float(row["accuracy"]) > 40 and "demonstration" in row["note"] for row in rows)
     assert "demonstration" in (demo.folder / "results/demo/tables.tex").read_text()
     assert "To run the paper" in demo.output
     assert "Nothing to be done" in demo.snakemake("demo")

@@ -3,6 +3,7 @@
 import shutil
 import socket
 import statistics
+import sys
 import tomllib
 
 import pytest
@@ -10,7 +11,7 @@ import yaml
 
 from metamargin.cli import main
 from metamargin.project import ROOT
-from tests.workflow.project import Project
+from tests.workflow.project import Project, run
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +69,30 @@ def test_only_what_is_new_is_planned(finished):
     assert (planned["train_run"], planned["prepare_images"]) == (3, 0)
     finished.set(seeds=[0], rhos=[1], shots=[1, 2])
     assert finished.planned()["train_run"] == 1
+
+
+def test_a_change_is_noticed_without_snakemakes_own_records_and_voids_the_old_tables(finished):
+    shutil.rmtree(finished.folder / ".snakemake")
+    results = finished.folder / "results/mine"
+    (results / "tables/my notes.tex").touch()
+    finished.set(learning_rate=0.5)
+    assert finished.planned("results/mine/tables/table1.tex")["train_run"] == 1
+    finished.snakemake("results/mine/study.json")
+    left = {path.name for path in results.rglob("*.*") if path.suffix != ".log"}
+    assert left == {"study.json", "my notes.tex"}
+
+
+def test_a_deleted_model_is_made_again_when_it_is_needed(finished):
+    (finished.folder / finished.rows()[0]["model"]).unlink()
+    finished.set(test_episodes=30)
+    assert finished.planned()["train_run"] == 1
+
+
+def test_run_takes_a_config_as_windows_saves_it(tmp_path):
+    project = Project(tmp_path)
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(project.config), encoding="utf-16")
+    command = [sys.executable, "-m", "metamargin", "run", "-n"]
+    assert "results/runs/photos" in run(command, tmp_path, PYTHONPATH=str(ROOT / "workflow"))
 
 
 def test_a_repeated_job_finds_its_work_done(finished):

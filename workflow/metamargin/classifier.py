@@ -33,7 +33,8 @@ Picture = FileName | Image.Image
 #: An image's name, for messages, and its content.
 Named = tuple[str, ImageData]
 
-#: Queries are scored in batches of about this many pairs of a query and a class.
+#: Queries scored at once, and pairs of a query and a class for a method that compares maps.
+BATCH_IMAGES = 4000
 BATCH_PAIRS = 2000
 #: Of an image in a picture of its alignment, before it is cropped.
 SHOWN_SIDE = 256
@@ -57,8 +58,13 @@ class Classifier:
             raise UserError(
                 f"{model} is damaged, or is no model. summary.csv names each run's `model`."
             ) from None
-        self._device, self._run = torch.device(device), record["run"]
-        self._method.to(self._device)
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        try:
+            self._device, self._run = torch.device(device), record["run"]
+            self._method.to(self._device)
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(f"Cannot use the device '{device}' ({error}). Try 'cpu'.") from error
         self._side, self._size = record["store_side"], self._run["image_size"]
 
     @torch.no_grad()
@@ -125,9 +131,9 @@ class Classifier:
 
     def _batches(self, count: int, way: int) -> list[range]:
         """Interleaved, so that files sorted by class do not give a batch of one class."""
-        size = max(1, BATCH_PAIRS // way)
+        size = max(1, BATCH_PAIRS // way) if self._method.smallest_map else BATCH_IMAGES
         if self._method.transductive:
-            size = max(size, 2 * self._run["way"] * self._run["query"])
+            size = 4 * self._run["way"] * self._run["query"]
             log.warning(
                 "This method normalises the images as one batch, so each label depends on the "
                 "other images. Fewer than an episode's queries are batched with the support."
@@ -164,7 +170,9 @@ def _examples(support: FileName | Mapping[str, Iterable[Picture]]) -> dict[str, 
 
 
 def _stored(path: Path) -> Iterator[tuple[str, str, str, ImageData]]:
-    for example in Source([path], "folders").examples():
+    source = Source([path], "folders")
+    source.refuse_empty_classes()
+    for example in source.examples():
         yield example.label, example.name, example.where, example.data
 
 
@@ -175,6 +183,9 @@ def _listed(pictures: Picture | Iterable[Picture]) -> list[Picture]:
 def _read(picture: Picture) -> Named:
     if isinstance(picture, Image.Image):
         return "An image", np.asarray(rgb(ImageOps.exif_transpose(picture)))
+    if not isinstance(picture, str | os.PathLike):
+        kind = type(picture).__name__
+        raise UserError(f"An image is a path or a PIL image, not {kind}. See PIL.Image.fromarray.")
     try:
         return os.fspath(picture), Path(picture).read_bytes()
     except OSError as error:

@@ -15,20 +15,18 @@ log = logging.getLogger(__name__)
 
 #: A scheduler or the user sets one of these to hand a job its GPUs.
 GPU_VARIABLES = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES")
-#: The GPU memory that a job is taken to need if it does not say.
-USUAL_GPU_BYTES = 4 * 2**30
 
 _held_slots: list[object] = []
 
 
-def start(setting: str, threads: int, gpu_bytes: int = USUAL_GPU_BYTES) -> torch.device:
+def start(setting: str, threads: int, gpu_mb: int = 0) -> torch.device:
     """Set this process up for computing, and return its device."""
     torch.set_num_threads(threads)
     kernels.keep_freed_memory()
     if setting == "cpu":
         return torch.device("cpu")
     if torch.cuda.is_available():
-        return _claim_gpu(gpu_bytes)
+        return _claim_gpu(max(1, gpu_mb) * 2**20)
     given = [
         f"{key}={os.environ[key]}"
         for key in GPU_VARIABLES
@@ -54,6 +52,7 @@ def _claim_gpu(needed: int) -> torch.device:
     index = list(memory).index(name)
     torch.cuda.set_device(index)
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # or float32 would keep only 10 bits in convolutions
     return torch.device("cuda", index)
 
 

@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one, and versioning what is stored."""
 
+import codecs
 import csv
 import fcntl
 import json
@@ -50,6 +51,15 @@ def remove_leftovers(folder: Path, *patterns: str) -> None:
     for pattern in patterns or ["*"]:
         for path in folder.glob(f".{pattern}.*.tmp"):
             shutil.rmtree(path, ignore_errors=True)
+
+
+def decode_text(content: bytes) -> str:
+    """In the encodings that Windows and spreadsheets save, as well as UTF-8."""
+    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -37,6 +37,7 @@ if workflow.resource_settings.nodes is None and "mem_mb" not in workflow.global_
 
 ENVIRONMENT = str(project.ROOT / "envs" / "metamargin.yaml")
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+ON_DEVICE = "--device {resources.device} --gpu-mb {resources.gpu_mb}"
 # As a parameter, it has an edit to the reporting code redraw the tables and figures.
 REPORT_CODE = project.fingerprint("report", "theory")
 
@@ -81,6 +82,9 @@ class Planned:
     def memory(self):
         return lambda wildcards: cost.memory_mb(self.job(wildcards))
 
+    def gpu_memory(self):
+        return lambda wildcards: cost.gpu_mb(self.job(wildcards))
+
     def minutes(self):
         return lambda wildcards, attempt: cost.minutes(self.job(wildcards), attempt)
 
@@ -99,6 +103,18 @@ def gates(wildcards):
 
 def study_of(wildcards):
     return plainly(planner.study, wildcards.study)
+
+
+def change_of_study(wildcards):
+    """A file newer than the study's record, if that is out of date. Snakemake's own memory of
+    parameters is not enough: it is lost when results are copied elsewhere."""
+    study = study_of(wildcards)
+    if not study.differs_from_record():
+        return []
+    flag = Path(".snakemake", "metamargin", f"changed-{study.label}")
+    flag.parent.mkdir(parents=True, exist_ok=True)
+    flag.touch()
+    return [str(flag)]
 
 
 def outputs_of(name):

@@ -2,6 +2,8 @@ from metamargin.study.plan import SHEETS
 
 
 rule record_study:
+    input:
+        change_of_study,
     output:
         "results/{study}/study.json",
     log:

@@ -32,12 +32,13 @@ rule train_run:
     resources:
         device=trainings.get("device"),
         gpu=trainings.get("gpus"),
+        gpu_mb=trainings.gpu_memory(),
         mem_mb=trainings.memory(),
         runtime=trainings.minutes(),
     params:
         spec=trainings.spec(),
     shell:
-        command("train", "--device {resources.device}")
+        command("train", ON_DEVICE)
 
 
 # It goes ahead of further training, so that the partial tables fill as the study runs.
@@ -56,9 +57,10 @@ rule evaluate_model:
     resources:
         device=evaluations.get("training.device"),
         gpu=evaluations.get("training.gpus"),
+        gpu_mb=evaluations.gpu_memory(),
         mem_mb=evaluations.memory(),
         runtime=evaluations.minutes(),
     params:
         spec=evaluations.spec(),
     shell:
-        command("evaluate", "--device {resources.device}")
+        command("evaluate", ON_DEVICE)

@@ -15,9 +15,10 @@ rule measure_model:
     resources:
         device=measurements.get("training.device"),
         gpu=measurements.get("training.gpus"),
+        gpu_mb=measurements.gpu_memory(),
         mem_mb=measurements.memory(),
         runtime=measurements.minutes(),
     params:
         spec=measurements.spec(),
     shell:
-        command("measure", "--device {resources.device}")
+        command("measure", ON_DEVICE)

@@ -47,6 +47,7 @@ $defs:
       halve_every: {$ref: "#/$defs/count"}
       learning_rate: {$ref: "#/$defs/positive"}
       train_episodes: {$ref: "#/$defs/budget"}
+      pretrain_epochs: {$ref: "#/$defs/budget"}
       validate_every: {$ref: "#/$defs/count"}
       validation_episodes: {$ref: "#/$defs/count"}
       precision: {enum: [float32, bfloat16, auto]}
@@ -67,7 +68,6 @@ $defs:
       way: {type: integer, minimum: 2}
       query: {$ref: "#/$defs/count"}
       store_size: {type: integer, minimum: 16}
-      pretrain_epochs: {$ref: "#/$defs/budget"}
       pretrain_batch_size: {type: integer, minimum: 2}
       test_episodes: {type: integer, minimum: 2}
       device: {enum: [auto, cpu, cuda]}

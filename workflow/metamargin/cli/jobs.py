@@ -24,6 +24,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--gpu-mb", type=int, default=0)
     parser.set_defaults(command=_run)
 
 

@@ -1,5 +1,6 @@
 """`metamargin init` and `metamargin run`: the workflow in any folder, with no checkout."""
 
+import codecs
 import os
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from metamargin.errors import UserError
-from metamargin.files import write_text
+from metamargin.files import decode_text, write_text
 from metamargin.project import PACKAGE, ROOT
 
 CONFIG = Path("config.yaml")
@@ -37,8 +38,22 @@ def run(arguments: Sequence[str]) -> NoReturn:
     if not any(argument.startswith("--configfile") for argument in arguments):
         flags += [word for path in own_config() for word in ("--configfile", str(path))]
     end = arguments.index("--") if "--" in arguments else len(arguments)
-    words = [*arguments[:end], *flags, *arguments[end:]]
+    words = map(_as_utf8, [*arguments[:end], *flags, *arguments[end:]])
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *words])
+
+
+def _as_utf8(word: str) -> str:
+    """Snakemake reads a config file in no other encoding, so it gets a copy."""
+    if not (word.lower().endswith((".yaml", ".yml")) and Path(word).is_file()):
+        return word
+    content = Path(word).read_bytes()
+    text = decode_text(content)
+    if content.removeprefix(codecs.BOM_UTF8) == text.encode():
+        return word
+    # Beside the original, where its relative paths hold.
+    copy = Path(word).with_name(f".utf8.{Path(word).name}")
+    write_text(copy, text)
+    return str(copy)
 
 
 def _init(options: Namespace) -> None:

@@ -12,6 +12,14 @@ from metamargin.errors import UserError
 from metamargin.files import write_record, write_text
 
 CHECKPOINT_SECONDS = 60
+#: All that the workflow may have written for a study. A user's own files there are left alone.
+REPORTS = (
+    *("report.html", "tables.tex", "summary.csv", "episodes.csv", "alignments/[0-9]*.png"),
+    *("comparisons.csv", "claims.csv", "bounds.csv"),
+    *(f"tables/{name}.tex" for name in ("table[0-9]", "table[0-9][0-9]", "saml_table[678]")),
+    *(f"tables/{name}.tex" for name in ("published", "comparisons", "claims", "bounds")),
+    *(f"figures/{name}.[cp][dns][fgv]" for name in ("figure1[ab]", "theory", "margins")),
+)
 
 
 def download(job: Namespace) -> None:
@@ -79,6 +87,7 @@ def train(job: Namespace) -> None:
         output=job.output,
         device=job.device,
         threads=job.threads,
+        gpu_mb=job.gpu_mb,
         checkpoint_seconds=float(os.getenv("METAMARGIN_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS)),
     )
 
@@ -95,7 +104,7 @@ def evaluate(job: Namespace) -> None:
         Episodes.load(Path(job.spec["validation"])),
         Episodes.load(Path(job.spec["test"])),
         job.spec["options"],
-        devices.start(job.device, job.threads),
+        devices.start(job.device, job.threads, job.gpu_mb),
         job.output,
     )
 
@@ -110,13 +119,17 @@ def measure(job: Namespace) -> None:
         job.spec["models"],
         Split.open(Path(job.spec["split"])),
         Episodes.load(Path(job.spec["test"])),
-        devices.start(job.device, job.threads),
+        devices.start(job.device, job.threads, job.gpu_mb),
         job.output,
         **job.spec["how"],
     )
 
 
 def record(job: Namespace) -> None:
+    """The study has changed, so its reports go: none may outlive the settings that it shows."""
+    for pattern in REPORTS:
+        for path in job.output.parent.glob(pattern):
+            path.unlink()
     write_record(job.output, "study", job.spec)
 
 

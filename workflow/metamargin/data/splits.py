@@ -78,8 +78,17 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
                 "unreadable": len(store.unreadable),
             }
         )
-    parts = {}
-    for part, names in divide(classes).items():
+    parts, divided = {}, divide(classes)
+    if len(stores) == 1:
+        facts[0]["shared_images"] = _shared_images(stores[0], divided)
+    for part, names in divided.items():
         images = image_sets[0 if part == "train" else -1]
         parts[part] = {"source": images.name, "store": images.folder, "classes": names}
     write_record(path, "split", {"parts": parts, "facts": facts})
+
+
+def _shared_images(store: Store, parts: dict[str, list[str]]) -> int:
+    """How many test images are copies of training or validation images."""
+    part_of = {row: part for part in parts for name in parts[part] for row in store.classes[name]}
+    groups = ([part_of.get(row) for row in group] for group in store.duplicates)
+    return sum(each.count("test") for each in groups if {"train", "validation"} & {*each})

@@ -1,5 +1,6 @@
 """Building a run's method, and the model file that holds all it takes to build it again."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -39,6 +40,10 @@ def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
     )
     module, _, name = run.info.implementation.partition(":")
     method = own.get("method") or getattr(import_module(f"metamargin.models.{module}"), name)
+    try:
+        inspect.signature(method.__init__).bind(None, setup, **run.options, **options)
+    except TypeError as error:
+        raise UserError(f"options.{run.method}: the method {error}.") from None
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(run.seed)
         return method(setup, **run.options, **options)

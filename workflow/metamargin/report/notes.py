@@ -51,6 +51,9 @@ def store_notes(stores: Iterable[dict[str, Any]]) -> list[str]:
     for facts in stores:
         if facts["layout"] == "glyphs":
             notes.append("A demonstration on rendered glyphs, not a benchmark.")
+        if facts.get("shared_images"):
+            copies = count(facts["shared_images"], "test image")
+            notes.append(f"Also among the training or validation images: {copies}.")
         if facts.get("unreadable"):
             notes.append(
                 f"Left out of {facts['name']}: {count(facts['unreadable'], 'unreadable image')}."

@@ -1,6 +1,7 @@
 """What planning and reporting know about each method and loss without importing it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class MethodInfo:
     named_options: tuple[str, ...] = ()
     #: Whether it has an output for each class, so that it tests at the way that it trained at.
     fixed_way: bool = False
+    #: Whether it takes gradient steps on the support, by the run's loss.
+    adapts: bool = False
+    #: Whether it matches regions, which the report then draws.
+    aligns: bool = False
 
 
 class _Methods(dict[str, MethodInfo]):
@@ -49,18 +54,28 @@ METHODS = _Methods(
             "Baseline++",
             "baseline_pp:BaselinePP",
             pretrains=True,
+            adapts=True,
             within_theory=False,
             evaluation_options=("head_loss",),
         ),
         "maml": MethodInfo(
-            "MAML", "maml:Maml", episodes_per_update=4, within_theory=False, fixed_way=True
+            "MAML",
+            "maml:Maml",
+            episodes_per_update=4,
+            within_theory=False,
+            fixed_way=True,
+            adapts=True,
         ),
         "matching_net": MethodInfo("MatchingNet", "matching_net:MatchingNet"),
         "proto_net": MethodInfo("ProtoNet", "proto_net:ProtoNet"),
         "relation_net": MethodInfo("RelationNet", "relation_net:RelationNet", smallest_image=22),
         "metaopt_net": MethodInfo("MetaOptNet", "metaopt_net:MetaOptNet"),
         "saml": MethodInfo(
-            "SAML", "saml:Saml", smallest_image=30, named_options=("metric", "attention")
+            "SAML",
+            "saml:Saml",
+            smallest_image=30,
+            aligns=True,
+            named_options=("metric", "attention"),
         ),
     }
 )
@@ -86,3 +101,6 @@ LOSSES = _Losses(
 BACKBONES = ("conv4", "wrn28")
 #: What the name of a pretrained backbone starts with.
 TIMM = "timm/"
+
+#: Where a study's `sweeps` are silent, they are those of the paper's Figure 1.
+SWEEP: dict[str, Any] = {"method": "proto_net", "rho": 1.0}

@@ -127,9 +127,9 @@ def _distinct(episodes: EpisodeFile, images: Images) -> float:
     return pool * (1 - (1 - share) ** episodes.count)
 
 
-def _counts(run: Run, episodes: EpisodeFile | Run | None) -> tuple[int, int, int]:
+def _counts(run: Run, episodes: EpisodeFile | None) -> tuple[int, int, int]:
     """The images, support images and pairs in an episode, or else in a pre-training batch."""
-    if not (episodes and episodes.way and episodes.shot and episodes.query):
+    if episodes is None:
         return run.batch_size or 0, 0, 0
     way = max(episodes.way, run.train_way or 0)
     support, queries = way * episodes.shot, way * episodes.query
@@ -174,7 +174,7 @@ def weight_bytes(run: Run) -> int:
     return 4 * (_backbone(run).weights + _footprint(run).recurrent_weights * features**2)
 
 
-def memory_mb(job: Training | Evaluation | Measurement) -> int:
+def memory_mb(job: Training | Evaluation | Measurement, activation_factor: int = 1) -> int:
     """The peak, without the mapped store."""
     if isinstance(job, Training):
         run, episodes, copies = job.run, job.validation, TRAINING_COPIES
@@ -193,16 +193,15 @@ def memory_mb(job: Training | Evaluation | Measurement) -> int:
         activations *= 2 * JOINT_TASKS if job.estimates_complexity else 1
     features = _area(run) * images * _footprint(run).feature_kilobytes / 1000
     weights = copies * weight_bytes(run) / 2**20
-    return 100 * math.ceil((BASE_MB + weights + activations + features) / 100)
+    return 100 * math.ceil((BASE_MB + weights + activation_factor * activations + features) / 100)
 
 
-def gpu_bytes(run: Run) -> int:
-    """Of a training, without its images."""
-    megabytes = BASE_MB + GPU_MEMORY_FACTOR * _activations_mb(run, run)
-    return int(megabytes * 2**20) + TRAINING_COPIES * weight_bytes(run)
+def gpu_mb(job: Training | Evaluation | Measurement) -> int:
+    """Without the images, which are kept there only if there is room."""
+    return memory_mb(job, GPU_MEMORY_FACTOR)
 
 
-def _activations_mb(run: Run, episodes: EpisodeFile | Run | None) -> float:
+def _activations_mb(run: Run, episodes: EpisodeFile | None) -> float:
     footprint, (images, support, pairs) = _footprint(run), _counts(run, episodes)
     head = support * footprint.megabytes_per_support + pairs * footprint.megabytes_per_pair
     return _area(run) * (images * _backbone(run).megabytes + head)

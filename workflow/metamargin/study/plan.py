@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from metamargin.files import read_record
-from metamargin.project import PACKAGE
-from metamargin.study.catalogue import METHODS, parts_of
-from metamargin.study.config import SWEEP, Settings
+from metamargin.study.catalogue import METHODS, SWEEP, parts_of
+from metamargin.study.config import Settings
 from metamargin.study.datasets import Dataset, EpisodeFile
 from metamargin.study.entries import entries
 from metamargin.study.identity import slug
@@ -67,12 +66,6 @@ def evaluation_files(cells: Iterable[Cell]) -> list[str]:
     return list(dict.fromkeys(each.path for cell in cells for each in cell.candidates))
 
 
-def aligns(method: str) -> bool:
-    """Whether a built-in method has `align`. Its source is read, since importing it takes torch."""
-    module = METHODS[method].implementation.partition(":")[0]
-    return bool(module) and b"def align(" in (PACKAGE / "models" / f"{module}.py").read_bytes()
-
-
 class Study:
     def __init__(self, name: str, settings: Settings, datasets: dict[str, Dataset]) -> None:
         self.name, self.settings, self.datasets = name, settings, datasets
@@ -107,6 +100,10 @@ class Study:
         """All that `read` needs to plan the study again, with no config and no images."""
         datasets = {name: asdict(dataset) for name, dataset in self.datasets.items()}
         return {"name": self.name, "settings": self.settings, "datasets": datasets}
+
+    def differs_from_record(self) -> bool:
+        path = Path(self.folder, "study.json")
+        return path.exists() and read_record(path, "study") != self.record()
 
     def settings_of(self, method: str) -> Settings:
         return self._entries[method]
@@ -179,8 +176,7 @@ class Study:
 
     def _alignments(self) -> list[Exhibit]:
         """A picture for each dataset. The number keeps apart names that have the same slug."""
-        methods = set(filter(aligns, self._entries))
-        own = [cell for cell in self.cells if cell.method in methods]
+        own = [cell for cell in self.cells if METHODS[cell.method].aligns]
         return [
             Exhibit(f"{number}-{slug(name)}", cells)
             for number, name in enumerate(self.settings["datasets"], 1)

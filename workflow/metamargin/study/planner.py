@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.errors import UserError, suggest
-from metamargin.study import config, datasets, plugins
+from metamargin.study import config, conflicts, datasets, plugins
 from metamargin.study.datasets import Download, EpisodeFile, ImageSet, Split
 from metamargin.study.entries import entries
 from metamargin.study.measurements import Measurement
@@ -35,6 +35,8 @@ class Planner:
         launched_in: Path | None = None,
     ) -> None:
         self.config = config.load(overrides, files)
+        self._files = files
+        #: The studies that have been asked for.
         self.planned: dict[str, Study] = {}
         self._bases = [Path(), *(file.parent for file in files), launched_in or Path()]
         self._image_sets: dict[tuple[str, int | None], ImageSet] = {}
@@ -44,23 +46,26 @@ class Planner:
         if name not in self.config["studies"]:
             raise UserError(f"There is no study '{name}'. {suggest(name, self.config['studies'])}")
         if name not in self.planned:
-            settings = self.config["studies"][name]
-            settings = settings | {"plugins": self._plugins(settings)}
-            names = [*settings["datasets"], settings.get("sweeps", {}).get("dataset")]
-            known = self.config["datasets"]
-            found = {
-                each: datasets.dataset(each, known[each], self._images_of(each, settings))
-                for each in filter(None, names)
-            }
-            study = Study(name, settings, found)
+            study = self.planned[name] = self._plan(name)
             jobs = self.jobs(study)
             tests = [job for job in jobs if isinstance(job, EpisodeFile) and job.part == "test"]
             for training in study.trainings.values():
                 training.gates = [each.path for each in tests if each.dataset == training.dataset]
-            for job in jobs:
-                self._jobs.setdefault(job.path, job)
-            self.planned[name] = study
+                training.void_if_incomplete()
+            self._jobs = {job.path: job for job in jobs} | self._jobs
         return self.planned[name]
+
+    def _plan(self, name: str) -> Study:
+        config.refuse(conflicts.in_study(self.config, name), self._files)
+        settings = self.config["studies"][name]
+        settings = settings | {"plugins": self._plugins(settings)}
+        names = [*settings["datasets"], settings.get("sweeps", {}).get("dataset")]
+        known = self.config["datasets"]
+        found = {
+            each: datasets.dataset(each, known[each], self._images_of(each, settings))
+            for each in filter(None, names)
+        }
+        return Study(name, settings, found)
 
     def jobs(self, study: Study) -> list[Job]:
         """The jobs that a study's tables and figures rest on."""
@@ -79,17 +84,38 @@ class Planner:
 
     def job(self, path: str) -> Job:
         """The job that makes a file. On a cluster node, this is all that Snakemake asks."""
+        if path not in self._jobs:
+            self._jobs[path] = self._as_started(path) or self._from_config(path)
+        return self._jobs[path]
+
+    def _as_started(self, path: str) -> Job | None:
+        """A queued job holds to its study as that was started, whatever is edited meanwhile."""
+        records = sorted(
+            Path("results").glob("*/study.json"), key=lambda each: -each.stat().st_mtime
+        )
+        for study in map(Study.read, records):
+            for training in study.trainings.values():
+                if training.path == path:
+                    return training
+            scoring: list[Evaluation | Measurement] = [*study.evaluations, *study.measurements]
+            for job in scoring:
+                # Studies that share a run may each have a receipt of their own for it.
+                if job.path == path and Path(job.training.path).exists():
+                    return job
+        return None
+
+    def _from_config(self, path: str) -> Job:
         failure = None
-        for name in (self.config["study"], *self.config["studies"]):
-            if path in self._jobs:
-                break
+        for name in dict.fromkeys([self.config["study"], *self.config["studies"]]):
             try:
-                self.study(name)
+                jobs = {job.path: job for job in self.jobs(self._plan(name))}
             except UserError as error:  # the file may belong to another study
                 failure = failure or error
-        if path not in self._jobs:
-            raise failure or UserError(f"No study in the config makes {path}.")
-        return self._jobs[path]
+                continue
+            if path in jobs:
+                self._jobs = jobs | self._jobs
+                return jobs[path]
+        raise failure or UserError(f"No study in the config makes {path}. Was it just edited?")
 
     def _images_of(self, name: str, study: config.Settings) -> list[ImageSet]:
         """The images to train on and, for a cross-domain dataset, those to test on."""

@@ -40,5 +40,7 @@ def runs_of(
         if settings.get("train_way") != settings["way"]:
             fields["train_way"] = settings.get("train_way")
     has_rho = takes_rho(plugins["loss"]) if "loss" in plugins else LOSSES[loss].has_rho
-    rhos = settings["rhos"] if has_rho else [None]
+    rhos: list[Any] = settings["rhos"] if has_rho else [None]
+    if has_rho and not info.adapts and settings["train_episodes"] == 0:
+        rhos = [min(rhos)]  # untrained, they would all be the same network
     return [Run(data, method, loss, rho, seed, **fields) for rho in rhos]

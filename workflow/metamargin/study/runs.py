@@ -1,6 +1,7 @@
 """A run, the jobs that train and evaluate it, and where their files go."""
 
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -121,6 +122,12 @@ class Training:
     def path(self) -> str:
         *earlier, last = sorted(self.budgets)
         return f"{self.folder}/trained-{last}{'-' + digest(at=earlier) if earlier else ''}.json"
+
+    def void_if_incomplete(self) -> None:
+        """Tear up the receipt if a model was deleted, so that it is made again when needed."""
+        if not all(model_file(Path(self.folder), budget).exists() for budget in self.budgets):
+            with suppress(OSError):
+                Path(self.path).unlink()
 
     @property
     def threads(self) -> int:

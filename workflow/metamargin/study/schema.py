@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from datetime import date
 from functools import cache
 from typing import Any
 
@@ -45,27 +46,29 @@ def schema(methods: tuple[str, ...] = (), losses: tuple[str, ...] = ()) -> dict[
     return whole
 
 
-def resolve(node: Any) -> dict[str, Any]:
+def resolve(node: Any, whole: dict[str, Any]) -> dict[str, Any]:
     """A node of the schema, with its reference followed."""
     if not isinstance(node, dict):
         return {}
-    return schema()["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+    return whole["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
 
 
-def normalise(value: Any, node: Any = None) -> Any:
+def normalise(value: Any, whole: dict[str, Any], node: Any = None) -> Any:
     """Give each value the type that its writer meant, where YAML guessed another."""
-    node = schema() if node is None else resolve(node)
+    node = whole if node is None else resolve(node, whole)
     wanted = node.get("type")
     if value is None and wanted == "object":
         return {}
     if isinstance(value, dict):
         known, other = node.get("properties", {}), node.get("additionalProperties", {})
-        return {str(key): normalise(item, known.get(key, other)) for key, item in value.items()}
+        return {
+            str(key): normalise(item, whole, known.get(key, other)) for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [normalise(item, node.get("items", {})) for item in value]
+        return [normalise(item, whole, node.get("items", {})) for item in value]
     if not node and isinstance(value, str) and SCIENTIFIC.fullmatch(value):  # a plug-in's option
         return float(value)
-    if wanted == "string" and type(value) is int:  # a study or dataset called 2024
+    if isinstance(value, date) or (wanted == "string" and type(value) is int):  # a name like 2024
         return str(value)
     if wanted in ("number", "integer", ["number", "array"]):
         if isinstance(value, str) and SCIENTIFIC.fullmatch(value):
@@ -77,13 +80,17 @@ def normalise(value: Any, node: Any = None) -> Any:
     return value
 
 
-def problems(config: dict[str, Any]) -> Iterator[str]:
+def extended(config: dict[str, Any]) -> dict[str, Any]:
+    """The schema for a config, with the names of its plug-ins."""
     plugins = config.get("plugins")
     names = (
         plugins.get(key) if isinstance(plugins, dict) else None for key in ("methods", "losses")
     )
-    extended = schema(*(tuple(each) if isinstance(each, dict) else () for each in names))
-    for error in Draft202012Validator(extended).iter_errors(config):
+    return schema(*(tuple(map(str, each)) if isinstance(each, dict) else () for each in names))
+
+
+def problems(config: dict[str, Any]) -> Iterator[str]:
+    for error in Draft202012Validator(extended(config)).iter_errors(config):
         yield from _explain(error)
 
 
@@ -92,7 +99,7 @@ def _key(path: Iterable[str | int]) -> str:
 
 
 def _explain(error: ValidationError) -> Iterator[str]:
-    key, node = _key(error.absolute_path), resolve(error.schema)
+    key, node = _key(error.absolute_path), resolve(error.schema, schema())
     value: Any = error.instance
     limit: Any = error.validator_value
     match error.validator:
@@ -127,4 +134,4 @@ def _explain(error: ValidationError) -> Iterator[str]:
 def _advice(name: str, error: ValidationError) -> str:
     if not error.absolute_path and name in schema()["$defs"]["study"]["properties"]:
         return "It belongs under a study in `studies`, or under `defaults`."
-    return suggest(name, resolve(error.schema)["properties"])
+    return suggest(name, resolve(error.schema, schema())["properties"])

@@ -10,7 +10,6 @@ from filelock import FileLock, Timeout
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.files import remove_leftovers, write_record
-from metamargin.study import cost
 from metamargin.study.runs import Run, model_file
 
 log = logging.getLogger(__name__)
@@ -25,6 +24,7 @@ def train(
     output: Path,
     device: str,
     threads: int,
+    gpu_mb: int,
     checkpoint_seconds: float,
 ) -> None:
     """Models and checkpoints go beside `output`, which is only a receipt for them."""
@@ -51,7 +51,7 @@ def train(
                 folder,
                 data,
                 Episodes.load(validation) if validation else None,
-                devices.start(device, threads, cost.gpu_bytes(run) + images),
+                devices.start(device, threads, gpu_mb + images // 2**20),
                 checkpoint_seconds,
             )
             for number in (signal.SIGTERM, signal.SIGINT):

@@ -1,6 +1,5 @@
 """The rows of a CSV file of images and labels, as people and spreadsheets save it."""
 
-import codecs
 import csv
 import io
 import re
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 from metamargin.data.sources.entry import IMAGE_SUFFIXES, PARTS, File
 from metamargin.errors import UserError
+from metamargin.files import decode_text
 
 #: Each column's names, without case, spaces or punctuation. The first that is present counts.
 FILE_COLUMNS = (
@@ -65,13 +65,8 @@ def read_rows(table: File, content: bytes) -> list[Row]:
 
 
 def text_of(content: bytes) -> str:
-    """Decode text in the encodings that Windows and spreadsheets save."""
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    return unicodedata.normalize("NFC", text)
+    """With accents spelt as in file names."""
+    return unicodedata.normalize("NFC", decode_text(content))
 
 
 def _plain(label: str) -> str:
