@@ -13,7 +13,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 # make bench ARGS="--source DIR --only proto_net"
 bench: $(INSTALLED)

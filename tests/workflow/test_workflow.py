@@ -9,6 +9,7 @@ import tomllib
 import pytest
 import yaml
 
+from metamargin import machine
 from metamargin.cli import main
 from metamargin.project import ROOT
 from tests.workflow.project import Project, run
@@ -43,6 +44,7 @@ def test_a_study_goes_from_images_to_a_table(original):
     assert rf"${float(row['accuracy']):.2f} \pm {float(row['ci95']):.2f}$" in table
     assert original.rows("mine/figures/figure1a.csv")[-1]["accuracy"] == row["accuracy"]
     assert "has 1 run, 1 to go" in original.output
+    assert f"Provided resources: mem_mb={int(0.9 * machine.memory_mb())}" in original.output
     assert f"are in {original.folder}/results/mine" in original.output
 
 

@@ -87,6 +87,6 @@ def describe(device: torch.device) -> dict[str, Any]:
         "versions": {
             "metamargin": __version__,
             "python": platform.python_version(),
-            **{name: version(name) for name in ("torch", "numpy")},
+            **{name: version(name) for name in ("torch", "numpy", "pillow")},
         },
     }
