@@ -89,20 +89,19 @@ studies:
     query: 5
     image_size: 32
     augment: false # a flipped or cropped letter is another letter
-    train_episodes: 200
-    pretrain_epochs: 3
+    train_episodes: 100
+    pretrain_epochs: 2
     pretrain_batch_size: 64
-    validate_every: 50
-    validation_episodes: 30
+    validate_every: 25
+    validation_episodes: 20
     test_episodes: 200
     overrides:
       proto_net:
         shots: [1, 5]
       maml: # an update is four episodes of five inner steps each
-        train_episodes: 60
-        validate_every: 30
+        train_episodes: 50
     sweeps:
-      train_episodes: [50, 100, 200]
+      train_episodes: [25, 50, 100]
       rhos: [0.1, 1, 10]
       ways: [2, 5]
     bounds:

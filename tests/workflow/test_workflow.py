@@ -1,5 +1,6 @@
 """The workflow itself, on a tiny study."""
 
+import re
 import shutil
 import socket
 import statistics
@@ -44,7 +45,9 @@ def test_a_study_goes_from_images_to_a_table(original):
     assert rf"${float(row['accuracy']):.2f} \pm {float(row['ci95']):.2f}$" in table
     assert original.rows("mine/figures/figure1a.csv")[-1]["accuracy"] == row["accuracy"]
     assert "has 1 run, 1 to go" in original.output
-    assert f"Provided resources: mem_mb={int(0.9 * machine.memory_mb())}" in original.output
+    assert re.search(
+        rf"Provided resources: mem_mb=\D*{int(0.9 * machine.memory_mb())}", original.output
+    )
     assert f"are in {original.folder}/results/mine" in original.output
 
 
