@@ -7,6 +7,8 @@ def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
     if seconds < 90:
         return f"{seconds:.0f} s"
+    if minutes < 10:
+        return "{} min {} s".format(*divmod(round(seconds / 10) * 10, 60)).removesuffix(" 0 s")
     if minutes < 90:
         return f"{minutes} min"
     if minutes < 48 * 60:
