@@ -1,7 +1,10 @@
 """A study in which one run fails, and what may and may not be repeated afterwards."""
 
+import os
 import re
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,26 @@ from metamargin.project import ROOT
 from tests.workflow.project import Project, run
 
 pytestmark = pytest.mark.slow
+
+
+#: Answers Snakemake as conda would. Its one environment is the Python that runs the tests.
+CONDA = """#!/bin/sh
+case "$1" in
+    --version) echo "conda 99.0.0" ;;
+    info) echo '{{"conda_prefix": "{prefix}", "platform": "linux-64"}}' ;;
+    config) echo '{{"get": {{"channel_priority": "strict"}}}}' ;;
+    env) for last; do :; done; mkdir -p "$last" ;;
+esac
+"""
+
+
+def stand_in_for_conda(prefix):
+    """The PATH on which it is found."""
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "bin/conda").write_text(CONDA.format(prefix=prefix))
+    (prefix / "bin/conda").chmod(0o755)
+    (prefix / "bin/activate").write_text(f'PATH="{Path(sys.executable).parent}:$PATH"')
+    return f"{prefix / 'bin'}:{os.environ['PATH']}"
 
 
 def models(project):
@@ -55,13 +78,14 @@ def test_editing_the_project_or_dropping_conda_retrains_nothing(tmp_path):
         shutil.copy(ROOT / name, checkout)
     project = Project(checkout, sweeps={"rhos": [1]})
 
-    def snakemake(*arguments):
+    def snakemake(*arguments, **environment):
         command = project.command(*arguments)
-        return run(
-            [each if each != ROOT / "Snakefile" else "Snakefile" for each in command], checkout
-        )
+        own = [each if each != ROOT / "Snakefile" else "Snakefile" for each in command]
+        return run(own, checkout, **environment)
 
-    snakemake()
+    path = stand_in_for_conda(tmp_path / "conda")
+    assert "Activating conda environment" in snakemake("--use-conda", PATH=path)
+    assert "Nothing to be done" in snakemake()
     for name in (
         "report/figures.py",
         "training/loop.py",
