@@ -71,7 +71,7 @@ def store_notes(stores: Iterable[dict[str, Any]]) -> list[str]:
             notes.append(f"The classes of {title} are not split as in the paper.")
         if facts["source_side"] < FULL_SIZE:
             notes.append(
-                f"Its source holds {title} at {facts['source_side']} pixels, not at full size."
+                f"This copy of {title} is at {facts['source_side']} pixels, not at full size."
             )
     return list(dict.fromkeys(notes))
 
