@@ -1,5 +1,6 @@
 """The demo, as `make demo` runs it."""
 
+import math
 from pathlib import Path
 
 import pytest
@@ -34,10 +35,14 @@ def test_it_is_well_above_chance_and_says_what_it_is(demo):
 def test_it_certifies_every_model_and_bounds_proto_net(demo):
     rows = demo.rows("demo/bounds.csv")
     errors = [row for row in rows if (row["bound"], row["of"]) == ("binomial_kl", "error")]
-    assert len(errors) == 14 and all(0 < float(row["confidence"]) < 0.06 for row in errors)
+    assert len(errors) == 16
+    for row in errors:  # never looser than Hoeffding's bound, by Pinsker's inequality
+        hoeffding = math.sqrt(-math.log(float(row["delta"])) / (2 * int(row["episodes"])))
+        assert 0 < float(row["confidence"]) <= hoeffding + 1e-6
     theorems = [(row["method"], row["vacuous"]) for row in rows if row["bound"] == "theorem_1"]
     assert theorems == [("proto_net", "True")] * 4
-    assert len(demo.rows("demo/comparisons.csv")) == len(demo.rows("demo/claims.csv")) == 7
+    assert len(demo.rows("demo/comparisons.csv")) == 8
+    assert [row["paper"] for row in demo.rows("demo/claims.csv")] == ["guan"] * 7
     assert {row["swept"] for row in demo.rows("demo/figures/theory.csv")} == {"n", "m", "rho", "k"}
 
 
