@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from metamargin.data.decode import ImageData, decode, rgb
-from metamargin.data.feed import render, send
+from metamargin.data.feed import render_centre, send
 from metamargin.data.sources import Source
 from metamargin.data.views import centre_views
 from metamargin.errors import UserError
@@ -148,8 +148,7 @@ class Classifier:
         for start in range(0, len(images), size):
             chunk = images[start : start + size]
             pixels = np.stack([decode(data, name, self._side)[0] for name, data in chunk])
-            views = send(centre_views(len(chunk), self._size), self._device)
-            rendered = render(send(pixels, self._device), views, self._size)
+            rendered = render_centre(send(pixels, self._device), self._size)
             features.append(self._method.embed(rendered))
         return torch.cat(features)
 

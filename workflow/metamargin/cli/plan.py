@@ -44,6 +44,7 @@ class Pricer:
         splits = [job for job in self.jobs if isinstance(job, Split)]
         self.surveys = {split.dataset.name: survey(split.image_sets) for split in splits}
         self.device = devices.start(study.settings["device"], cores)
+        self.runs_left = sum(not Path(each.path).exists() for each in study.trainings.values())
         self.start = _start_seconds()
         self._speeds: dict[tuple[str, int], cost.Speed] = {}
 
@@ -99,8 +100,7 @@ class Pricer:
     def _share(self, training: Training) -> float:
         if self.device.type == "cuda":
             return 1 / torch.cuda.device_count()
-        left = sum(not Path(each.path).exists() for each in self.study.trainings.values())
-        return 1 / max(1, min(self.cores // training.threads, left))
+        return 1 / max(1, min(self.cores // training.threads, self.runs_left))
 
     def _speed(self, training: Training, episodes: EpisodeFile) -> cost.Speed:
         """Runs that differ only in data, loss, seed or a named option are measured once."""

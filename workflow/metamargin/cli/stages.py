@@ -18,7 +18,11 @@ REPORTS = (
     *("comparisons.csv", "claims.csv", "bounds.csv"),
     *(f"tables/{name}.tex" for name in ("table[0-9]", "table[0-9][0-9]", "saml_table[678]")),
     *(f"tables/{name}.tex" for name in ("published", "comparisons", "claims", "bounds")),
-    *(f"figures/{name}.[cp][dns][fgv]" for name in ("figure1[ab]", "theory", "margins")),
+    *(
+        f"figures/{name}.{kind}"
+        for name in ("figure1[ab]", "theory", "margins")
+        for kind in ("pdf", "png", "csv")
+    ),
 )
 
 

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from metamargin import kernels
 from metamargin.data.store import Store
+from metamargin.data.views import centre_views
 
 #: The share of a GPU's memory that one feed's images may take. More than that are streamed.
 RESIDENT_SHARE = 0.25
@@ -25,6 +26,11 @@ def render(pixels: Tensor, views: Tensor, image_size: int) -> Tensor:
     indices = torch.arange(len(pixels), device=pixels.device)
     colours = views[:, 4:] if views.shape[1] > 4 else None
     return kernels.crop_and_colour(pixels, indices, views[:, :4], colours, image_size)
+
+
+def render_centre(pixels: Tensor, image_size: int) -> Tensor:
+    """The images as evaluation sees them."""
+    return render(pixels, send(centre_views(len(pixels), image_size), pixels.device), image_size)
 
 
 class Feed:

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from metamargin.data.episodes import Episodes
-from metamargin.data.feed import Feed, render, send
+from metamargin.data.feed import Feed, render_centre, send
 from metamargin.data.splits import Split
-from metamargin.data.views import centre_views
 from metamargin.errors import UserError
 from metamargin.models.method import Method
 
@@ -73,5 +72,4 @@ class Scorer:
         return look_up
 
     def _embed(self, method: Method, rows: np.ndarray) -> Tensor:
-        views = send(centre_views(len(rows), self.image_size), self.device)
-        return method.embed(render(self.feed.pixels(rows), views, self.image_size))
+        return method.embed(render_centre(self.feed.pixels(rows), self.image_size))

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from metamargin.files import write_csv
 from metamargin.report.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import data_notes
-from metamargin.report.results import Result, estimate, finished, outcome
+from metamargin.report.results import Result, estimate, finished, grouped, outcome
 from metamargin.report.theory_figures import draw_margins, draw_theory
 from metamargin.study.catalogue import LOSSES, METHODS
 from metamargin.study.plan import FIGURES, Study
@@ -59,11 +59,7 @@ def _draw_sweep(study: Study, stem: Path) -> None:
 
 
 def _points(results: list[Result]) -> list[dict[str, Any]]:
-    seeds: dict[tuple[int, float | None, int], list[Result]] = {}
-    for result in results:
-        seeds.setdefault((result.cell.shot, result.rho, result.evaluation.budget), []).append(
-            result
-        )
+    seeds = grouped(results, lambda each: (each.cell.shot, each.rho, each.evaluation.budget))
     points = []
     for (shot, rho, budget), group in seeds.items():
         cell, figures = group[0].cell, estimate(group)

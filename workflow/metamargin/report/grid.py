@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from metamargin.report.latex import escape
-from metamargin.report.results import Estimate, Gap, Result, estimate, finished, outcome
+from metamargin.report.results import Estimate, Gap, estimate, finished, grouped, outcome
 from metamargin.study.catalogue import METHODS
 from metamargin.study.plan import Cell
 
@@ -18,9 +18,8 @@ class Grid:
         self.losses = list(dict.fromkeys(cell.loss for cell in cells))
         self.shots = sorted({cell.shot for cell in cells})
         self.seeds = {cell.seed for cell in cells}
-        self._outcomes: dict[tuple[str, int, str], list[Result | Gap]] = {}
-        for cell in cells:
-            self._outcomes.setdefault((cell.method, cell.shot, cell.loss), []).append(outcome(cell))
+        entries = grouped(cells, lambda cell: (cell.method, cell.shot, cell.loss))
+        self._outcomes = {key: [*map(outcome, seeds)] for key, seeds in entries.items()}
         self.results = finished(each for seeds in self._outcomes.values() for each in seeds)
 
     def entry(self, method: str, shot: int, loss: str) -> Estimate | Gap | None:

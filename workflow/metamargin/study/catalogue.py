@@ -27,6 +27,11 @@ class MethodInfo:
     #: Whether it matches regions, which the report then draws.
     aligns: bool = False
 
+    @property
+    def budget_key(self) -> str:
+        """The study key that holds its budget."""
+        return "pretrain_epochs" if self.pretrains else "train_episodes"
+
 
 class _Methods(dict[str, MethodInfo]):
     """The built-in methods. It also answers for a plug-in, and for a "method/variant"."""

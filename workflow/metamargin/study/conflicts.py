@@ -53,9 +53,8 @@ def in_study(config: Settings, name: str) -> Iterator[str]:
         for dataset in sorted({*settings["datasets"]} - {*study["datasets"]}):
             yield f"{key}.variants: '{dataset}' is not among the study's `datasets`."
     for method, own in study.get("overrides", {}).items():
-        budgets = ("train_episodes", "pretrain_epochs")
-        right, wrong = budgets[::-1] if METHODS[method].pretrains else budgets
-        if wrong in own:
+        right = METHODS[method].budget_key
+        for wrong in own.keys() & {"train_episodes", "pretrain_epochs"} - {right}:
             yield f"{key}.overrides.{method}.{wrong}: this method's budget is `{right}`."
 
 

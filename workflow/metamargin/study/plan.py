@@ -111,7 +111,7 @@ class Study:
     def measures(self, method: str) -> bool:
         """An untrained model has no training tasks, and so nothing to bound."""
         settings, (name, _) = self.settings_of(method), parts_of(method)
-        budget = settings["pretrain_epochs" if METHODS[name].pretrains else "train_episodes"]
+        budget = settings[METHODS[name].budget_key]
         return budget > 0 and name in settings["bounds"].get("methods", [name])
 
     def measurement_of(self, evaluation: Evaluation) -> Measurement | None:
@@ -246,7 +246,7 @@ class Study:
         validation = EpisodeFile(data, "validation", *shape, settings["validation_episodes"])
         test = EpisodeFile(data, "test", *shape, settings["test_episodes"])
         evaluation_options = {key: settings["options"][key] for key in info.evaluation_options}
-        budget = settings["pretrain_epochs" if info.pretrains else "train_episodes"]
+        budget = settings[info.budget_key]
         candidates = []
         for run in runs_of(settings, data.key, parts_of(method)[0], loss, shot, seed):
             fresh = Training(data, run, None if info.pretrains else validation, settings["device"])

@@ -12,9 +12,8 @@ from torch import Tensor
 
 from metamargin import losses
 from metamargin.data.episodes import Episodes, Shape
-from metamargin.data.feed import Feed, render, send
+from metamargin.data.feed import Feed, render_centre, send
 from metamargin.data.splits import Split
-from metamargin.data.views import centre_views
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.files import write_record
@@ -94,8 +93,7 @@ def _chain(layers: list[Any], split: Split, size: int, device: torch.device) -> 
     pool = split.pools["train"]
     rows = np.sort(np.concatenate([*map(np.asarray, pool.classes.values())]))
     sample = rows[:: -(-len(rows) // NORM_IMAGES)]
-    views = send(centre_views(len(sample), size), device)
-    images = render(Feed(pool.store, sample, device).pixels(sample), views, size)
+    images = render_centre(Feed(pool.store, sample, device).pixels(sample), size)
     return chain_norms(layers, images) | {"images": len(rows)}
 
 
@@ -139,8 +137,7 @@ class Probe:
         for rows in all_rows.reshape(draws, -1):
             for weight, trained in zip(self.weights, self.trained, strict=True):
                 weight.detach().copy_(trained)
-            views = send(centre_views(len(rows), self.image_size), self.device)
-            images = render(feed.pixels(rows), views, self.image_size)
+            images = render_centre(feed.pixels(rows), self.image_size)
             yield self.weights, partial(self._scores, images)
 
     def _scores(self, images: Tensor) -> Tensor:
