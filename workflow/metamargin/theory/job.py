@@ -91,7 +91,7 @@ def describe(scores: Tensor, shape: Shape, rho: float) -> dict[str, list[float]]
 
 def _chain(layers: list[Any], split: Split, size: int, device: torch.device) -> dict[str, Any]:
     pool = split.pools["train"]
-    rows = np.sort(np.concatenate([*map(np.asarray, pool.classes.values())]))
+    rows = pool.rows
     sample = rows[:: -(-len(rows) // NORM_IMAGES)]
     images = render_centre(Feed(pool.store, sample, device).pixels(sample), size)
     return chain_norms(layers, images) | {"images": len(rows)}
