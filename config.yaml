@@ -81,6 +81,17 @@ studies:
         nnsk_attention: {options: {metric: nnsk}}
         cosine_wrn28: {backbones: [wrn28], image_size: 84, datasets: [mini_imagenet]}
 
+  # The paper's best-known pair at its full budget, validated a tenth as often.
+  headline:
+    datasets: [mini_imagenet]
+    methods: [proto_net]
+    shots: [5]
+    rhos: [1]
+    validate_every: 1000
+    validation_episodes: 600
+    sweeps:
+      train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000]
+
   demo:
     methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net, saml]
     datasets: [glyphs]
