@@ -9,7 +9,8 @@ from PIL import Image
 
 from benchmarks.protocol import IMAGE_SIZE
 from metamargin.data.prepare import prepare
-from metamargin.data.sources import Source, mini_imagenet_parts
+from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
+from metamargin.data.sources.source import Source
 from metamargin.data.splits import Images, write_split
 from metamargin.study.datasets import DEFAULT_STORE_SIZE
 

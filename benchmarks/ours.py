@@ -10,7 +10,7 @@ from metamargin import devices
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Split
 from metamargin.evaluation.scoring import Scorer
-from metamargin.models import files
+from metamargin.models import building
 from metamargin.study.catalogue import METHODS
 from metamargin.study.runs import Run
 from metamargin.training.curricula import curriculum_of
@@ -42,14 +42,14 @@ def train(name: str, setting: Setting) -> Job:
     device = devices.start(setting.device, setting.threads)
     run = run_of(name, setting.precision)
     curriculum = curriculum_of(run, Split.open(setting.data / "split.json").pools["train"], device)
-    update = Update(files.build(run, curriculum.outputs, run.precision).to(device), curriculum)
+    update = Update(building.build(run, curriculum.outputs, run.precision).to(device), curriculum)
     steps = count()
     return Job(lambda: update(curriculum.batch(next(steps))), run.info.episodes_per_update)
 
 
 def evaluate(name: str, setting: Setting) -> Job:
     device = devices.start(setting.device, setting.threads)
-    method = files.build(run_of(name, setting.precision), WAY, setting.precision).to(device)
+    method = building.build(run_of(name, setting.precision), WAY, setting.precision).to(device)
     split = Split.open(setting.data / "split.json")
 
     def score(episodes: int) -> object:
@@ -61,7 +61,7 @@ def evaluate(name: str, setting: Setting) -> Job:
 
 def heads(name: str, setting: Setting) -> Job:
     device = devices.start(setting.device, setting.threads)
-    method = files.build(run_of(name, setting.precision), WAY, setting.precision).to(device)
+    method = building.build(run_of(name, setting.precision), WAY, setting.precision).to(device)
     support = torch.rand(method.episodes_at_once, WAY * SHOT, protocol.FEATURES, device=device)
     queries = torch.rand(method.episodes_at_once, WAY * QUERY, protocol.FEATURES, device=device)
     labels = torch.from_numpy(SHAPE.support_labels).to(device)

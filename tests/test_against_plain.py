@@ -11,7 +11,7 @@ from torch import nn
 from benchmarks.plain import svm
 from benchmarks.plain.layers import multi_margin
 from benchmarks.plain.methods import METHODS, CosineHead
-from metamargin.models import files
+from metamargin.models import building
 from metamargin.study import catalogue
 from tests.small import small_run
 
@@ -33,7 +33,7 @@ def _converged_solver(monkeypatch):
 def twins(name, loss, dtype, size=SIZE):
     """Our method, the plain one in float64, and their parameters in pairs."""
     run = small_run(name, loss, image_size=size, rho=RHO if loss == "multi_margin" else None)
-    ours = files.build(run, WAY, "float32").to(dtype)
+    ours = building.build(run, WAY, "float32").to(dtype)
     plain = METHODS[name](size, WAY, LOSSES[loss]).double().requires_grad_(False)
     left_out = set()
     for layer in plain.modules():

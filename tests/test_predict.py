@@ -11,7 +11,7 @@ from metamargin import classifier
 from metamargin.cli import main
 from metamargin.data.episodes import Episodes
 from metamargin.evaluation.scoring import Scorer
-from metamargin.models import files
+from metamargin.models import saved
 from metamargin.study.catalogue import METHODS
 from metamargin.study.runs import model_file
 from tests.small import CPU, SHAPE, pictures, small_run, trainer
@@ -44,7 +44,7 @@ def test_a_stored_episode_gets_the_evaluations_own_predictions(
     method, models, split, tmp_path, capsys
 ):
     episodes, images = Episodes.draw(split, "test", SHAPE, 2), split.pools["test"].store.images
-    model, record = files.load(models[method])
+    model, record = saved.load(models[method])
     expected = Scorer(split, episodes, record["run"]["image_size"], CPU).scores(model)[1]
     for number, rows in enumerate(episodes.rows[1]):
         save(tmp_path / "support" / str(number), images[rows[: SHAPE.shot]])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from metamargin.data.sources import Source
+from metamargin.data.sources.source import Source
 from metamargin.errors import UserError
 from tests.data.source_files import pack, png
 

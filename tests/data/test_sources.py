@@ -6,7 +6,8 @@ import tarfile
 import pyarrow
 import pytest
 
-from metamargin.data.sources import Source, archive, entry
+from metamargin.data.sources import archive, entry
+from metamargin.data.sources.source import Source
 from metamargin.errors import UserError
 from tests.data.source_files import pack, png
 

@@ -9,7 +9,8 @@ import pyarrow.parquet
 import pytest
 
 from metamargin.data.prepare import prepare
-from metamargin.data.sources import Source, mini_imagenet_parts
+from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
+from metamargin.data.sources.source import Source
 from metamargin.data.store import Store
 from metamargin.errors import UserError
 from tests.data.source_files import pack, pixels, png

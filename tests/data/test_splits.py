@@ -3,8 +3,9 @@ import pytest
 
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.glyphs import CHARACTERS, write_glyphs
-from metamargin.data.sources import mini_imagenet_parts
-from metamargin.data.splits import PARTS, Images, Split, write_split
+from metamargin.data.shares import PARTS
+from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
+from metamargin.data.splits import Images, Split, write_split
 from metamargin.data.store import Store, write_arrays
 from metamargin.errors import UserError
 from tests.small import SHAPE

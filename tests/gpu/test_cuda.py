@@ -8,7 +8,7 @@ from metamargin.data import feed
 from metamargin.data.episodes import Episodes
 from metamargin.errors import Interrupted
 from metamargin.evaluation.scoring import Scorer
-from metamargin.models import files
+from metamargin.models import building, saved
 from metamargin.study.catalogue import METHODS
 from metamargin.study.runs import model_file
 from tests.small import CPU, PAIRS, SHAPE, small_run, trainer
@@ -40,7 +40,7 @@ def test_an_update_has_the_cpus_loss_and_gradients(method, loss, gpu, split, tmp
 @pytest.mark.parametrize("method", METHODS)
 def test_evaluation_has_the_cpus_scores(method, gpu, split):
     model, episodes = (
-        files.build(small_run(method, image_size=30), 3, "float32"),
+        building.build(small_run(method, image_size=30), 3, "float32"),
         Episodes.draw(split, "test", SHAPE, 3),
     )
     expected = Scorer(split, episodes, 30, CPU).scores(model)
@@ -86,5 +86,5 @@ def test_a_run_moves_between_the_gpu_and_the_cpu(gpu, split, tmp_path):
         with pytest.raises(Interrupted):
             fitting.train_to([6])
     trainer(small_run(), tmp_path, split, gpu).train_to([6])
-    _, record = files.load(model_file(tmp_path, 6))
+    _, record = saved.load(model_file(tmp_path, 6))
     assert (record["steps"], len(record["provenance"])) == (6, 2)

@@ -8,7 +8,7 @@ import torch
 
 import metamargin
 from metamargin.errors import Interrupted, UserError
-from metamargin.models import files, pretrained
+from metamargin.models import building, pretrained, saved
 from metamargin.project import ROOT
 from metamargin.study.catalogue import METHODS
 from metamargin.study.runs import model_file
@@ -48,7 +48,7 @@ def test_every_method_takes_another_backbone(method, frozen, split, tmp_path):
             fitting.train_to([1])
         return
     fitting.train_to([1])
-    after = files.load(model_file(tmp_path, 1))[0].backbone.state_dict()
+    after = saved.load(model_file(tmp_path, 1))[0].backbone.state_dict()
     assert {torch.equal(before[key], after[key]) for key in before} == {bool(frozen)}
 
 
@@ -67,7 +67,7 @@ def test_the_examples_are_short_and_learn(split, tmp_path):
 def test_a_mistyped_option_is_named():
     run = small_run("nearest", plugins={"method": NEAREST}, options={"temprature": 1})
     with pytest.raises(UserError, match=r"options\.nearest: .*temprature"):
-        files.build(run, 3, "float32")
+        building.build(run, 3, "float32")
 
 
 def test_dropout_does_not_upset_resuming(split, tmp_path):
@@ -96,7 +96,7 @@ def test_a_pretrained_backbone_has_its_weights_and_size_and_travels_whole(weight
     run = small_run(backbone=RESNET, native_size=True, frozen=True, validation_episodes=1)
     trainer(run, workdir, split).train_to([0])
     run.pretrained.weights.unlink()
-    method, record = files.load(model_file(workdir, 0))
+    method, record = saved.load(model_file(workdir, 0))
     assert record["run"]["image_size"] == 224
     images = torch.randn(2, 3, 64, 64)
     torch.testing.assert_close(method.embed(images), weights(images))
@@ -119,4 +119,4 @@ def test_a_pretrained_backbone_gets_its_own_normalisation():
 )
 def test_a_backbone_that_cannot_work_says_why(method, backbone, message):
     with pytest.raises(UserError, match=message):
-        files.build(small_run(method, backbone=backbone), SHAPE.way, "float32")
+        building.build(small_run(method, backbone=backbone), SHAPE.way, "float32")

@@ -9,7 +9,7 @@ from metamargin.data.views import centre_views
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.losses import cross_entropy
-from metamargin.models import files
+from metamargin.models import building
 from metamargin.study.catalogue import METHODS
 from tests.small import CPU, PAIRS, SHAPE, small_run, trainer
 
@@ -87,7 +87,7 @@ def test_fitting_uses_the_runs_loss_unless_switched(name, option):
 
     def scores(loss, **options):
         with torch.no_grad():
-            return files.build(small_run(name, loss), 3, "float32", **options).eval()(
+            return building.build(small_run(name, loss), 3, "float32", **options).eval()(
                 images, LABELS
             )
 
@@ -97,7 +97,7 @@ def test_fitting_uses_the_runs_loss_unless_switched(name, option):
 
 
 def test_broken_scores_never_become_an_accuracy(split):
-    method = files.build(small_run(), 3, "float32")
+    method = building.build(small_run(), 3, "float32")
     method.backbone[3].shift.data[0] = torch.nan
     with pytest.raises(UserError, match="not finite"):
         Scorer(split, Episodes.draw(split, "test", SHAPE, 2), 30, CPU).accuracies(method)

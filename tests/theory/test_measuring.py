@@ -8,7 +8,7 @@ from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Split
 from metamargin.evaluation.scoring import Scorer
 from metamargin.files import read_record
-from metamargin.models import files
+from metamargin.models import saved
 from metamargin.study.catalogue import METHODS
 from metamargin.study.runs import model_file
 from metamargin.theory.complexity import gaussian_complexity
@@ -56,7 +56,7 @@ def test_every_method_is_measured_as_it_is_evaluated(name, split, tmp_path):
     run = small_run(name, "multi_margin")
     trainer(run, tmp_path, split).train_to([1])
     record, test = measured(model_file(tmp_path, 1), split, run.info.within_theory)
-    method, _ = files.load(model_file(tmp_path, 1))
+    method, _ = saved.load(model_file(tmp_path, 1))
     accuracies = Scorer(split, test, run.image_size, CPU).accuracies(method)
     assert record["test"]["query"]["error"] == pytest.approx(1 - accuracies / 100)
     assert record["train"]["support"]["ramp"] != record["train"]["query"]["ramp"]

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from metamargin.models import files
+from metamargin.models import building
 from metamargin.models.conv4 import ConvBlock
 from metamargin.theory.norms import chain_norms, convolution_norms, folded, matrix_norms
 from tests.small import small_run
@@ -48,7 +48,7 @@ def test_the_normalisation_is_folded_in():
 
 
 def test_samls_eight_layers():
-    method = files.build(small_run("saml", image_size=34), 3, "float32").eval()
+    method = building.build(small_run("saml", image_size=34), 3, "float32").eval()
     found = chain_norms(method.chain(), torch.full((2, 3, 34, 34), 2.0))
     rows = [folded(block).flatten(1).norm(dim=1).sum().item() for block in method.backbone]
     positions = [units / each for units, each in zip(found["unit_norms"], rows, strict=False)]

@@ -6,7 +6,7 @@ import torch
 
 from metamargin.data.splits import Split
 from metamargin.errors import Interrupted, UserError
-from metamargin.models import files
+from metamargin.models import saved
 from metamargin.study.catalogue import METHODS
 from metamargin.study.runs import model_file
 from metamargin.training import checkpoints, loop, meter
@@ -60,7 +60,7 @@ def test_the_model_is_the_one_that_validates_best(split, tmp_path, monkeypatch):
 
     monkeypatch.setattr(loop.Trainer, "_validate", validate)
     trainer(small_run(), tmp_path, split).train_to([8])
-    method, record = files.load(model_file(tmp_path, 8))
+    method, record = saved.load(model_file(tmp_path, 8))
     assert record["chosen_step"] == 4
     torch.testing.assert_close(method.state_dict(), weights[4], atol=0, rtol=0)
     with (tmp_path / "curve.csv").open() as file:
@@ -142,7 +142,7 @@ def test_auto_precision_is_fixed_at_the_first_step(split, tmp_path, monkeypatch)
         fitting = trainer(small_run(precision="auto"), tmp_path, split)
         fitting.train_to([budget])
     assert (
-        fitting.method.precision == files.load(model_file(tmp_path, 4))[0].precision == "bfloat16"
+        fitting.method.precision == saved.load(model_file(tmp_path, 4))[0].precision == "bfloat16"
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.evaluation.scoring import Scorer
-from metamargin.models import files
+from metamargin.models import building, saved
 from metamargin.study.planner import Planner
 from tests.small import CPU, PAIRS
 from tests.workflow.project import Project
@@ -54,6 +54,6 @@ def test_training_clearly_beats_the_untrained_network(demo, method, loss, monkey
     run, test = evaluation.training.run, Episodes.load(Path(evaluation.test.path))
     episodes = Episodes(test.part, test.shape, test.rows[:60])
     scorer = Scorer(Split.open(Path(evaluation.test.dataset.split)), episodes, run.image_size, CPU)
-    trained, record = files.load(Path(evaluation.model))
-    untrained = files.build(run, record["outputs"], "float32")
+    trained, record = saved.load(Path(evaluation.model))
+    untrained = building.build(run, record["outputs"], "float32")
     assert (scorer.accuracies(trained) - scorer.accuracies(untrained)).mean() > 10

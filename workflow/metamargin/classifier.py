@@ -15,12 +15,12 @@ from torch import Tensor
 
 from metamargin.data.decode import ImageData, decode, rgb
 from metamargin.data.feed import render_centre, send
-from metamargin.data.sources import Source
+from metamargin.data.sources.source import Source
 from metamargin.data.views import centre_views
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import BATCH_PIXELS
 from metamargin.files import DamagedFile
-from metamargin.models import files
+from metamargin.models import saved
 from metamargin.study.catalogue import METHODS
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Classifier:
         if not Path(model).is_file():
             raise UserError(f"There is no file {model}. summary.csv names each run's `model`.")
         try:
-            self._method, record = files.load(Path(model), trust_code=trust_code)
+            self._method, record = saved.load(Path(model), trust_code=trust_code)
         except DamagedFile:
             raise UserError(
                 f"{model} is damaged, or is no model. summary.csv names each run's `model`."

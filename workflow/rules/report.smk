@@ -1,4 +1,4 @@
-from metamargin.study.plan import SHEETS
+from metamargin.study.exhibits import SHEETS
 
 
 rule record_study:

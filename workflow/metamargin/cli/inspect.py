@@ -1,11 +1,11 @@
 """The command that looks at images before any config names them."""
 
 import io
-import os
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
+from metamargin import machine
 from metamargin.errors import UserError
 
 #: The entries of each list that are shown without --all.
@@ -45,7 +45,7 @@ def _inspect(options: Namespace) -> None:
         raise UserError(f"--query: must be at least 1, not {options.query}.")
     if options.sheet.suffix.lower() != ".png":
         raise UserError(f"--sheet: give a file name that ends in .png, not {options.sheet}.")
-    found = inspect(options.sources, options.layout, threads=min(8, os.cpu_count() or 1))
+    found = inspect(options.sources, options.layout, threads=min(8, machine.cores()))
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every console can show every name
         sys.stdout.reconfigure(errors="backslashreplace")
     print(*describe(found, options.query, None if options.all else SHOWN), sep="\n")

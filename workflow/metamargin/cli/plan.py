@@ -15,7 +15,7 @@ from metamargin.data.episodes import Shape
 from metamargin.data.survey import survey
 from metamargin.study import cost
 from metamargin.study.catalogue import METHODS
-from metamargin.study.datasets import Download, EpisodeFile, Split
+from metamargin.study.datasets import EpisodeFile, Splitting
 from metamargin.study.measurements import Measurement
 from metamargin.study.plan import Study
 from metamargin.study.planner import Planner
@@ -41,10 +41,11 @@ class Need:
 class Pricer:
     def __init__(self, planner: Planner, study: Study, cores: int) -> None:
         self.study, self.cores, self.jobs = study, cores, planner.jobs(study)
-        splits = [job for job in self.jobs if isinstance(job, Split)]
+        splits = [job for job in self.jobs if isinstance(job, Splitting)]
         self.surveys = {split.dataset.name: survey(split.image_sets) for split in splits}
         self.device = devices.start(study.settings["device"], cores)
         self.runs_left = sum(not Path(each.path).exists() for each in study.trainings.values())
+        self.download_bytes = int(1e9 * planner.gigabytes_to_download(study))
         self.start = _start_seconds()
         self._speeds: dict[tuple[str, int], cost.Speed] = {}
 
@@ -76,18 +77,10 @@ class Pricer:
         other.disk_bytes = self.download_bytes + sum(each.store_bytes for each in pending.values())
         return {**needs, "Data and reports": other}
 
-    @property
-    def download_bytes(self) -> int:
-        left = [
-            job for job in self.jobs if isinstance(job, Download) and not Path(job.path).exists()
-        ]
-        return int(1e9 * sum(job.settings.get("gigabytes", 0) for job in left))
-
     def _add_training(self, need: Need, training: Training) -> None:
         images = self._images(training)
         saved = checkpoint_files(Path(training.folder), 0, cost.total_steps(training, images))
-        scored = (job for job in self.jobs if isinstance(job, Evaluation | Measurement))
-        episodes = next(job.test for job in scored if job.training is training)
+        episodes = next(job.test for job in self.study.scorings if job.training is training)
         speed = self._speed(training, episodes)
         seconds = cost.training_seconds(training, speed, images, max(saved, default=0))
         need.seconds += seconds * self._share(training)

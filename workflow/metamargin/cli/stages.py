@@ -10,20 +10,9 @@ from pathlib import Path
 
 from metamargin.errors import UserError
 from metamargin.files import write_record, write_text
+from metamargin.study.exhibits import REPORTS
 
 CHECKPOINT_SECONDS = 60
-#: All that the workflow may have written for a study. A user's own files there are left alone.
-REPORTS = (
-    *("report.html", "tables.tex", "summary.csv", "episodes.csv", "alignments/[0-9]*.png"),
-    *("comparisons.csv", "claims.csv", "bounds.csv"),
-    *(f"tables/{name}.tex" for name in ("table[0-9]", "table[0-9][0-9]", "saml_table[678]")),
-    *(f"tables/{name}.tex" for name in ("published", "comparisons", "claims", "bounds")),
-    *(
-        f"figures/{name}.{kind}"
-        for name in ("figure1[ab]", "theory", "margins")
-        for kind in ("pdf", "png", "csv")
-    ),
-)
 
 
 def download(job: Namespace) -> None:

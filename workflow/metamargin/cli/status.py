@@ -4,9 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from metamargin.files import failure_note, is_locked, log_file
-from metamargin.study.measurements import Measurement
 from metamargin.study.plan import Study
-from metamargin.study.runs import Evaluation, Training, checkpoint_files
+from metamargin.study.runs import Training, checkpoint_files
 from metamargin.wording import count
 
 STATES = ("done", "running", "failed", "left")
@@ -15,8 +14,7 @@ STATES = ("done", "running", "failed", "left")
 def status(study: Study) -> str:
     """A run is done once it is trained, evaluated and measured."""
     outputs = {folder: [Path(training.path)] for folder, training in study.trainings.items()}
-    scoring: list[Evaluation | Measurement] = [*study.evaluations, *study.measurements]
-    for job in scoring:
+    for job in study.scorings:
         outputs[job.training.folder].append(Path(job.path))
     states = {folder: _state(paths) for folder, paths in outputs.items()}
     tally = Counter(states.values())

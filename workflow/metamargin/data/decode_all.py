@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from metamargin.data.decode import decode
-from metamargin.data.sources import Example, Source
+from metamargin.data.sources.source import Example, Source
 from metamargin.data.store import Picture
 from metamargin.errors import UserError
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from metamargin.data.shares import HELD_OUT, PARTS, Shares, shuffled
-from metamargin.data.sources import mini_imagenet_parts
+from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.errors import UserError
 
 log = logging.getLogger(__name__)

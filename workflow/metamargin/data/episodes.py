@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from metamargin import tensorfiles
-from metamargin.data.splits import PARTS, Pool, Split
+from metamargin.data.shares import PARTS
+from metamargin.data.splits import Pool, Split
 from metamargin.errors import UserError
 
 #: Keeps the stored episodes' random numbers apart from those of any run.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from metamargin.data.decode_all import Unreadable, decode_all
 from metamargin.data.division import Classes, divide
-from metamargin.data.sources import Source
+from metamargin.data.sources.source import Source
 from metamargin.data.store import Picture
 from metamargin.errors import UserError
 from metamargin.wording import count

@@ -8,7 +8,7 @@ from pathlib import Path
 from metamargin.data import store
 from metamargin.data.decode import longer_side
 from metamargin.data.decode_all import Unreadable, decode_all
-from metamargin.data.sources import Example, Source
+from metamargin.data.sources.source import Example, Source
 from metamargin.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from metamargin.data.division import Classes, divide
-from metamargin.data.shares import PARTS
 from metamargin.data.store import Store
 from metamargin.files import read_record, write_record
-
-__all__ = ["PARTS", "Images", "Pool", "Split", "write_split"]
 
 
 class Images(NamedTuple):

@@ -61,8 +61,8 @@ class Store:
             parts=index["parts"],
             duplicates=index["duplicates"],
             source_side=int(np.median(sizes.min(axis=1))),
-            overlaps=index.get("overlaps", {}),
-            unreadable=index.get("unreadable", []),
+            overlaps=index["overlaps"],
+            unreadable=index["unreadable"],
         )
 
 

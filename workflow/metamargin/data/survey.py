@@ -1,6 +1,5 @@
 """How large a dataset is and what preparing it will cost, found without preparing it."""
 
-import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,11 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from metamargin import machine
 from metamargin.data.decode import decode
 from metamargin.data.division import Classes, divide
 from metamargin.data.prepare import blamed_on, store_side
 from metamargin.data.shares import Shares
-from metamargin.data.sources import Source, mini_imagenet_parts
+from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
+from metamargin.data.sources.source import Source
 from metamargin.data.store import INDEX, Store
 from metamargin.errors import UserError
 from metamargin.study.datasets import ImageSet
@@ -128,5 +129,4 @@ def _listed(images: ImageSet) -> _Census:
 
 
 def _cores(images: ImageSet) -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(images.threads, usable or 1)
+    return min(images.threads, machine.cores())

@@ -12,7 +12,7 @@ from metamargin.data.splits import Split
 from metamargin.evaluation.confusions import most_confused
 from metamargin.evaluation.scoring import Scorer
 from metamargin.files import write_record
-from metamargin.models import files
+from metamargin.models import saved
 from metamargin.study.identity import digest
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def evaluate(
     output: Path,
 ) -> None:
     """The validation accuracy is what ρ is later chosen by."""
-    method, training = files.load(model, **options)
+    method, training = saved.load(model, **options)
     method.to(device)
     size = training["run"]["image_size"]
     on_validation = Scorer(split, validation, size, device).accuracies(method)

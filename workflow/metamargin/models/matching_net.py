@@ -35,10 +35,9 @@ class MatchingNet(Method):
 
     def _support_in_context(self, support: Tensor) -> Tensor:
         if support.is_cpu:  # where nn.LSTM rearranges all its weights on every call
-            forward = self._read_through(support, *self.support_lstm.all_weights[0])
-            backward = self._read_through(support.flip(1), *self.support_lstm.all_weights[1]).flip(
-                1
-            )
+            onward, reverse = self.support_lstm.all_weights
+            forward = self._read_through(support, *onward)
+            backward = self._read_through(support.flip(1), *reverse).flip(1)
         else:
             forward, backward = self.support_lstm(support)[0].chunk(2, dim=2)
         return support + forward + backward
@@ -61,17 +60,14 @@ class MatchingNet(Method):
         # The cell's input is [query, attention @ support]. Both halves of its product with the
         # input weights can be formed once, ahead of the loop.
         from_query, from_read = map(self._projection, lstm.weight_ih.chunk(2, dim=1))
-        query_gates, read_gates = (
-            from_query(queries) + lstm.bias_ih + lstm.bias_hh,
-            from_read(support),
-        )
+        query_gates = from_query(queries) + lstm.bias_ih + lstm.bias_hh
+        read_gates = from_read(support)
         recur = self._projection(lstm.weight_hh)
         hidden, cell = queries, torch.zeros_like(queries)
         for _ in range(support.shape[1]):
             attention = (hidden @ support.mT).softmax(2)
-            hidden, cell = _lstm_step(
-                query_gates.baddbmm(attention, read_gates) + recur(hidden), cell
-            )
+            gates = query_gates.baddbmm(attention, read_gates) + recur(hidden)
+            hidden, cell = _lstm_step(gates, cell)
             hidden = hidden + queries
         return hidden
 

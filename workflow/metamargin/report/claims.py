@@ -18,8 +18,9 @@ from metamargin.report.evidence import (
 from metamargin.report.findings import Condition, Finding, above, below, close
 from metamargin.report.results import grouped
 from metamargin.report.saml.claims import attention_helps, wide_network_leads
-from metamargin.study.catalogue import METHODS
-from metamargin.study.plan import SAML, SAML_TABLES, SWEPT_LOSS, Study
+from metamargin.study.catalogue import METHODS, SAML, SWEPT_LOSS
+from metamargin.study.exhibits import SAML_TABLES
+from metamargin.study.plan import Study
 from metamargin.wording import count
 
 MOSTLY = 80

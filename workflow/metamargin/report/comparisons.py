@@ -9,7 +9,7 @@ from metamargin.errors import UserError
 from metamargin.report.results import Gap, Result, finished, grouped, outcome
 from metamargin.report.statistics import ALPHA, Difference, holm, paired
 from metamargin.study.catalogue import parts_of
-from metamargin.study.plan import Cell
+from metamargin.study.exhibits import Cell
 
 BASELINE, CHALLENGER = "cross_entropy", "multi_margin"
 #: Losses within this many points of each other count as equivalent.

@@ -9,8 +9,9 @@ from metamargin.report.published import published
 from metamargin.report.results import Estimate, Gap, Result, estimate, finished, grouped, outcome
 from metamargin.report.saml.variants import LOSS, PRINTED, Variant, printed, variants_of
 from metamargin.report.statistics import Difference, paired
-from metamargin.study.catalogue import SWEEP, name_of
-from metamargin.study.plan import FIGURES, SAML, Cell, Study
+from metamargin.study.catalogue import SAML, SWEEP, name_of
+from metamargin.study.exhibits import FIGURES, Cell
+from metamargin.study.plan import Study
 
 
 @dataclass(frozen=True, order=True)

@@ -17,7 +17,8 @@ from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate, finished, grouped, outcome
 from metamargin.report.theory_figures import draw_margins, draw_theory
 from metamargin.study.catalogue import LOSSES, METHODS
-from metamargin.study.plan import FIGURES, Study
+from metamargin.study.exhibits import FIGURES
+from metamargin.study.plan import Study
 from metamargin.wording import count
 
 COLUMNS = ("dataset", "method", "loss", "shot", "rho", "train_episodes", "accuracy", "ci95", "note")

@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 from metamargin.report.latex import escape
 from metamargin.report.results import Estimate, Gap, estimate, finished, grouped, outcome
 from metamargin.study.catalogue import METHODS
-from metamargin.study.plan import Cell
+from metamargin.study.exhibits import Cell
 
 
 class Grid:

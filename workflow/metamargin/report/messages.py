@@ -4,7 +4,6 @@ from pathlib import Path
 
 from metamargin.files import failure_note
 from metamargin.report.tables import write_partial
-from metamargin.study.datasets import ImageSet
 from metamargin.study.plan import Study
 from metamargin.study.planner import Planner
 from metamargin.wording import count
@@ -14,12 +13,7 @@ SHOWN_FAILURES = 5
 
 def opening(planner: Planner, study: Study) -> str:
     left = [each for each in study.trainings.values() if not Path(each.path).exists()]
-    gigabytes = sum(
-        job.download.settings.get("gigabytes", 0)
-        for job in planner.jobs(study)
-        if isinstance(job, ImageSet) and job.download
-        if not Path(job.path).exists() and not Path(job.download.path).exists()
-    )
+    gigabytes = planner.gigabytes_to_download(study)
     text = f"The study '{study.name}' has {count(len(study.trainings), 'run')}, {len(left)} to go"
     text += f", and needs a download of {gigabytes:.3g} GB." if gigabytes else "."
     if study.name == "paper" and left:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from metamargin.report.results import Result
-from metamargin.study.catalogue import BACKBONES, METHODS, parts_of
-from metamargin.study.plan import SAML, Cell, Study
+from metamargin.study.catalogue import CONV4, METHODS, SAML, parts_of
+from metamargin.study.exhibits import Cell
+from metamargin.study.plan import Study
 from metamargin.wording import count
 
 #: By layout: the paper's name for the data, its classes and its images.
@@ -81,7 +82,7 @@ def recipe_differences(study: Study, method: str) -> list[str]:
     paper = PAPER_RECIPE | (PAPER_PRETRAINING if METHODS[method].pretrains else PAPER_EPISODIC)
     if parts_of(method)[0] == SAML:
         paper = dict(SAML_RECIPE)
-        if settings["backbone"] != BACKBONES[0]:  # whose input size was not published
+        if settings["backbone"] != CONV4:  # whose input size was not published
             del paper["image_size"]
     differences = [
         f"{key} is {str(settings.get(key, 'unset')).lower()}, not {str(value).lower()}"

@@ -10,7 +10,8 @@ from metamargin.report.grid import Grid, method_label, typeset
 from metamargin.report.notes import data_notes, recipe_differences
 from metamargin.report.results import Estimate
 from metamargin.study.catalogue import LOSSES
-from metamargin.study.plan import Cell, Study
+from metamargin.study.exhibits import Cell
+from metamargin.study.plan import Study
 
 #: Reruns and reimplementations differ by about this many points.
 TOLERANCE = 2

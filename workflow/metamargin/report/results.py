@@ -9,7 +9,7 @@ from statistics import fmean, pstdev
 from typing import Any, TypeVar
 
 from metamargin.files import failure_note, read_record
-from metamargin.study.plan import Cell
+from metamargin.study.exhibits import Cell
 from metamargin.study.runs import Evaluation
 
 Item = TypeVar("Item")

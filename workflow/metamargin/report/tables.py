@@ -15,7 +15,8 @@ from metamargin.report.sheets import write_sheet
 from metamargin.report.summary import write_summary
 from metamargin.report.verdict_tables import claims_table, comparison_tables
 from metamargin.study.catalogue import LOSSES
-from metamargin.study.plan import SAML_TABLES, SHEETS, Exhibit, Study
+from metamargin.study.exhibits import SAML_TABLES, SHEETS, Exhibit
+from metamargin.study.plan import Study
 
 #: More columns of accuracies than this overflow a page, so they continue below.
 MOST_COLUMNS = 6

@@ -17,8 +17,8 @@ from metamargin.report.canvas import MARKERS, log_ticks, save
 from metamargin.report.notes import store_notes
 from metamargin.report.results import finished, outcome
 from metamargin.report.sheets import rounded
-from metamargin.study.catalogue import LOSSES, METHODS
-from metamargin.study.plan import SWEPT_LOSS, Study
+from metamargin.study.catalogue import LOSSES, METHODS, SWEPT_LOSS
+from metamargin.study.plan import Study
 from metamargin.study.runs import Evaluation
 from metamargin.wording import count
 

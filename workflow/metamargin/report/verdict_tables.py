@@ -9,9 +9,9 @@ from metamargin.report.grid import Grid, method_label, typeset
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Estimate, grouped
 from metamargin.report.sheets import rows_of
-from metamargin.study.catalogue import name_of
+from metamargin.study.catalogue import SAML, name_of
 from metamargin.study.identity import slug
-from metamargin.study.plan import SAML, Study
+from metamargin.study.plan import Study
 from metamargin.wording import count
 
 

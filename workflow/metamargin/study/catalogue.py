@@ -85,6 +85,9 @@ METHODS = _Methods(
     }
 )
 
+#: The second paper's method, and the name of that paper.
+SAML = "saml"
+
 
 @dataclass(frozen=True)
 class LossInfo:
@@ -102,10 +105,11 @@ LOSSES = _Losses(
     multi_margin=LossInfo("Multi-margin", has_rho=True),
 )
 
-#: The first is each method's own four convolutions.
-BACKBONES = ("conv4", "wrn28")
+#: Conv-4 stands for each method's own four convolutions.
+BACKBONES = CONV4, WRN28 = "conv4", "wrn28"
 #: What the name of a pretrained backbone starts with.
 TIMM = "timm/"
 
 #: Where a study's `sweeps` are silent, they are those of the paper's Figure 1.
 SWEEP: dict[str, Any] = {"method": "proto_net", "rho": 1.0}
+SWEPT_LOSS = "multi_margin"

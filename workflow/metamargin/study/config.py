@@ -9,9 +9,7 @@ import yaml
 from metamargin.errors import UserError
 from metamargin.files import decode_text
 from metamargin.project import ROOT
-from metamargin.study import conflicts, schema
-
-Settings = dict[str, Any]
+from metamargin.study import Settings, conflicts, schema
 
 
 class _Loader(yaml.SafeLoader):

@@ -1,13 +1,11 @@
 """The faults in a config that the schema cannot see, because they involve several keys."""
 
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from metamargin.errors import suggest
-from metamargin.study.catalogue import BACKBONES, LOSSES, METHODS, SWEEP, TIMM, parts_of
+from metamargin.study import Settings
+from metamargin.study.catalogue import BACKBONES, CONV4, LOSSES, METHODS, SWEEP, TIMM, parts_of
 from metamargin.study.entries import entries
-
-Settings = dict[str, Any]
 
 #: Folders under results/, and rules, whose names a study cannot share.
 RESERVED_NAMES = {
@@ -104,7 +102,7 @@ def _entry_problems(key: str, name: str, entry: Settings, backbones: list[str]) 
     if backbone not in backbones and not backbone.startswith(TIMM):
         advice = f"{suggest(backbone, backbones)} A pretrained one is written {TIMM}NAME."
         yield f"{key}.backbones: '{backbone}' is not known. {advice}"
-    if backbone == BACKBONES[0] and entry["image_size"] < info.smallest_image:
+    if backbone == CONV4 and entry["image_size"] < info.smallest_image:
         yield (
             f"{key}.image_size: {info.title} needs at least {info.smallest_image} pixels, "
             f"not {entry['image_size']}."

@@ -77,7 +77,7 @@ class Backbone:
     weights: int
 
 
-BACKBONES = {None: Backbone(1.7, 3, 250_000), "wrn28": Backbone(1300, 130, 37_000_000)}
+BUILT_IN_BACKBONES = {None: Backbone(1.7, 3, 250_000), "wrn28": Backbone(1300, 130, 37_000_000)}
 #: A pretrained backbone or a plug-in is taken to be like ResNet-50.
 OTHER_BACKBONE = Backbone(25, 15, 25_000_000)
 MOST_SCORING_MB = 2000
@@ -103,9 +103,8 @@ def scoring_seconds(job: Evaluation | Measurement, speed: Speed, images: Images)
         return speed.start + sum(
             _seconds(each, speed, images) for each in (job.validation, job.test)
         )
-    train = replace(job.test, part="train", count=job.settings["episodes"])
     # Queries are scored, and then the support by itself.
-    episodes = [train, job.test, replace(train, query=0), replace(job.test, query=0)]
+    episodes = [job.train, job.test, replace(job.train, query=0), replace(job.test, query=0)]
     seconds = len(job.budgets) * sum(_seconds(each, speed, images) for each in episodes)
     tasks = job.settings["draws"] * (1 + JOINT_TASKS) * job.estimates_complexity
     return speed.start + seconds + tasks * (ASCENT_STEPS + 1 / 3) * speed.update
@@ -142,7 +141,7 @@ def _footprint(run: Run) -> Footprint:
 
 
 def _backbone(run: Run) -> Backbone:
-    return BACKBONES.get(run.backbone, OTHER_BACKBONE)
+    return BUILT_IN_BACKBONES.get(run.backbone, OTHER_BACKBONE)
 
 
 def _area(run: Run) -> float:
@@ -177,20 +176,12 @@ def weight_bytes(run: Run) -> int:
 def memory_mb(job: Training | Evaluation | Measurement, activation_factor: int = 1) -> int:
     """The peak, without the mapped store."""
     if isinstance(job, Training):
-        run, episodes, copies = job.run, job.validation, TRAINING_COPIES
+        run, copies = job.run, TRAINING_COPIES
+        activations = _activations_mb(run, job.validation)
+        images = _distinct(job.validation, USUAL_IMAGES) if job.validation else 0
     else:
-        run, episodes, copies = job.training.run, job.test, EVALUATION_COPIES
-    images = _distinct(episodes, USUAL_IMAGES) if episodes else 0
-    # Scoring has no backward pass, unless the method adapts, and embeds few images at once.
-    activations = min(_activations_mb(run, episodes), MOST_SCORING_MB)
-    if isinstance(job, Training) or _footprint(run).megabytes_per_support:
-        activations = _activations_mb(run, episodes)
-    if isinstance(job, Measurement):
-        images += (
-            _distinct(replace(job.test, part="train", count=job.settings["episodes"]), USUAL_IMAGES)
-            / 2
-        )
-        activations *= 2 * JOINT_TASKS if job.estimates_complexity else 1
+        run, copies = job.training.run, EVALUATION_COPIES
+        activations, images = _scoring_activations_mb(job), _images_scored(job)
     features = _area(run) * images * _footprint(run).feature_kilobytes / 1000
     weights = copies * weight_bytes(run) / 2**20
     return 100 * math.ceil((BASE_MB + weights + activation_factor * activations + features) / 100)
@@ -205,6 +196,23 @@ def _activations_mb(run: Run, episodes: EpisodeFile | None) -> float:
     footprint, (images, support, pairs) = _footprint(run), _counts(run, episodes)
     head = support * footprint.megabytes_per_support + pairs * footprint.megabytes_per_pair
     return _area(run) * (images * _backbone(run).megabytes + head)
+
+
+def _scoring_activations_mb(job: Evaluation | Measurement) -> float:
+    """Scoring has no backward pass, unless the method adapts, and embeds few images at once."""
+    run = job.training.run
+    activations = _activations_mb(run, job.test)
+    if not _footprint(run).megabytes_per_support:
+        activations = min(activations, MOST_SCORING_MB)
+    ascends = isinstance(job, Measurement) and job.estimates_complexity
+    return activations * (2 * JOINT_TASKS if ascends else 1)
+
+
+def _images_scored(job: Evaluation | Measurement) -> float:
+    images = _distinct(job.test, USUAL_IMAGES)
+    if isinstance(job, Measurement):
+        images += _distinct(job.train, USUAL_IMAGES) / 2
+    return images
 
 
 def disk_bytes(training: Training) -> int:

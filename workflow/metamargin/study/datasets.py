@@ -7,7 +7,7 @@ from pathlib import Path
 
 from metamargin.data.shares import Shares
 from metamargin.errors import UserError
-from metamargin.study.config import Settings
+from metamargin.study import Settings
 from metamargin.study.identity import content_digest, digest, slug
 
 DEFAULT_STORE_SIZE = 160
@@ -89,7 +89,7 @@ class ImageSet:
 
 
 @dataclass(frozen=True)
-class Split:
+class Splitting:
     """The job that divides a dataset's classes."""
 
     dataset: "Dataset"

@@ -1,12 +1,12 @@
 """The rows of a study's tables: each method, in each of its variants, on each backbone."""
 
 from collections.abc import Iterable
-from typing import Any
 
-from metamargin.study.catalogue import BACKBONES, TIMM, name_of
+from metamargin.study import Settings
+from metamargin.study.catalogue import CONV4, TIMM, name_of
 
 
-def entries(study: dict[str, Any], methods: Iterable[str]) -> dict[str, dict[str, Any]]:
+def entries(study: Settings, methods: Iterable[str]) -> dict[str, Settings]:
     """Each row's settings, by "method" or "method/variant".
 
     They have one `backbone`, and their `options` are the method's own.
@@ -20,7 +20,7 @@ def entries(study: dict[str, Any], methods: Iterable[str]) -> dict[str, dict[str
             settings["native_size"] &= "image_size" not in overrides | own
             for backbone in settings["backbones"]:
                 # A variant that picks its one backbone has a name for it already.
-                obvious = backbone == BACKBONES[0] or len(own.get("backbones", [])) == 1
+                obvious = backbone == CONV4 or len(own.get("backbones", [])) == 1
                 label = "_".join(
                     filter(None, [variant, "" if obvious else backbone.removeprefix(TIMM)])
                 )

@@ -1,10 +1,10 @@
 """The job that measures a run's models for the bounds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from metamargin.study.config import Settings
+from metamargin.study import Settings
 from metamargin.study.datasets import EpisodeFile
 from metamargin.study.identity import digest
 from metamargin.study.runs import Training, model_file
@@ -26,6 +26,11 @@ class Measurement:
     budgets: set[int] = field(default_factory=set)
     #: The budget that the tables show, if any. Its Gaussian complexities are estimated too.
     tabled: int | None = None
+
+    @property
+    def train(self) -> EpisodeFile:
+        """Its episodes of training classes, which the job draws for itself."""
+        return replace(self.test, part="train", count=self.settings["episodes"])
 
     @property
     def rho(self) -> float:

@@ -1,69 +1,31 @@
 """A study's settings, spread out into cells, tables, figures and the runs behind them."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
 from metamargin.files import read_record
-from metamargin.study.catalogue import METHODS, SWEEP, parts_of
-from metamargin.study.config import Settings
+from metamargin.study import Settings
+from metamargin.study.catalogue import METHODS, SAML, SWEEP, SWEPT_LOSS, parts_of
 from metamargin.study.datasets import Dataset, EpisodeFile
 from metamargin.study.entries import entries
+from metamargin.study.exhibits import (
+    ALWAYS,
+    FIGURE_KINDS,
+    FIGURES,
+    PUBLISHED_DATASETS,
+    SAML_TABLES,
+    SHEETS,
+    Cell,
+    Exhibit,
+    evaluation_files,
+)
 from metamargin.study.identity import slug
 from metamargin.study.measurements import Measurement
 from metamargin.study.recipes import runs_of
 from metamargin.study.runs import Evaluation, Training
-
-SWEPT_LOSS = "multi_margin"
-#: The name of the figure that each sweep gives.
-FIGURES = {"train_episodes": "figure1a", "rhos": "figure1b"}
-#: The datasets on which the paper published results.
-PUBLISHED_DATASETS = ("mini_imagenet", "cub", "mini_to_cub")
-#: The second paper's method, and the dataset of each table in its supplement.
-SAML = "saml"
-SAML_TABLES = {"saml_table6": "mini_imagenet", "saml_table7": "cub", "saml_table8": "mini_imagenet"}
-#: The tables whose figures are also in a CSV file of the same name, beside summary.csv.
-SHEETS = ("comparisons", "claims", "bounds")
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One seed's entry in a table or figure. Of several candidates, validation chooses one."""
-
-    dataset: str
-    #: A row of the tables: "method" or "method/variant".
-    method: str
-    loss: str
-    shot: int
-    seed: int
-    candidates: tuple[Evaluation, ...]
-
-
-@dataclass(frozen=True)
-class Exhibit:
-    """A table or a figure."""
-
-    name: str
-    cells: tuple[Cell, ...]
-    #: Cells that it does not show, but whose results it depends on.
-    context: tuple[Cell, ...] = ()
-    measurements: tuple[Measurement, ...] = ()
-
-    @property
-    def inputs(self) -> list[str]:
-        measured = dict.fromkeys(each.path for each in self.measurements)
-        return [*evaluation_files(self.cells + self.context), *measured]
-
-    @property
-    def images(self) -> list[str]:
-        """The splits and episodes of its cells, for an exhibit that shows their images."""
-        return sorted({path for cell in self.cells for path in cell.candidates[0].inputs})
-
-
-def evaluation_files(cells: Iterable[Cell]) -> list[str]:
-    return list(dict.fromkeys(each.path for cell in cells for each in cell.candidates))
 
 
 class Study:
@@ -128,6 +90,11 @@ class Study:
         return list({each.path: each for cell in cells for each in cell.candidates}.values())
 
     @property
+    def scorings(self) -> list[Evaluation | Measurement]:
+        """The jobs whose records all the reports are made from."""
+        return [*self.evaluations, *self.measurements]
+
+    @property
     def inputs(self) -> list[str]:
         return evaluation_files(self.cells)
 
@@ -136,17 +103,33 @@ class Study:
         return [f"{self.folder}/tables/{name}.tex" for name in self.tables]
 
     @property
-    def outputs(self) -> list[str]:
-        figures = [
-            f"{self.folder}/figures/{name}.{kind}"
-            for name, kind in product(self.figures, ("pdf", "png", "csv"))
+    def reports(self) -> list[str]:
+        """From the study's folder."""
+        return [
+            *(f"{name}.csv" for name in SHEETS if name in self.tables),
+            *(f"tables/{name}.tex" for name in self.tables),
+            *(f"figures/{name}.{kind}" for name in self.figures for kind in FIGURE_KINDS),
+            *(f"alignments/{name}.png" for name in self.alignments),
+            *ALWAYS,
         ]
-        files = ["study.json", "summary.csv", "episodes.csv", "tables.tex", "report.html"]
-        files += [f"{name}.csv" for name in SHEETS]
-        files += [f"alignments/{name}.png" for name in self.alignments]
-        return [*(f"{self.folder}/{name}" for name in files), *self.table_files, *figures]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [f"{self.folder}/{name}" for name in ("study.json", *self.reports)]
 
     def _tables(self) -> list[Exhibit]:
+        cells = tuple(self.cells)
+        sweeps = [self.figures[name] for name in FIGURES.values() if name in self.figures]
+        swept = tuple(cell for figure in sweeps for cell in figure.cells)
+        return [
+            *self._accuracy_tables(),
+            *self._published_tables(),
+            Exhibit("comparisons", cells),
+            Exhibit("claims", cells, swept),
+            Exhibit("bounds", cells, measurements=self._measure(cells, tabled=True)),
+        ]
+
+    def _accuracy_tables(self) -> list[Exhibit]:
         """A table per dataset. As in the paper, a cross-domain dataset first gets one of its
         smallest shot alone. Its bold type follows the verdicts on the whole dataset."""
         groups = []
@@ -157,22 +140,15 @@ class Study:
             if self.datasets[name].cross_domain and len(shots) > 1:
                 groups.append((tuple(cell for cell in cells if cell.shot == min(shots)), cells))
             groups.append((cells, cells))
-        tables = [Exhibit(f"table{number}", *group) for number, group in enumerate(groups, 1)]
-        papers: dict[str, tuple[tuple[str, ...], bool]] = {"published": (PUBLISHED_DATASETS, False)}
-        papers |= {name: ((dataset,), True) for name, dataset in SAML_TABLES.items()}
-        for name, (datasets, of_saml) in papers.items():
-            own = (cell for cell in self.cells if (parts_of(cell.method)[0] == SAML) == of_saml)
-            if cells := tuple(cell for cell in own if cell.dataset in datasets):
-                tables.append(Exhibit(name, cells))
-        cells = tuple(self.cells)
-        sweeps = [self.figures[name] for name in FIGURES.values() if name in self.figures]
-        swept = tuple(cell for figure in sweeps for cell in figure.cells)
-        return [
-            *tables,
-            Exhibit("comparisons", cells),
-            Exhibit("claims", cells, swept),
-            Exhibit("bounds", cells, measurements=self._measure(cells, tabled=True)),
-        ]
+        return [Exhibit(f"table{number}", *group) for number, group in enumerate(groups, 1)]
+
+    def _published_tables(self) -> list[Exhibit]:
+        saml = [cell for cell in self.cells if parts_of(cell.method)[0] == SAML]
+        others = [cell for cell in self.cells if parts_of(cell.method)[0] != SAML]
+        tables = {"published": [cell for cell in others if cell.dataset in PUBLISHED_DATASETS]}
+        for name, dataset in SAML_TABLES.items():
+            tables[name] = [cell for cell in saml if cell.dataset == dataset]
+        return [Exhibit(name, tuple(cells)) for name, cells in tables.items() if cells]
 
     def _alignments(self) -> list[Exhibit]:
         """A picture for each dataset. The number keeps apart names that have the same slug."""
@@ -225,9 +201,8 @@ class Study:
     def _measure(self, cells: Iterable[Cell], *, tabled: bool = False) -> tuple[Measurement, ...]:
         """Plan the measuring of every candidate, since any of them might be chosen."""
         jobs = []
-        for each in (
-            each for cell in cells if self.measures(cell.method) for each in cell.candidates
-        ):
+        measured = [cell for cell in cells if self.measures(cell.method)]
+        for each in (each for cell in measured for each in cell.candidates):
             fresh = Measurement(each.training, each.test, each.options, self.settings["bounds"])
             job = self._measurements.setdefault((each.training.folder, each.test.path), fresh)
             job.budgets.add(each.budget)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.errors import UserError, suggest
-from metamargin.study import config, conflicts, datasets, plugins
-from metamargin.study.datasets import Download, EpisodeFile, ImageSet, Split
+from metamargin.study import Settings, config, conflicts, datasets, plugins
+from metamargin.study.datasets import Download, EpisodeFile, ImageSet, Splitting
 from metamargin.study.entries import entries
 from metamargin.study.measurements import Measurement
 from metamargin.study.plan import Study
@@ -16,7 +16,7 @@ from metamargin.study.runs import Evaluation, PretrainedWeights, Training
 Job = (
     Download
     | ImageSet
-    | Split
+    | Splitting
     | EpisodeFile
     | PretrainedWeights
     | Training
@@ -70,7 +70,7 @@ class Planner:
     def jobs(self, study: Study) -> list[Job]:
         """The jobs that a study's tables and figures rest on."""
         splits = [
-            Split(each, self._images_of(name, study.settings))
+            Splitting(each, self._images_of(name, study.settings))
             for name, each in study.datasets.items()
         ]
         sets = [each for split in splits for each in split.image_sets]
@@ -81,6 +81,16 @@ class Planner:
             jobs += [evaluation.validation, evaluation.test, evaluation]
         jobs += study.measurements
         return list({job.path: job for job in jobs}.values())
+
+    def gigabytes_to_download(self, study: Study) -> float:
+        """A download that was deleted is not fetched again while its store lasts."""
+        image_sets = (job for job in self.jobs(study) if isinstance(job, ImageSet))
+        downloads = {
+            each.download.path: each.download.settings.get("gigabytes", 0)
+            for each in image_sets
+            if each.download and not Path(each.path).exists()
+        }
+        return sum(size for path, size in downloads.items() if not Path(path).exists())
 
     def job(self, path: str) -> Job:
         """The job that makes a file. On a cluster node, this is all that Snakemake asks."""
@@ -97,8 +107,7 @@ class Planner:
             for training in study.trainings.values():
                 if training.path == path:
                     return training
-            scoring: list[Evaluation | Measurement] = [*study.evaluations, *study.measurements]
-            for job in scoring:
+            for job in study.scorings:
                 # Studies that share a run may each have a receipt of their own for it.
                 if job.path == path and Path(job.training.path).exists():
                     return job
@@ -117,7 +126,7 @@ class Planner:
                 return jobs[path]
         raise failure or UserError(f"No study in the config makes {path}. Was it just edited?")
 
-    def _images_of(self, name: str, study: config.Settings) -> list[ImageSet]:
+    def _images_of(self, name: str, study: Settings) -> list[ImageSet]:
         """The images to train on and, for a cross-domain dataset, those to test on."""
         known, size = self.config["datasets"], study.get("store_size")
         names = [known[name][side] for side in ("train_on", "test_on") if side in known[name]]
@@ -127,7 +136,7 @@ class Planner:
                 self._image_sets[each, size] = datasets.image_set(each, settings, self._bases)
         return [self._image_sets[each, size] for each in names or [name]]
 
-    def _plugins(self, study: config.Settings) -> dict[str, dict[str, str]]:
+    def _plugins(self, study: Settings) -> dict[str, dict[str, str]]:
         """The text of each plug-in that a study names, by kind and name."""
         methods = [*study["methods"], *filter(None, [study.get("sweeps", {}).get("method")])]
         backbones = [each["backbone"] for each in entries(study, methods).values()]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from metamargin.study.catalogue import BACKBONES, LOSSES, METHODS, TIMM
-from metamargin.study.config import Settings
+from metamargin.study import Settings
+from metamargin.study.catalogue import CONV4, LOSSES, METHODS, TIMM
 from metamargin.study.plugins import takes_rho
 from metamargin.study.runs import Run
 
@@ -25,7 +25,7 @@ def runs_of(
     fields: dict[str, Any] = {
         **{key: settings[key] for key in ("image_size", "augment", "learning_rate", "precision")},
         "options": {key: options[key] for key in options if key not in info.evaluation_options},
-        "backbone": None if backbone == BACKBONES[0] else backbone,
+        "backbone": None if backbone == CONV4 else backbone,
         "frozen": settings["freeze_backbone"] or None,
         "halve_every": settings.get("halve_every"),
         "plugins": plugins or None,

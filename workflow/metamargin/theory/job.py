@@ -17,7 +17,7 @@ from metamargin.data.splits import Split
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.files import write_record
-from metamargin.models import files
+from metamargin.models import saved
 from metamargin.models.method import Method
 from metamargin.study.measurements import ASCENT_STEPS, JOINT_TASKS
 from metamargin.theory.complexity import Start, gaussian_complexity
@@ -48,7 +48,7 @@ def measure(
     train = Episodes.draw(split, "train", test.shape, episodes)
     measured = {}
     for budget, path in models.items():
-        method, training = files.load(Path(path), **options)
+        method, training = saved.load(Path(path), **options)
         method.to(device)
         size = training["run"]["image_size"]
         record: dict[str, Any] = {

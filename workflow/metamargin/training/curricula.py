@@ -51,19 +51,17 @@ class Curriculum(ABC):
         return Batch(self.feed.pixels(rows), send(views, self.device), send(labels, self.device))
 
     def learning_rate(self, step: int) -> float:
-        halvings = (
-            step // self.steps_per_unit // self.run.halve_every if self.run.halve_every else 0
-        )
-        return self.run.learning_rate * 0.5**halvings
+        if not self.run.halve_every:
+            return self.run.learning_rate
+        return self.run.learning_rate * 0.5 ** (step // self.steps_per_unit // self.run.halve_every)
 
     def seed_torch(self, step: int) -> None:
         """For dropout and the like, in a plug-in or a pretrained backbone."""
         seed = int(self._random(TORCH, step).integers(2**63))
-        (
-            torch.cuda.manual_seed
-            if self.device.type == "cuda"
-            else torch.default_generator.manual_seed
-        )(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        else:
+            torch.default_generator.manual_seed(seed)
 
     @abstractmethod
     def scores(self, method: Method, images: Tensor) -> Tensor:

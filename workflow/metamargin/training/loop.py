@@ -17,7 +17,7 @@ from metamargin.data.splits import Split
 from metamargin.errors import Interrupted, UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.files import write_csv
-from metamargin.models import files
+from metamargin.models import building, saved
 from metamargin.project import training_fingerprint
 from metamargin.study.runs import Run, model_file
 from metamargin.training import checkpoints
@@ -45,16 +45,15 @@ class Trainer:
         device: torch.device,
         checkpoint_seconds: float = math.inf,
     ) -> None:
-        run = files.settle(run)
+        run = building.settle(run)
         self.run, self.folder, self.checkpoint_seconds = run, folder, checkpoint_seconds
         self.stop = Event()
         self.store_side = split.pools["validation"].store.images.shape[1]
         self.curriculum = curriculum_of(run, split.pools["train"], device)
         self.validator = validation and Scorer(split, validation, run.image_size, device)
         self.progress = Progress(devices.choose_precision(run.precision, device))
-        self.method = files.initial(run, self.curriculum.outputs, self.progress.precision).to(
-            device
-        )
+        self.method = building.initial(run, self.curriculum.outputs, self.progress.precision)
+        self.method.to(device)
         self.update = Update(self.method, self.curriculum)
         self.best: dict[str, Tensor] = {}
         self.provenance = {"code": training_fingerprint(), **devices.describe(device)}
@@ -144,7 +143,7 @@ class Trainer:
             **{key: getattr(progress, key) for key in ("precision", "seconds", "provenance")},
             "curve": progress.curve,
         }
-        files.save(model_file(self.folder, budget), weights, record)
+        saved.save(model_file(self.folder, budget), weights, record)
         log.info("reached step %d; the model is that of step %d", progress.step, step)
 
     def _save(self, *, finished: bool = False) -> None:

@@ -10,10 +10,11 @@ import torch
 
 from metamargin import devices
 from metamargin.data.episodes import Episodes, Shape
-from metamargin.data.splits import PARTS, Pool, Split
+from metamargin.data.shares import PARTS
+from metamargin.data.splits import Pool, Split
 from metamargin.data.store import Store
 from metamargin.evaluation.scoring import Scorer
-from metamargin.models import files
+from metamargin.models import building
 from metamargin.study.cost import Speed
 from metamargin.study.runs import Run
 from metamargin.training.curricula import Batch, curriculum_of
@@ -27,12 +28,12 @@ def measure(
     run: Run, shape: Shape, side: int, device: torch.device, start: float, *, trains: bool
 ) -> Speed:
     """`side` is the store's, and `start` the seconds that a job takes to start."""
-    run = files.settle(run)
+    run = building.settle(run)
     way, size = max(shape.way, run.train_way or 0), shape.shot + shape.query
     split = _noise(way, max(size, (run.batch_size or 0) // way + 1), side)
     curriculum = curriculum_of(run, split.pools["train"], device)
     precision = devices.choose_precision(run.precision, device)
-    method = files.build(run, curriculum.outputs, precision).to(device)
+    method = building.build(run, curriculum.outputs, precision).to(device)
     # Of an update of several episodes, one is enough to time.
     batch, step = Batch(*(part[:1] for part in curriculum.batch(0))), Update(method, curriculum)
     update = _seconds(lambda: step(batch).tolist()) * run.info.episodes_per_update if trains else 0

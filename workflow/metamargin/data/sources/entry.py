@@ -23,7 +23,7 @@ CSV_SUFFIXES = (".csv", ".tsv")
 ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE)
 
 #: The names that people give to each part of a split.
-PARTS = {
+PART_NAMES = {
     "train": "train",
     "training": "train",
     "val": "validation",
@@ -66,7 +66,7 @@ class File(NamedTuple):
     @property
     def part(self) -> str | None:
         """The part that a file such as train.csv or val_labels.csv is named after."""
-        return PARTS.get(re.sub(r"([-_ ]labels?)?\.\w+$", "", self.name.lower()))
+        return PART_NAMES.get(re.sub(r"([-_ ]labels?)?\.\w+$", "", self.name.lower()))
 
     @property
     def is_folder(self) -> bool:

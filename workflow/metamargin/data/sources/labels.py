@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from metamargin.data.sources.entry import ARCHIVE_SUFFIX, PARTS, File, Label, Labels
-from metamargin.data.sources.listed import from_csv
-from metamargin.data.sources.table import text_of
+from metamargin.data.sources.csv_images import from_csv
+from metamargin.data.sources.csv_rows import text_of
+from metamargin.data.sources.entry import ARCHIVE_SUFFIX, PART_NAMES, File, Label, Labels
 from metamargin.errors import UserError
 
 Tables = Mapping[File, bytes]
@@ -19,7 +19,7 @@ def label_folders(images: Sequence[File], tables: Tables) -> Labels:
 def is_flat(images: Sequence[File]) -> bool:
     """Whether the images lie in one folder, or in one for each part, rather than by class."""
     leaves = _leaves({(str(file.origin), *file.folders) for file in images})
-    return len(leaves) == 1 or all(leaf[-1].lower() in PARTS for leaf in leaves)
+    return len(leaves) == 1 or all(leaf[-1].lower() in PART_NAMES for leaf in leaves)
 
 
 def label_cub(images: Sequence[File], tables: Tables) -> Labels:
@@ -64,7 +64,7 @@ def from_class_folders(images: Sequence[File]) -> Labels:
 def _below_part(folders: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
     # An image's own folder is never a part: a dataset of vehicles has a class called "train".
     for depth in reversed(range(len(folders) - 1)):
-        if part := PARTS.get(folders[depth].lower()):
+        if part := PART_NAMES.get(folders[depth].lower()):
             return part, folders[depth + 1 :]
     return None, folders
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from metamargin.data.shares import PARTS
+from metamargin.data.sources.csv_images import from_csv
 from metamargin.data.sources.entry import Entry, File, Labels
 from metamargin.data.sources.labels import empty_classes, is_flat, label_cub, label_folders
-from metamargin.data.sources.listed import from_csv
 from metamargin.data.sources.mini_imagenet import (
     as_mini_imagenet,
     label_mini_imagenet,

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from metamargin.data.sources.entry import PARTS, File, Labels
+from metamargin.data.sources.csv_images import from_csv
+from metamargin.data.sources.entry import PART_NAMES, File, Labels
 from metamargin.data.sources.labels import Tables, from_class_folders
-from metamargin.data.sources.listed import from_csv
 from metamargin.errors import UserError
 
 CLASSES = Path(__file__).parents[1] / "mini_imagenet_classes.csv"
@@ -16,7 +16,7 @@ CLASSES = Path(__file__).parents[1] / "mini_imagenet_classes.csv"
 def mini_imagenet_parts() -> dict[str, str]:
     """Each WordNet id's part in the split of Ravi and Larochelle (2017)."""
     with CLASSES.open(encoding="utf-8", newline="") as file:
-        return {row["wnid"]: PARTS[row["split"]] for row in csv.DictReader(file)}
+        return {row["wnid"]: PART_NAMES[row["split"]] for row in csv.DictReader(file)}
 
 
 def label_mini_imagenet(images: Sequence[File], tables: Tables) -> Labels:

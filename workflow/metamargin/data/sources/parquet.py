@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import pyarrow
 from pyarrow.parquet import ParquetFile
 
-from metamargin.data.sources.entry import PARTS, Entry, File
+from metamargin.data.sources.entry import PART_NAMES, Entry, File
 from metamargin.errors import UserError
 
 _COLUMNS = ("image.bytes", "image.path", "label")
@@ -29,7 +29,7 @@ def parquet_entries(path: Path, classes: Sequence[str] = ()) -> Iterator[Entry]:
                 f"and has {', '.join(table.schema_arrow.names)}."
             )
         classes = classes or _recorded_classes(table)
-        part = PARTS.get(path.stem.split("-")[0].lower())
+        part = PART_NAMES.get(path.stem.split("-")[0].lower())
         # Lazy, so that listing the names does not read the images.
         images = enumerate(_images(table))
         for row, record in enumerate(table.read(["image.path", "label"]).to_pylist()):

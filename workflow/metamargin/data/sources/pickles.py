@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from metamargin.data.sources.entry import PARTS, Entry, File
+from metamargin.data.sources.entry import PART_NAMES, Entry, File
 from metamargin.errors import UserError
 
 
 def pickle_entries(path: Path) -> Iterator[Entry]:
     images, classes = _load(path)
-    part = PARTS.get(re.split(r"[-_]", path.stem.lower())[-1])
+    part = PART_NAMES.get(re.split(r"[-_]", path.stem.lower())[-1])
     for label, rows in classes.items():
         folders = (part, label) if part else (label,)
         for number, row in enumerate(rows):

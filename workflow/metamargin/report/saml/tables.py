@@ -19,7 +19,8 @@ from metamargin.report.saml.variants import (
     variants_of,
 )
 from metamargin.study.catalogue import LOSSES, parts_of
-from metamargin.study.plan import SAML_TABLES, Study
+from metamargin.study.exhibits import SAML_TABLES
+from metamargin.study.plan import Study
 
 SHOTS_ACROSS = 2
 

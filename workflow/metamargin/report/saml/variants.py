@@ -6,10 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from metamargin.report.results import Estimate
-from metamargin.study.catalogue import BACKBONES, parts_of
-from metamargin.study.plan import SAML, Study
+from metamargin.study.catalogue import CONV4, SAML, WRN28, parts_of
+from metamargin.study.plan import Study
 
-CONV4, WRN28 = BACKBONES
 #: The loss and way behind every published figure.
 LOSS, WAY = "cross_entropy", 5
 METRICS = {"cosine": "Cosine", "gaussian": "Gaussian", "htk": "HTK", "nnrk": "NNRK", "nnsk": "NNSK"}

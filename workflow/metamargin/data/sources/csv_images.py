@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from metamargin.data.sources.entry import PARTS, Entry, File, Label, Labels
+from metamargin.data.sources.csv_rows import NoColumns, Row, read_rows
+from metamargin.data.sources.entry import PART_NAMES, Entry, File, Label, Labels
 from metamargin.data.sources.folder import folder_entries, read_file
-from metamargin.data.sources.table import NoColumns, Row, read_rows
 from metamargin.errors import UserError
 
 #: A table, one of its rows, and the images that the row may mean.
@@ -89,7 +89,7 @@ def _finder(images: Iterable[File]) -> Callable[[File, Row], list[File]]:
         def fit(file: File) -> tuple[bool, int, bool, bool]:
             exact = file.folders == (*table.folders, *wanted.folders)
             depth = min(len(file.folders), len(wanted.folders))
-            in_part = any(PARTS.get(name.lower(), "") == row.part for name in file.folders)
+            in_part = any(PART_NAMES.get(name.lower(), "") == row.part for name in file.folders)
             return exact, depth, file.name == wanted.name, in_part
 
         fits = {file: fit(file) for file in by_name[wanted.name.lower()] if agrees(file)}

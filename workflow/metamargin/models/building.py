@@ -1,17 +1,16 @@
-"""Building a run's method, and the model file that holds all it takes to build it again."""
+"""From a run's settings to its method."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from metamargin import losses, tensorfiles
+from metamargin import losses
 from metamargin.errors import UserError
 from metamargin.models import plugins, pretrained
 from metamargin.models.method import Method, Setup
@@ -64,22 +63,3 @@ def _backbone(run: Run, own: Callable[[], nn.Module] | None) -> Callable[[bool],
         return partial(pretrained.Pretrained, run.pretrained.name, run.image_size)
     make = own or (WideResNet if run.backbone else None)
     return make and (lambda maps: make())
-
-
-def save(path: Path, weights: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
-    arrays = {name: tensor.numpy(force=True) for name, tensor in weights.items()}
-    tensorfiles.save(path, "model", arrays, record)
-
-
-def load(path: Path, *, trust_code: bool = True, **options: Any) -> tuple[Method, dict[str, Any]]:
-    """The trained method, in evaluation mode on the CPU, and the record of its training."""
-    arrays, record = tensorfiles.load(path, "model")
-    run = Run(**record["run"])
-    if not (trust_code or all(map(plugins.is_trusted, (run.plugins or {}).values()))):
-        raise UserError(
-            f"{path} holds a plug-in's Python code that you have not trained with. If you trust "
-            "where it came from, pass --trust-code, or trust_code=True in Python."
-        )
-    method = build(run, record["outputs"], record["precision"], **options)
-    method.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-    return method.eval(), record

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from metamargin.data.sources.entry import IMAGE_SUFFIXES, PARTS, File
+from metamargin.data.sources.entry import IMAGE_SUFFIXES, PART_NAMES, File
 from metamargin.errors import UserError
 from metamargin.files import decode_text
 
@@ -48,13 +48,13 @@ def read_rows(table: File, content: bytes) -> list[Row]:
     records = [(line, dict(zip(header, cells, strict=False))) for line, cells in lines]
     # A column of another name may be about something else, such as a plant's part.
     values = {cells.get(split, "").lower() for _, cells in records} - {""} if split else set()
-    has_parts = bool(values if split == "split" else values & PARTS.keys())
+    has_parts = bool(values if split == "split" else values & PART_NAMES.keys())
     rows = []
     for line, cells in records:
         if not cells.get(file) or not cells.get(label):
             lacks = f"the label of {cells[file]}" if cells.get(file) else "a file name"
             raise UserError(f"Row {line} of {table} lacks {lacks}. Fill it in, or delete the row.")
-        part = PARTS.get(cells.get(split, "").lower()) if has_parts else table.part
+        part = PART_NAMES.get(cells.get(split, "").lower()) if has_parts else table.part
         if has_parts and not part:
             raise UserError(
                 f"Row {line} of {table} has '{cells.get(split, '')}' in the column `{split}`. "
@@ -94,7 +94,7 @@ def _body(table: File, text: str) -> tuple[list[Line], list[str]]:
             if sorted(kinds) == ["file", "label"]:
                 column = kinds.index("label")
                 labels = {cell.lower() for _, row in lines[number:] for cell in row[column:][:1]}
-                if labels <= PARTS.keys():  # a list of each image's part
+                if labels <= PART_NAMES.keys():  # a list of each image's part
                     break
                 return lines[number:], kinds
     raise NoColumns(f"{table} must start with the column names `file,label`.")
