@@ -52,6 +52,7 @@ def invent_measurement(measurement):
 
 def invent(evaluation, accuracies=(60, 70), validation=50, data=FULL_CUB):
     training = {"chosen_step": 1, "seconds": 1.0, "precision": "float32"}
+    training["run"] = vars(evaluation.training.run)
     training["provenance"] = [{"device": "cpu", "code": "0"}]
     record = {"training": training, "data": [data], "validation_accuracy": validation}
     record["episodes"] = evaluation.test.path

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from metamargin.report.bounds import TERMS, bound_rows
+from metamargin.report.outputs import fragment
 from metamargin.report.sheets import rows_of
-from metamargin.report.tables import fragment
 from metamargin.theory import vc_bound
 from metamargin.theory.certificates import binomial_kl
 from tests.report.invented import invent, invent_measurement, plan

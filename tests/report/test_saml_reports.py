@@ -5,9 +5,9 @@ import pytest
 
 from metamargin.files import failure_note, write_text
 from metamargin.report.bounds import bound_rows
-from metamargin.report.claims import judge
-from metamargin.report.saml.variants import printed, variants_of
-from metamargin.report.tables import fragment, write_partial
+from metamargin.report.outputs import fragment, write_partial
+from metamargin.report.published.saml import printed, variants_of
+from metamargin.report.verdicts.claims import judge
 from metamargin.study.planner import Planner
 from tests.report.invented import FULL_CUB, compile_latex, invent, invent_measurement, plan
 

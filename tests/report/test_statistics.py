@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metamargin.report.statistics import Difference, holm, paired, t_quantile
+from metamargin.report.verdicts.statistics import Difference, holm, paired, t_quantile
 
 TRIALS = 1000
 

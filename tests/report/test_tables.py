@@ -5,11 +5,10 @@ import pytest
 
 from metamargin.cli import main
 from metamargin.files import failure_note, write_text
-from metamargin.report import latex
-from metamargin.report.figures import draw
-from metamargin.report.published import published
+from metamargin.report.outputs import fragment, write, write_partial
+from metamargin.report.published.guan import published
 from metamargin.report.results import estimate, outcome
-from metamargin.report.tables import fragment, write_partial
+from metamargin.report.tables import latex
 from metamargin.study.planner import Planner
 from tests.report.invented import FULL_CUB, compile_latex, invent, invent_measurement, plan, rows
 from tests.small import write_class_folders
@@ -125,7 +124,7 @@ def test_awkward_names_stay_text():
     assert rows(folder / "partial/summary.csv")[0]["dataset"] == f"'{AWKWARD}"
     with pytest.warns(UserWarning, match="missing from font"):
         for name in ("figure1a", "margins"):
-            draw(study, name, folder)
-    points = rows(folder / "figure1a.csv")
+            write(study, f"figures/{name}.pdf", folder)
+    points = rows(folder / "figures/figure1a.csv")
     assert [float(point["accuracy"]) for point in points] == [2, 3, 3, 4, 4, 5, 5, 6]
     compile_latex(folder / "partial/tables.tex")

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from metamargin.files import atomic
-from metamargin.report.canvas import STYLE
+from metamargin.report.figures.canvas import STYLE
 
 PAIRS = 5
 #: Between the two images, as a share of their side.

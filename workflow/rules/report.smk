@@ -23,17 +23,18 @@ rule collect_results:
         lambda wildcards: study_of(wildcards).inputs,
         study=rules.record_study.output[0],
     output:
-        summary=report("results/{study}/summary.csv", category="{study}"),
-        episodes="results/{study}/episodes.csv",
+        report("results/{study}/{name}.csv", category="{study}"),
     log:
-        "results/{study}/logs/summary.log",
+        "results/{study}/logs/{name}.csv.log",
+    wildcard_constraints:
+        name="summary|episodes",
     localrule: True
     conda:
         ENVIRONMENT
     params:
         spec=study_spec,
     shell:
-        command("collect", output="output.summary")
+        command("report")
 
 
 rule write_sheet:
@@ -52,7 +53,7 @@ rule write_sheet:
     params:
         spec=study_spec,
     shell:
-        command("sheet")
+        command("report")
 
 
 rule write_table:
@@ -69,7 +70,7 @@ rule write_table:
     params:
         spec=study_spec,
     shell:
-        command("table")
+        command("report")
 
 
 rule write_document:
@@ -86,7 +87,7 @@ rule write_document:
     params:
         spec=study_spec,
     shell:
-        command("document")
+        command("report")
 
 
 rule draw_figure:
@@ -105,7 +106,7 @@ rule draw_figure:
     params:
         spec=study_spec,
     shell:
-        command("figure", output="output.pdf")
+        command("report", output="output.pdf")
 
 
 # It loads a model, so it is no job for a login node. A few images need no GPU.
@@ -126,7 +127,7 @@ rule draw_alignment:
     params:
         spec=study_spec,
     shell:
-        command("alignment")
+        command("report")
 
 
 rule write_page:
@@ -145,4 +146,4 @@ rule write_page:
         # The page says which runs are older than the code.
         training_code=project.training_fingerprint(),
     shell:
-        command("page")
+        command("report")

@@ -126,66 +126,20 @@ def record(job: Namespace) -> None:
     write_record(job.output, "study", job.spec)
 
 
-def collect(job: Namespace) -> None:
-    from metamargin.report.results import finished, outcome
-    from metamargin.report.summary import write_summary
+def report(job: Namespace) -> None:
+    from metamargin.report.outputs import PARTIAL, write
     from metamargin.study.plan import Study
 
     study = Study.read(Path(job.spec["study"]))
-    write_summary(job.output.parent, finished(map(outcome, study.cells)))
+    name = job.output.relative_to(study.folder).as_posix()
+    if name.startswith("alignments/"):
+        from metamargin import devices
+
+        devices.start("cpu", job.threads)
+    write(study, name, Path(study.folder))
+    if name == "tables.tex":
+        shutil.rmtree(Path(study.folder, PARTIAL), ignore_errors=True)  # now out of date
 
 
-def sheet(job: Namespace) -> None:
-    from metamargin.report.sheets import write_sheet
-    from metamargin.study.plan import Study
-
-    write_sheet(Study.read(Path(job.spec["study"])), job.output.stem, job.output.parent)
-
-
-def table(job: Namespace) -> None:
-    from metamargin.report.tables import fragment
-    from metamargin.study.plan import Study
-
-    write_text(job.output, fragment(Study.read(Path(job.spec["study"])), job.output.stem))
-
-
-def document(job: Namespace) -> None:
-    from metamargin.report.tables import write_document
-    from metamargin.study.plan import Study
-
-    study = Study.read(Path(job.spec["study"]))
-    fragments = [Path(path).read_text("utf-8") for path in study.table_files]
-    write_document(study, job.output, fragments)
-    shutil.rmtree(Path(study.folder, "partial"), ignore_errors=True)  # now out of date
-
-
-def figure(job: Namespace) -> None:
-    from metamargin.report.figures import draw
-    from metamargin.study.plan import Study
-
-    draw(Study.read(Path(job.spec["study"])), job.output.stem, job.output.parent)
-
-
-def alignment(job: Namespace) -> None:
-    from metamargin import devices
-    from metamargin.report.alignments import draw_alignments
-    from metamargin.study.plan import Study
-
-    devices.start("cpu", job.threads)
-    draw_alignments(Study.read(Path(job.spec["study"])), job.output)
-
-
-def page(job: Namespace) -> None:
-    from metamargin.report.page.content import write_page
-    from metamargin.study.plan import Study
-
-    write_page(Study.read(Path(job.spec["study"])), job.output)
-
-
-STAGES = {
-    stage.__name__: stage
-    for stage in (
-        *(download, prepare, split, episodes, backbone, train, evaluate, measure),
-        *(record, collect, sheet, table, document, figure, alignment, page),
-    )
-}
+_IN_ORDER = (download, prepare, split, episodes, backbone, train, evaluate, measure, record, report)
+STAGES = {stage.__name__: stage for stage in _IN_ORDER}

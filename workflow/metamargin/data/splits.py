@@ -36,6 +36,9 @@ class Pool:
         """All of the part's rows in the store, in rising order."""
         return np.concatenate([np.arange(rows.start, rows.stop) for rows in self.classes.values()])
 
+    def class_of(self, row: int) -> str:
+        return next(name for name, rows in self.classes.items() if row in rows)
+
 
 @dataclass(frozen=True)
 class Split:

@@ -85,8 +85,10 @@ class Measured:
             joint, tasks = found["task"], 1
         (task, task_se), (whole, whole_se) = found["task"], (x * tasks / self.n for x in joint)
         return {
-            **{"gamma_task": max(task, 0), "gamma_task_se": task_se},
-            **{"gamma_all": max(whole, 0), "gamma_all_se": whole_se},
+            "gamma_task": max(task, 0),
+            "gamma_task_se": task_se,
+            "gamma_all": max(whole, 0),
+            "gamma_all_se": whole_se,
         }
 
     def terms(self, delta: float) -> dict[str, bounds.Terms]:
@@ -111,10 +113,15 @@ class Measured:
 
     def facts(self) -> Row:
         ranges = [each["score_range"] for each in self.record["train"].values()]
+        gap, reach = self.gap()
         return {
             **{"_".join(key): fmean(self.record[key[0]][key[1]][key[2]]) for key in LOSSES},
-            **dict(zip(("gap", "gap_ci95"), self.gap(), strict=True)),
-            **{"m": self.job.examples, "n": self.n, "margin": self.job.rho, "b": self.record["b"]},
+            "gap": gap,
+            "gap_ci95": reach,
+            "m": self.job.examples,
+            "n": self.n,
+            "margin": self.job.rho,
+            "b": self.record["b"],
             "lowest_score": min(low for low, _ in ranges),
             "highest_score": max(high for _, high in ranges),
             **self.complexities(),
@@ -193,10 +200,17 @@ def _spectral(found: Measured) -> Row:
     loss = min(1, fmean(found.record["train"]["query"]["ramp"]))
     terms = spectral_terms(loss, **network, examples=chain["images"], delta=settings["delta"])
     return {
-        **{"bound": "spectral", "of": "ramp", "value": bounds.total(terms), **terms, **sizes},
-        **{"capacity": spectral_capacity(**network), "images": chain["images"]},
-        **{"delta": settings["delta"], "episodes": settings["episodes"]},
-        **{"assumed": NO_CHAIN, "holds_for": DIAGNOSTIC},
+        "bound": "spectral",
+        "of": "ramp",
+        "value": bounds.total(terms),
+        **terms,
+        **sizes,
+        "capacity": spectral_capacity(**network),
+        "images": chain["images"],
+        "delta": settings["delta"],
+        "episodes": settings["episodes"],
+        "assumed": NO_CHAIN,
+        "holds_for": DIAGNOSTIC,
         **{
             f"{name.removesuffix('s')}_{layer}": norm
             for name, own in norms.items()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from metamargin.report.latex import escape
 from metamargin.report.results import Estimate, Gap, estimate, finished, grouped, outcome
 from metamargin.study.catalogue import METHODS
 from metamargin.study.exhibits import Cell
@@ -51,12 +50,6 @@ def dagger_note(methods: Sequence[str]) -> str:
     return "†Not covered by the paper's transfer bounds." if marked else ""
 
 
-def method_label(method: str) -> str:
-    return escape(METHODS[method].title + ("" if METHODS[method].within_theory else "†"))
-
-
-def typeset(entry: Estimate | Gap | None, *, bold: bool = False) -> str:
-    if isinstance(entry, Estimate):
-        accuracy = rf"\mathbf{{{entry.accuracy:.2f}}}" if bold else f"{entry.accuracy:.2f}"
-        return rf"${accuracy} \pm {entry.ci95:.2f}$"
-    return rf"\emph{{{entry.value}}}" if entry else "--"
+def grids(cells: Sequence[Cell]) -> dict[str, Grid]:
+    """By dataset."""
+    return {name: Grid(own) for name, own in grouped(cells, lambda cell: cell.dataset).items()}

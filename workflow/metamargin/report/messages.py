@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from metamargin.files import failure_note
-from metamargin.report.tables import write_partial
+from metamargin.report.outputs import write_partial
 from metamargin.study.plan import Study
 from metamargin.study.planner import Planner
 from metamargin.wording import count

@@ -30,8 +30,14 @@ PAPER_EPISODIC = {"train_episodes": 40_000}
 PAPER_PRETRAINING = {"pretrain_epochs": 400, "pretrain_batch_size": 256}
 #: That of SAML's code, since its supplement gives none.
 SAML_RECIPE = {
-    **{"way": 5, "train_way": 7, "query": 15, "image_size": 224, "augment": False},
-    **{"learning_rate": 0.001, "halve_every": 20_000, "train_episodes": 100_000},
+    "way": 5,
+    "train_way": 7,
+    "query": 15,
+    "image_size": 224,
+    "augment": False,
+    "learning_rate": 0.001,
+    "halve_every": 20_000,
+    "train_episodes": 100_000,
     "test_episodes": 6000,
 }
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.files import write_csv
-from metamargin.report import bounds, claims, comparisons
+from metamargin.report import bounds
+from metamargin.report.verdicts import claims, comparisons
 from metamargin.study.plan import Study
 
 SHEETS = {
@@ -22,8 +23,8 @@ def rows_of(study: Study, name: str) -> list[dict[str, Any]]:
     return SHEETS[name][1](study)
 
 
-def write_sheet(study: Study, name: str, folder: Path) -> None:
-    write_csv(folder / f"{name}.csv", SHEETS[name][0], map(rounded, rows_of(study, name)))
+def write_sheet(study: Study, name: str, path: Path) -> None:
+    write_csv(path, SHEETS[name][0], map(rounded, rows_of(study, name)))
 
 
 def rounded(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,15 +18,17 @@ COLUMNS = (
 )
 
 
-def write_summary(folder: Path, results: Sequence[Result]) -> None:
-    rows = [row(result) for result in results]
-    write_csv(folder / "summary.csv", COLUMNS, rows)
-    episodes = (
-        {**fields, "episode": number, "accuracy": round(accuracy, 4)}
-        for fields, result in zip(rows, results, strict=True)
+def write_summary(path: Path, results: Sequence[Result]) -> None:
+    write_csv(path, COLUMNS, map(row, results))
+
+
+def write_episodes(path: Path, results: Sequence[Result]) -> None:
+    rows = (
+        identify(result) | {"episode": number, "accuracy": round(accuracy, 4)}
+        for result in results
         for number, accuracy in enumerate(result.accuracies)
     )
-    write_csv(folder / "episodes.csv", (*KEYS, "episode", "accuracy"), episodes)
+    write_csv(path, (*KEYS, "episode", "accuracy"), rows)
 
 
 def identify(result: Result) -> dict[str, Any]:
@@ -53,7 +55,7 @@ def row(result: Result) -> dict[str, Any]:
         "validation_accuracy": round(result.record["validation_accuracy"], 4),
         "way": evaluation.test.way,
         "query": evaluation.test.query,
-        "image_size": training.get("run", vars(run))["image_size"],
+        "image_size": training["run"]["image_size"],
         "test_episodes": evaluation.test.count,
         "episodes_seen": budget * run.info.episodes_per_update if episodic else None,
         "pretrain_epochs": None if episodic else budget,

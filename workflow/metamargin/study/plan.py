@@ -104,7 +104,7 @@ class Study:
 
     @property
     def reports(self) -> list[str]:
-        """From the study's folder."""
+        """From the study's folder. Each comes after those that it is made from."""
         return [
             *(f"{name}.csv" for name in SHEETS if name in self.tables),
             *(f"tables/{name}.tex" for name in self.tables),

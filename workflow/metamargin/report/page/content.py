@@ -8,15 +8,15 @@ import jinja2
 
 from metamargin.files import write_text
 from metamargin.project import training_fingerprint
-from metamargin.report.grid import Grid
+from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import budget_note, data_notes, recipe_differences, rho_note
 from metamargin.report.page import pictures
-from metamargin.report.published import published
+from metamargin.report.published.guan import published
+from metamargin.report.published.saml import LOSS, printed, variants_of
 from metamargin.report.results import Estimate, Result, finished, grouped, outcome
-from metamargin.report.saml.variants import LOSS, printed, variants_of
 from metamargin.report.sheets import rows_of
 from metamargin.report.summary import row
-from metamargin.report.verdict_tables import claim_notes
+from metamargin.report.tables.verdicts import claim_notes
 from metamargin.study.catalogue import LOSSES, METHODS, name_of
 from metamargin.study.plan import Study
 from metamargin.wording import duration
@@ -50,10 +50,7 @@ def _content(study: Study) -> dict[str, Any]:
         "notes": data_notes(results),
         **{name: rows_of(study, name) for name in ("claims", "comparisons")},
         "bounds": _bounds(study),
-        "datasets": [
-            _dataset(study, name, Grid(cells))
-            for name, cells in grouped(study.cells, lambda cell: cell.dataset).items()
-        ],
+        "datasets": [_dataset(study, name, grid) for name, grid in grids(study.cells).items()],
         "figures": {name: pictures.figure(path) for name, path in figures.items()},
         "runs": list(runs),
         "provenance": list(provenance.values()),

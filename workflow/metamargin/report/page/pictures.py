@@ -15,7 +15,7 @@ from PIL import Image
 
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Pool, Split
-from metamargin.report.canvas import STYLE
+from metamargin.report.figures.canvas import STYLE
 from metamargin.report.results import Result, grouped
 from metamargin.study.catalogue import LOSSES, METHODS
 
@@ -49,13 +49,11 @@ def thumbnails(pool: Pool, rows: Sequence[int] | np.ndarray) -> list[str]:
 def gallery(result: Result) -> dict[str, Any]:
     """The first of a result's test episodes, and the classes that its model confuses most."""
     test = result.evaluation.test
-    pool, episodes = (
-        Split.open(Path(test.dataset.split)).pools["test"],
-        Episodes.load(Path(test.path)),
-    )
+    pool = Split.open(Path(test.dataset.split)).pools["test"]
+    episodes = Episodes.load(Path(test.path))
     episode = [
         {
-            "name": next(name for name, own in pool.classes.items() if rows[0] in own),
+            "name": pool.class_of(rows[0]),
             "support": thumbnails(pool, rows[: test.shot][:SHOWN_IMAGES]),
             "queries": thumbnails(pool, rows[test.shot :][:SHOWN_IMAGES]),
         }
@@ -63,14 +61,14 @@ def gallery(result: Result) -> dict[str, Any]:
     ]
     confusions = [
         pair | {key: thumbnails(pool, pair[key]) for key in ("rows", "others")}
-        for pair in result.record.get("confusions", [])
+        for pair in result.record["confusions"]
     ]
     return {"episode": episode, "confusions": confusions, "test": test}
 
 
 def learning_curves(results: Sequence[Result]) -> list[tuple[str, str]]:
     """A title and a picture for each method that has a curve."""
-    trained = [each for each in results if each.record["training"].get("curve")]
+    trained = [each for each in results if each.record["training"]["curve"]]
     methods = grouped(trained, lambda each: each.cell.method)
     with matplotlib.rc_context(STYLE):
         return [(METHODS[method].title, _curves(own)) for method, own in methods.items()]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from metamargin.report.notes import data_notes, recipe_differences
-from metamargin.report.published import published
+from metamargin.report.published.guan import published
+from metamargin.report.published.saml import LOSS, PRINTED, Variant, printed, variants_of
 from metamargin.report.results import Estimate, Gap, Result, estimate, finished, grouped, outcome
-from metamargin.report.saml.variants import LOSS, PRINTED, Variant, printed, variants_of
-from metamargin.report.statistics import Difference, paired
+from metamargin.report.verdicts.statistics import Difference, paired
 from metamargin.study.catalogue import SAML, SWEEP, name_of
 from metamargin.study.exhibits import FIGURES, Cell
 from metamargin.study.plan import Study

@@ -1,41 +1,21 @@
 """Our figures beside the published ones, which never stand in for ours."""
 
-import csv
-from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
-
-from metamargin.report import latex
-from metamargin.report.grid import Grid, method_label, typeset
+from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import data_notes, recipe_differences
+from metamargin.report.published.guan import published
 from metamargin.report.results import Estimate
+from metamargin.report.tables import latex
+from metamargin.report.tables.entries import by_method_and_shot, typeset
 from metamargin.study.catalogue import LOSSES
-from metamargin.study.exhibits import Cell
 from metamargin.study.plan import Study
 
 #: Reruns and reimplementations differ by about this many points.
 TOLERANCE = 2
 
 
-@cache
-def published() -> dict[tuple[str, str, int, str], Estimate]:
-    """Guan et al.'s accuracies, by dataset, method, shot and loss."""
-    with Path(__file__).with_name("published.csv").open(encoding="utf-8", newline="") as file:
-        return {
-            (row["dataset"], row["method"], int(row["shot"]), row["loss"]): Estimate(
-                float(row["accuracy"]), float(row["ci95"])
-            )
-            for row in csv.DictReader(file)
-            if row["paper"] == "guan"
-        }
-
-
-def published_tables(study: Study, cells: Sequence[Cell]) -> str:
-    datasets = dict.fromkeys(cell.dataset for cell in cells)
-    return "\n".join(
-        _table(study, name, Grid([cell for cell in cells if cell.dataset == name]))
-        for name in datasets
-    )
+def published_tables(study: Study) -> str:
+    datasets = grids(study.tables["published"].cells)
+    return "\n".join(_table(study, name, grid) for name, grid in datasets.items())
 
 
 def _table(study: Study, dataset: str, grid: Grid) -> str:
@@ -43,10 +23,8 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
     other_recipe = {method: recipe_differences(study, method) for method in grid.methods}
 
     def entries(method: str, shot: int, loss: str) -> list[str]:
-        ours, theirs = (
-            grid.entry(method, shot, loss),
-            published().get((dataset, method, shot, loss)),
-        )
+        ours = grid.entry(method, shot, loss)
+        theirs = published().get((dataset, method, shot, loss))
         gap = ""
         if isinstance(ours, Estimate) and theirs:
             points = ours.accuracy - theirs.accuracy
@@ -54,14 +32,9 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
             gap = f"${points:+.2f}$" + (r"\rlap{$^*$}" if flagged else "")
         return [typeset(ours), typeset(theirs), gap]
 
-    sections = [
-        [
-            [method_label(method) if index == 0 else "", str(shot)]
-            + [entry for loss in grid.losses for entry in entries(method, shot, loss)]
-            for index, shot in enumerate(sorted(study.settings_of(method)["shots"]))
-        ]
-        for method in grid.methods
-    ]
+    def row(method: str, shot: int) -> list[str]:
+        return [entry for loss in grid.losses for entry in entries(method, shot, loss)]
+
     groups = [
         (latex.escape(LOSSES[loss].title), ["Ours", "Published", "Difference"])
         for loss in grid.losses
@@ -77,6 +50,6 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
     return latex.table(
         f"Our test accuracy (%) on {study.datasets[dataset].title} beside the published figures.",
         f"tab:{study.label}-published-{dataset}",
-        [latex.tabular(["Method", "Shots"], groups, sections)],
+        [latex.tabular(["Method", "Shots"], groups, by_method_and_shot(study, grid, row))],
         notes,
     )

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from metamargin.report import latex
 from metamargin.report.bounds import LAYERS, OBSERVED_B, TERMS, Row
-from metamargin.report.grid import Grid, dagger_note, method_label
+from metamargin.report.grid import Grid, dagger_note
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Gap, grouped
 from metamargin.report.sheets import rows_of
+from metamargin.report.tables import latex
+from metamargin.report.tables.entries import method_label
 from metamargin.study.catalogue import LOSSES, name_of, parts_of
 from metamargin.study.identity import slug
 from metamargin.study.plan import Study

@@ -4,12 +4,9 @@ from collections.abc import Iterator, Sequence
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from metamargin.report import latex
-from metamargin.report.grid import Grid, typeset
+from metamargin.report.grid import Grid
 from metamargin.report.notes import budget_note, data_notes, recipe_differences, rho_note
-from metamargin.report.results import Estimate, finished, outcome
-from metamargin.report.saml.variants import (
-    CONV4,
+from metamargin.report.published.saml import (
     LOSS,
     METRICS,
     QUOTED,
@@ -18,7 +15,10 @@ from metamargin.report.saml.variants import (
     printed,
     variants_of,
 )
-from metamargin.study.catalogue import LOSSES, parts_of
+from metamargin.report.results import Estimate, finished, outcome
+from metamargin.report.tables import latex
+from metamargin.report.tables.entries import typeset
+from metamargin.study.catalogue import CONV4, LOSSES, parts_of
 from metamargin.study.exhibits import SAML_TABLES
 from metamargin.study.plan import Study
 

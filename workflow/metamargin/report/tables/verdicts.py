@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from metamargin.report import latex
-from metamargin.report.comparisons import BASELINE, CHALLENGER, TOLERANCE
-from metamargin.report.grid import Grid, method_label, typeset
+from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import data_notes
-from metamargin.report.results import Estimate, grouped
+from metamargin.report.results import Estimate
 from metamargin.report.sheets import rows_of
+from metamargin.report.tables import latex
+from metamargin.report.tables.entries import by_method_and_shot, typeset
+from metamargin.report.verdicts.comparisons import BASELINE, CHALLENGER, TOLERANCE
 from metamargin.study.catalogue import SAML, name_of
 from metamargin.study.identity import slug
 from metamargin.study.plan import Study
@@ -22,10 +23,8 @@ def comparison_tables(study: Study) -> str:
     found = {
         (row["dataset"], name_of(row["method"], row["variant"]), row["shot"]): row for row in rows
     }
-    datasets = grouped(study.cells, lambda cell: cell.dataset)
-    return "\n".join(
-        _comparisons(study, name, Grid(cells), found) for name, cells in datasets.items()
-    )
+    datasets = grids(study.cells)
+    return "\n".join(_comparisons(study, name, grid, found) for name, grid in datasets.items())
 
 
 def claims_table(study: Study) -> str:
@@ -87,13 +86,6 @@ def _comparisons(
             row["verdict"],
         ]
 
-    sections = [
-        [
-            [method_label(method) if index == 0 else "", str(shot), *entries(method, shot)]
-            for index, shot in enumerate(sorted(study.settings_of(method)["shots"]))
-        ]
-        for method in grid.methods
-    ]
     groups = [
         (r"Accuracy (\%)", ["CE", "MM"]),
         ("Paired difference", [r"$\Delta$", r"95\% interval", "Seed s.d."]),
@@ -113,7 +105,7 @@ def _comparisons(
         "one-sided tests. The p-values are corrected over this table; the intervals are not.",
         grid.dagger_note,
     ]
-    tabular = latex.tabular(["Method", "Shots"], groups, sections)
+    tabular = latex.tabular(["Method", "Shots"], groups, by_method_and_shot(study, grid, entries))
     return latex.table(caption, f"tab:{study.label}-comparisons-{slug(dataset)}", [tabular], notes)
 
 

@@ -1,59 +1,19 @@
-"""A study's tables, in the paper's layout: methods down, shots and losses across."""
+"""A dataset's accuracies, in the paper's layout: methods down, shots and losses across."""
 
-from pathlib import Path
-
-from metamargin.files import write_text
-from metamargin.report import latex
-from metamargin.report.bound_tables import bound_tables
-from metamargin.report.comparisons import compare
-from metamargin.report.grid import Grid, method_label, typeset
+from metamargin.report.grid import Grid
 from metamargin.report.notes import budget_note, data_notes, rho_note
-from metamargin.report.published import published_tables
-from metamargin.report.results import finished, outcome
-from metamargin.report.saml.tables import SamlTable
-from metamargin.report.sheets import write_sheet
-from metamargin.report.summary import write_summary
-from metamargin.report.verdict_tables import claims_table, comparison_tables
+from metamargin.report.tables import latex
+from metamargin.report.tables.entries import method_label, typeset
+from metamargin.report.verdicts.comparisons import compare
 from metamargin.study.catalogue import LOSSES
-from metamargin.study.exhibits import SAML_TABLES, SHEETS, Exhibit
+from metamargin.study.exhibits import Exhibit
 from metamargin.study.plan import Study
 
 #: More columns of accuracies than this overflow a page, so they continue below.
 MOST_COLUMNS = 6
-WRITERS = {"comparisons": comparison_tables, "claims": claims_table, "bounds": bound_tables}
 
 
-def fragment(study: Study, name: str) -> str:
-    exhibit = study.tables[name]
-    if name == "published":
-        return published_tables(study, exhibit.cells)
-    if name in SAML_TABLES:
-        return SamlTable(study, name).text()
-    return WRITERS[name](study) if name in WRITERS else _accuracy_table(study, exhibit)
-
-
-def write_document(
-    study: Study, path: Path, fragments: list[str], *, partial: bool = False
-) -> None:
-    title = f"metamargin: study {study.name}" + (" (partial results)" if partial else "")
-    write_text(path, latex.document(title, fragments))
-
-
-def write_partial(study: Study) -> str:
-    """Table what is done so far under `partial/`, and return a sentence that says so."""
-    folder = Path(study.folder, "partial")
-    fragments = {name: fragment(study, name) for name in study.tables}
-    for name, text in fragments.items():
-        write_text(folder / "tables" / f"{name}.tex", text)
-    write_document(study, folder / "tables.tex", list(fragments.values()), partial=True)
-    results = finished(map(outcome, study.cells))
-    write_summary(folder, results)
-    for name in SHEETS:
-        write_sheet(study, name, folder)
-    return f"{len(results)} of {len(study.cells)} results are in: {folder / 'tables.tex'}"
-
-
-def _accuracy_table(study: Study, exhibit: Exhibit) -> str:
+def accuracy_table(study: Study, exhibit: Exhibit) -> str:
     grid, settings = Grid(exhibit.cells), study.settings
     losses = [latex.escape(LOSSES[loss].title) for loss in grid.losses]
     across = max(1, MOST_COLUMNS // len(losses))

@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import matplotlib
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from metamargin.files import write_csv
 from metamargin.report.bounds import OBSERVED_B, TERMS, Measured, Row, measured
-from metamargin.report.canvas import MARKERS, log_ticks, save
+from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import store_notes
 from metamargin.report.results import finished, outcome
 from metamargin.report.sheets import rounded
@@ -28,6 +29,7 @@ CURVES = {"examples": r"$A/\sqrt{m}$", "tasks": r"$A/\sqrt{n}$", "confidence": r
 SHOWN = (1, 99)
 
 
+@matplotlib.rc_context(STYLE)
 def draw_theory(study: Study, stem: Path) -> None:
     models = [
         (symbol, _measured(study, cell.candidates[0]))
@@ -71,6 +73,7 @@ def draw_theory(study: Study, stem: Path) -> None:
     save(figure, [*notes, *store_notes(models[0][1].data)], stem)
 
 
+@matplotlib.rc_context(STYLE)
 def draw_margins(study: Study, stem: Path) -> None:
     """The figure shows the first dataset, and its CSV file has them all."""
     results = finished(map(outcome, study.figures["margins"].cells))

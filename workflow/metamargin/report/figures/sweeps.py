@@ -1,4 +1,4 @@
-"""A study's figures by name, and the sweeps of accuracy among them."""
+"""The paper's Figure 1: accuracy against the training budget, and against ρ."""
 
 import textwrap
 from pathlib import Path
@@ -12,30 +12,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from metamargin.files import write_csv
-from metamargin.report.canvas import MARKERS, STYLE, log_ticks, save
+from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate, finished, grouped, outcome
-from metamargin.report.theory_figures import draw_margins, draw_theory
 from metamargin.study.catalogue import LOSSES, METHODS
 from metamargin.study.exhibits import FIGURES
 from metamargin.study.plan import Study
 from metamargin.wording import count
 
-COLUMNS = ("dataset", "method", "loss", "shot", "rho", "train_episodes", "accuracy", "ci95", "note")
 
-
-def draw(study: Study, name: str, folder: Path) -> None:
-    """Write a figure as PDF and PNG, and its points as CSV."""
-    painter = {"theory": draw_theory, "margins": draw_margins}.get(name, _draw_sweep)
-    with matplotlib.rc_context(STYLE):
-        painter(study, folder / name)
-
-
-def _draw_sweep(study: Study, stem: Path) -> None:
+@matplotlib.rc_context(STYLE)
+def draw_sweep(study: Study, stem: Path) -> None:
     """It describes test accuracy, and nothing is ever chosen from it."""
     results = finished(map(outcome, study.figures[stem.name].cells))
     points = _points(results)
-    write_csv(stem.with_suffix(".csv"), COLUMNS, points)
+    write_csv(stem.with_suffix(".csv"), [*points[0]], points)
     first = results[0]
     figure = Figure(figsize=(4.2, 3.3), layout="constrained")
     axes = figure.subplots()
@@ -64,10 +55,19 @@ def _points(results: list[Result]) -> list[dict[str, Any]]:
     points = []
     for (shot, rho, budget), group in seeds.items():
         cell, figures = group[0].cell, estimate(group)
-        episodes = None if METHODS[cell.method].pretrains else budget
-        values = (cell.dataset, cell.method, cell.loss, shot, rho, episodes)
-        measured = (round(figures.accuracy, 4), round(figures.ci95, 4), " ".join(data_notes(group)))
-        points.append(dict(zip(COLUMNS, (*values, *measured), strict=True)))
+        points.append(
+            {
+                "dataset": cell.dataset,
+                "method": cell.method,
+                "loss": cell.loss,
+                "shot": shot,
+                "rho": rho,
+                "train_episodes": None if METHODS[cell.method].pretrains else budget,
+                "accuracy": round(figures.accuracy, 4),
+                "ci95": round(figures.ci95, 4),
+                "note": " ".join(data_notes(group)),
+            }
+        )
     return points
 
 

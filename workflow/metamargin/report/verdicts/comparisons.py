@@ -7,7 +7,7 @@ from typing import Any
 
 from metamargin.errors import UserError
 from metamargin.report.results import Gap, Result, finished, grouped, outcome
-from metamargin.report.statistics import ALPHA, Difference, holm, paired
+from metamargin.report.verdicts.statistics import ALPHA, Difference, holm, paired
 from metamargin.study.catalogue import parts_of
 from metamargin.study.exhibits import Cell
 
@@ -47,13 +47,24 @@ class Comparison:
 
     def row(self) -> dict[str, Any]:
         mean, reach, seeds = self.difference.mean, self.difference.reach(), len(self.by_seed)
-        values = (
-            *(self.dataset, *parts_of(self.method), self.shot, seeds, self.episodes),
-            *(mean, mean - reach, mean + reach, stdev(self.by_seed) if seeds > 1 else None),
-            *(self.difference.p_different(), self.p_holm, self.p_equivalence_holm, self.verdict),
-            "the losses" if seeds > 1 else "these two models",
-        )
-        return dict(zip(COLUMNS, values, strict=True))
+        method, variant = parts_of(self.method)
+        return {
+            "dataset": self.dataset,
+            "method": method,
+            "variant": variant,
+            "shot": self.shot,
+            "seeds": seeds,
+            "episodes": self.episodes,
+            "difference": mean,
+            "low": mean - reach,
+            "high": mean + reach,
+            "seed_sd": stdev(self.by_seed) if seeds > 1 else None,
+            "p": self.difference.p_different(),
+            "p_holm": self.p_holm,
+            "p_equivalence_holm": self.p_equivalence_holm,
+            "verdict": self.verdict,
+            "concerns": "the losses" if seeds > 1 else "these two models",
+        }
 
 
 def compare(cells: Sequence[Cell]) -> list[Comparison]:
@@ -71,7 +82,7 @@ def require_same_episodes(results: Sequence[Result]) -> None:
             )
 
 
-def _subtract(first: Sequence[Result], second: Sequence[Result]) -> list[list[float]]:
+def subtract(first: Sequence[Result], second: Sequence[Result]) -> list[list[float]]:
     """Accuracies of the first less those of the second, by seed and episode."""
     require_same_episodes([*first, *second])
     return [
@@ -89,7 +100,7 @@ def _family(dataset: str, cells: Sequence[Cell]) -> list[Comparison]:
         outcomes = [*map(outcome, own)]
         if not any(isinstance(each, Gap) for each in outcomes):
             by_loss = grouped(finished(outcomes), lambda each: each.cell.loss)
-            tables[key] = _subtract(by_loss[CHALLENGER], by_loss[BASELINE])
+            tables[key] = subtract(by_loss[CHALLENGER], by_loss[BASELINE])
     differences = [*map(paired, tables.values())]
     unfinished = [1.0] * (len(pairs) - len(tables))
     different = holm([each.p_different() for each in differences] + unfinished)

@@ -1,16 +1,15 @@
 """SAML's variants, known by their settings, and the figures that its supplement prints."""
 
-import csv
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
+from metamargin.report.published import rows_of_paper
 from metamargin.report.results import Estimate
 from metamargin.study.catalogue import CONV4, SAML, WRN28, parts_of
 from metamargin.study.plan import Study
 
-#: The loss and way behind every published figure.
-LOSS, WAY = "cross_entropy", 5
+#: The loss behind every published figure.
+LOSS = "cross_entropy"
 METRICS = {"cosine": "Cosine", "gaussian": "Gaussian", "htk": "HTK", "nnrk": "NNRK", "nnsk": "NNSK"}
 
 
@@ -23,7 +22,7 @@ class Variant:
 
 #: The supplement does not say whether it has attention. We take it that it has.
 WIDE = Variant("cosine", True, WRN28)
-#: By their names in published.csv.
+#: By their names in accuracies.csv.
 PRINTED = {
     **{metric: Variant(metric, False, CONV4) for metric in ("htk", "nnrk", "nnsk")},
     **{f"{metric}_attention": Variant(metric, True, CONV4) for metric in ("htk", "nnrk", "nnsk")},
@@ -53,18 +52,15 @@ class Printed(Estimate):
 def printed() -> dict[tuple[str, Variant | str, int], Printed]:
     """By dataset, variant or quoted method, and shot."""
     found = {}
-    with (Path(__file__).parents[1] / "published.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            if row["paper"] == SAML:
-                kind, _, why = row["note"].partition(": ")
-                found[
-                    row["dataset"], PRINTED.get(row["variant"], row["method"]), int(row["shot"])
-                ] = Printed(
-                    float(row["accuracy"]),
-                    float(row["ci95"]),
-                    why if kind.startswith("suspected typo") else "",
-                    kind == "suspected typo",
-                )
+    for row in rows_of_paper(SAML):
+        subject = PRINTED.get(row["variant"], row["method"])
+        kind, _, why = row["note"].partition(": ")
+        found[row["dataset"], subject, int(row["shot"])] = Printed(
+            float(row["accuracy"]),
+            float(row["ci95"]),
+            doubt=why if kind.startswith("suspected typo") else "",
+            doubtful_accuracy=kind == "suspected typo",
+        )
     return found
 
 

@@ -20,7 +20,7 @@ def draw_alignments(study: Study, path: Path) -> None:
     test, cell = best.evaluation.test, best.cell
     pool = Split.open(Path(test.dataset.split)).pools["test"]
     episode = {
-        next(name for name, own in pool.classes.items() if rows[0] in own): [
+        pool.class_of(rows[0]): [
             Image.fromarray(pool.store.images[row]) for row in rows[: test.shot + 1]
         ]
         for rows in Episodes.load(Path(test.path)).rows[0].tolist()

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from metamargin.report.evidence import Point, contrast
-from metamargin.report.statistics import ALPHA, Difference
+from metamargin.report.verdicts.evidence import Point, contrast
+from metamargin.report.verdicts.statistics import ALPHA, Difference
 
 #: Sums of rounded accuracies miss a threshold that they equal by about this much.
 ROUNDING = 1e-9
@@ -35,10 +35,8 @@ class Condition:
         return not self._clears(-self.difference.reach(ALPHA / among))
 
     def _clears(self, reach: float) -> bool:
-        mean = self.difference.mean
-        return min(mean - self.low, self.high - mean) - reach > ROUNDING * (
-            1 if self.strict else -1
-        )
+        room = min(self.difference.mean - self.low, self.high - self.difference.mean) - reach
+        return room > (ROUNDING if self.strict else -ROUNDING)
 
 
 def above(low: float, *weighted: tuple[float, Point]) -> Condition:
@@ -73,11 +71,10 @@ class Finding:
         number = len(self.conditions)
         if not number:
             return "not tested"
-        if 100 * sum(not each.refuted(number) for each in self.conditions) < self.share * number:
+        possible = sum(not each.refuted(number) for each in self.conditions)
+        certain = sum(each.certain for each in self.conditions)
+        if 100 * possible < self.share * number:
             return "contradicted"
-        if (
-            self.whole
-            and 100 * sum(each.certain for each in self.conditions) >= self.share * number
-        ):
+        if self.whole and 100 * certain >= self.share * number:
             return "supported"
         return "inconclusive"

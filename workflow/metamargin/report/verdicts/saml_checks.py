@@ -1,14 +1,14 @@
-"""The checks of the supplement's claims."""
+"""The checks of the claims in SAML's supplement."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from metamargin.report.evidence import Evidence, Point, contrast
-from metamargin.report.findings import Condition, Finding, above
+from metamargin.report.published.saml import LOSS, QUOTED, WIDE, Printed, printed
 from metamargin.report.results import Estimate
-from metamargin.report.saml.variants import LOSS, QUOTED, WIDE, Printed, printed
-from metamargin.report.statistics import Difference
+from metamargin.report.verdicts.evidence import Evidence, Point, contrast
+from metamargin.report.verdicts.findings import Condition, Finding, above
+from metamargin.report.verdicts.statistics import Difference
 from metamargin.wording import count
 
 KERNELS = {"htk", "nnrk", "nnsk"}

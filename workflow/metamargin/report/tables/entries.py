@@ -1,0 +1,33 @@
+"""What several tables set in the same way."""
+
+from collections.abc import Callable, Sequence
+
+from metamargin.report.grid import Grid
+from metamargin.report.results import Estimate, Gap
+from metamargin.report.tables.latex import escape
+from metamargin.study.catalogue import METHODS
+from metamargin.study.plan import Study
+
+
+def method_label(method: str) -> str:
+    return escape(METHODS[method].title + ("" if METHODS[method].within_theory else "†"))
+
+
+def typeset(entry: Estimate | Gap | None, *, bold: bool = False) -> str:
+    if isinstance(entry, Estimate):
+        accuracy = rf"\mathbf{{{entry.accuracy:.2f}}}" if bold else f"{entry.accuracy:.2f}"
+        return rf"${accuracy} \pm {entry.ci95:.2f}$"
+    return rf"\emph{{{entry.value}}}" if entry else "--"
+
+
+def by_method_and_shot(
+    study: Study, grid: Grid, entries: Callable[[str, int], Sequence[str]]
+) -> list[list[list[str]]]:
+    """A section for each method, with a row of `entries` for each of its shots."""
+    return [
+        [
+            [method_label(method) if index == 0 else "", str(shot), *entries(method, shot)]
+            for index, shot in enumerate(sorted(study.settings_of(method)["shots"]))
+        ]
+        for method in grid.methods
+    ]

@@ -1,0 +1,1 @@
+"""What the results show: differences between the losses, and the papers' claims."""
