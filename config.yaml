@@ -23,6 +23,7 @@ defaults:
   validate_every: 100
   validation_episodes: 100
   test_episodes: 600
+  score_untrained: false
   precision: float32 # or bfloat16, or auto
   device: auto # or cpu, cuda
   options:

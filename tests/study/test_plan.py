@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from metamargin.errors import UserError
-from metamargin.files import write_record
+from metamargin.files import write_record, write_text
 from metamargin.project import PACKAGE
+from metamargin.study.exhibits import remove_reports
 from metamargin.study.planner import Planner
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -165,3 +166,11 @@ def test_a_queued_job_is_found_in_its_own_study_as_that_was_started():
     for config in ({"studies": studies}, {"defaults": {"learning_rate": 0.5}}):
         found = Planner(config).job(evaluation.path)
         assert (found.training.path, found.training.device) == (evaluation.training.path, "cpu")
+
+
+@pytest.mark.parametrize("name", ["paper", "saml", "demo"])
+def test_every_report_can_be_cleared_away(name, workdir):
+    for report in Planner({"defaults": {"score_untrained": True}}).study(name).reports:
+        write_text(workdir / report, "")
+    remove_reports(workdir)
+    assert list(workdir.rglob("*.*")) == []

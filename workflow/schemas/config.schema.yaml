@@ -70,6 +70,7 @@ $defs:
       store_size: {type: integer, minimum: 16}
       pretrain_batch_size: {type: integer, minimum: 2}
       test_episodes: {type: integer, minimum: 2}
+      score_untrained: {type: boolean}
       device: {enum: [auto, cpu, cuda]}
       options:
         type: object

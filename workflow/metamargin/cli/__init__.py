@@ -23,6 +23,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         return options.command(options) or 0
-    except UserError as error:
+    except (UserError, OSError) as error:
         print(f"metamargin: {error}", file=sys.stderr)
         return 1

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from metamargin.errors import UserError
 from metamargin.files import write_record, write_text
-from metamargin.study.exhibits import REPORTS
+from metamargin.study.exhibits import remove_reports
 
 CHECKPOINT_SECONDS = 60
 
@@ -120,9 +120,7 @@ def measure(job: Namespace) -> None:
 
 def record(job: Namespace) -> None:
     """The study has changed, so its reports go: none may outlive the settings that it shows."""
-    for pattern in REPORTS:
-        for path in job.output.parent.glob(pattern):
-            path.unlink()
+    remove_reports(job.output.parent)
     write_record(job.output, "study", job.spec)
 
 

@@ -27,6 +27,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
         (_plan, "say what time, memory and disk a study still needs on this machine"),
         (_status, "say which runs are done, running, failed and left"),
         (_tables, "table what a study has finished so far, under results/STUDY/partial/"),
+        (_export, "copy a finished study's results to a small folder, without images or models"),
     ):
         name = command.__name__.lstrip("_")
         parser = commands.add_parser(name, parents=[shared], help=summary, description=summary)
@@ -34,6 +35,11 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     commands.choices["plan"].add_argument(
         "--cores", type=int, default=machine.cores(), metavar="N", help="by default, all"
     )
+    commands.choices["export"].add_argument("--to", type=Path, required=True, metavar="FOLDER")
+    summary = "write exported studies' tables and figures again, with no data and no training"
+    parser = commands.add_parser("rebuild", help=summary, description=summary)
+    parser.add_argument("folders", type=Path, nargs="+", metavar="FOLDER", help="from `export`")
+    parser.set_defaults(command=_rebuild)
 
 
 def _plan(options: Namespace) -> None:
@@ -57,6 +63,22 @@ def _tables(options: Namespace) -> None:
     from metamargin.report.outputs import write_partial
 
     print(write_partial(_as_started(options)))
+
+
+def _export(options: Namespace) -> None:
+    from metamargin.report.export import export
+
+    folder = options.to.absolute()
+    export(_as_started(options), folder)
+    print(f"Exported to {folder}")
+
+
+def _rebuild(options: Namespace) -> None:
+    from metamargin.report.export import rebuild
+
+    for folder in options.folders:
+        rebuild(folder)
+        print(f"Rebuilt {folder}")
 
 
 def _enter(options: Namespace) -> "Planner":

@@ -12,6 +12,7 @@ from metamargin.report.summary import write_episodes, write_summary
 from metamargin.report.tables import latex
 from metamargin.report.tables.accuracy import accuracy_table
 from metamargin.report.tables.bounds import bound_tables
+from metamargin.report.tables.gains import gain_tables
 from metamargin.report.tables.published import published_tables
 from metamargin.report.tables.saml import SamlTable
 from metamargin.report.tables.verdicts import claims_table, comparison_tables
@@ -21,6 +22,7 @@ from metamargin.study.plan import Study
 PARTIAL = "partial"
 TABLES = {
     "published": published_tables,
+    "gains": gain_tables,
     "comparisons": comparison_tables,
     "claims": claims_table,
     "bounds": bound_tables,

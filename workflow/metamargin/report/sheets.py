@@ -1,4 +1,4 @@
-"""Comparisons, claims and bounds as plain rows, which the CSV files and the tables both show."""
+"""Gains, comparisons, claims and bounds as plain rows, for the CSV files, tables and page."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,10 +6,11 @@ from typing import Any
 
 from metamargin.files import write_csv
 from metamargin.report import bounds
-from metamargin.report.verdicts import claims, comparisons
+from metamargin.report.verdicts import claims, comparisons, gains
 from metamargin.study.plan import Study
 
 SHEETS = {
+    "gains": (gains.COLUMNS, gains.gain_rows),
     "comparisons": (
         comparisons.COLUMNS,
         lambda study: [each.row() for each in comparisons.compare(study.cells)],

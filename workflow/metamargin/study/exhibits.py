@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from metamargin.study.measurements import Measurement
 from metamargin.study.runs import Evaluation
@@ -13,12 +14,11 @@ PUBLISHED_DATASETS = ("mini_imagenet", "cub", "mini_to_cub")
 #: The dataset of each table in SAML's supplement.
 SAML_TABLES = {"saml_table6": "mini_imagenet", "saml_table7": "cub", "saml_table8": "mini_imagenet"}
 #: The tables whose figures are also in a CSV file of the same name, beside summary.csv.
-SHEETS = ("comparisons", "claims", "bounds")
+SHEETS = ("gains", "comparisons", "claims", "bounds")
 #: The files that every study has.
 ALWAYS = ("summary.csv", "episodes.csv", "tables.tex", "report.html")
 FIGURE_KINDS = ("pdf", "png", "csv")
-#: Patterns of all the reports that any study may have, so that old ones can be cleared away
-#: while a user's own files beside them stay.
+#: Patterns of all the reports that any study may have.
 REPORTS = [
     *ALWAYS,
     *(f"{name}.csv" for name in SHEETS),
@@ -54,7 +54,7 @@ class Exhibit:
 
     name: str
     cells: tuple[Cell, ...]
-    #: Cells that it does not show, but whose results it depends on.
+    #: Cells that have no entry of their own, but whose results it depends on.
     context: tuple[Cell, ...] = ()
     measurements: tuple[Measurement, ...] = ()
 
@@ -71,3 +71,10 @@ class Exhibit:
 
 def evaluation_files(cells: Iterable[Cell]) -> list[str]:
     return list(dict.fromkeys(each.path for cell in cells for each in cell.candidates))
+
+
+def remove_reports(folder: Path) -> None:
+    """A user's own files among them stay."""
+    for pattern in REPORTS:
+        for path in folder.glob(pattern):
+            path.unlink()

@@ -46,6 +46,9 @@ class Study:
             for shot in self.settings_of(method)["shots"]
             for loss, seed in product(settings["losses"], settings["seeds"])
         ]
+        #: For each of `cells`, its network before training, if the study asks for those.
+        asked = settings.get("score_untrained")
+        self.untrained = [self._untrained(cell) for cell in self.cells if asked]
         #: The points of the theory figure, by the symbol that varies.
         self.theory_sweeps = self._theory_sweeps()
         self.figures = {figure.name: figure for figure in self._figures()}
@@ -86,7 +89,8 @@ class Study:
 
     @property
     def evaluations(self) -> list[Evaluation]:
-        cells = self.cells + [cell for figure in self.figures.values() for cell in figure.cells]
+        drawn = [cell for figure in self.figures.values() for cell in figure.cells]
+        cells = self.cells + self.untrained + drawn
         return list({each.path: each for cell in cells for each in cell.candidates}.values())
 
     @property
@@ -124,6 +128,7 @@ class Study:
         return [
             *self._accuracy_tables(),
             *self._published_tables(),
+            *([Exhibit("gains", cells, tuple(self.untrained))] if self.untrained else []),
             Exhibit("comparisons", cells),
             Exhibit("claims", cells, swept),
             Exhibit("bounds", cells, measurements=self._measure(cells, tabled=True)),
@@ -210,6 +215,14 @@ class Study:
                 job.tabled = each.budget
             jobs.append(job)
         return tuple(jobs)
+
+    def _untrained(self, cell: Cell) -> Cell:
+        """The losses share one, unless the method adapts to each episode by its loss."""
+        info = METHODS[cell.method]
+        loss = cell.loss if info.adapts else self.settings["losses"][0]
+        return self._cell(
+            cell.dataset, cell.method, loss, cell.shot, cell.seed, {info.budget_key: 0}
+        )
 
     def _cell(
         self, dataset: str, method: str, loss: str, shot: int, seed: int, changes: Settings

@@ -13,6 +13,7 @@ from metamargin.study.identity import digest, slug
 
 #: Above this size, a finished run keeps one checkpoint and not two. MatchingNet's takes 1.2 GB.
 LARGE_CHECKPOINT_BYTES = 256 * 2**20
+RUNS = "results/runs"
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Training:
 
     @property
     def folder(self) -> str:
-        return f"results/runs/{slug(self.dataset.name)}/{self.run.name}"
+        return f"{RUNS}/{slug(self.dataset.name)}/{self.run.name}"
 
     @property
     def path(self) -> str:

@@ -49,6 +49,7 @@ def _content(study: Study) -> dict[str, Any]:
         "study": study,
         "notes": data_notes(results),
         **{name: rows_of(study, name) for name in ("claims", "comparisons")},
+        "gains": rows_of(study, "gains") if study.untrained else [],
         "bounds": _bounds(study),
         "datasets": [_dataset(study, name, grid) for name, grid in grids(study.cells).items()],
         "figures": {name: pictures.figure(path) for name, path in figures.items()},

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+
+from metamargin.report.outputs import fragment, write_partial
+from tests.report.invented import compile_latex, invent, plan, rows
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+def test_the_untrained_networks_add_no_run_and_only_what_differs_is_scored():
+    settings = {"methods": ["baseline_pp", "maml", "proto_net"], "rhos": [1]}
+    study = plan(score_untrained=True, **settings)
+    assert study.trainings.keys() == plan(**settings).trainings.keys()
+    untrained = [each.training.run.method for each in study.evaluations if each.budget == 0]
+    assert untrained == ["baseline_pp", "baseline_pp", "maml", "maml", "proto_net"]
+    assert "gains.csv" in study.reports and "gains.csv" not in plan(**settings).reports
+
+
+def test_a_gain_is_paired_and_waits_for_both_sides():
+    study = plan(score_untrained=True, rhos=[1], bounds={"methods": []})
+    first, second, untrained = study.evaluations
+    invent(first, [40, 64] * 300)
+    assert fragment(study, "gains").count("pending") == 2
+    invent(untrained, [30, 50] * 300)
+    write_partial(study)
+    (row,) = rows("results/mine/partial/gains.csv")
+    assert [float(row[key]) for key in ("untrained", "trained", "gain")] == [40, 52, 12]
+    assert float(row["high"]) == pytest.approx(12 + 1.964 * 2 / 599**0.5, abs=1e-3)
+    invent(second, [29, 49] * 300)
+    write_partial(study)
+    expected = r"$40.00$ & $52.00$ & $+12.00 \pm 0.16$ & $40.00$ & $39.00$ & $-1.00 \pm 0.00$"
+    assert expected in fragment(study, "gains")
+    compile_latex(Path("results/mine/partial/tables.tex"))

@@ -1,0 +1,80 @@
+"""A finished study in a small folder of its own, with no images and no weights.
+
+The folder holds study.json, the records of its evaluations and measurements, and the reports
+that those alone can make.
+"""
+
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from metamargin.errors import UserError
+from metamargin.files import DamagedFile, read_record, write_record, write_text
+from metamargin.report import outputs
+from metamargin.study.exhibits import remove_reports
+from metamargin.study.plan import Study
+from metamargin.study.runs import RUNS
+from metamargin.wording import count
+
+RECORDS = "records"
+
+
+def export(study: Study, folder: Path) -> None:
+    """It replaces an earlier export of the same study, and nothing else."""
+    if missing := [job.path for job in study.scorings if not Path(job.path).exists()]:
+        raise UserError(
+            f"The study '{study.name}' still lacks {count(len(missing), 'result')}, such as "
+            f"{missing[0]}. Run it to the end first."
+        )
+    if not _is_free_for(study, folder):
+        raise UserError(
+            f"{folder} is in use, and is no export of '{study.name}'. Name a new folder."
+        )
+    records = _records(study, folder)
+    (folder / RECORDS).mkdir(parents=True, exist_ok=True)
+    for source, copy in records.items():
+        write_text(copy, source.read_text("utf-8"))
+    write_record(folder / "study.json", "study", study.record())
+    for pattern in ("*/*/evaluated-*.json", "*/*/measured-*.json"):
+        for stale in {*(folder / RECORDS).glob(pattern)} - {*records.values()}:
+            stale.unlink()
+    remove_reports(folder)
+    rebuild(folder)
+
+
+def rebuild(folder: Path) -> None:
+    """Write an export's tables, CSV files and figures again from its records."""
+    if not ((folder / "study.json").is_file() and (folder / RECORDS).is_dir()):
+        raise UserError(
+            f"{folder} has no study.json and {RECORDS}/. Give a folder from `metamargin export`."
+        )
+    study = Study.read(folder / "study.json")
+    for copy in _records(study, folder).values():
+        try:
+            read_record(copy, "measurement" if copy.match("measured-*") else "evaluation")
+        except (FileNotFoundError, DamagedFile):
+            raise UserError(
+                f"{copy} is missing or damaged. Restore it, or export the study again."
+            ) from None
+    folder = folder.resolve()
+    # Reports look for records where the workflow leaves them, so they get such a place.
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        Path(RUNS).parent.mkdir()
+        Path(RUNS).symlink_to(folder / RECORDS)
+        outputs.write_tables(study, folder)
+        for name in study.figures:
+            outputs.write(study, f"figures/{name}.pdf", folder)
+
+
+def _records(study: Study, folder: Path) -> dict[Path, Path]:
+    """The place of each in the export, by its place in the workflow."""
+    sources = (Path(job.path) for job in study.scorings)
+    return {source: folder / RECORDS / source.relative_to(RUNS) for source in sources}
+
+
+def _is_free_for(study: Study, folder: Path) -> bool:
+    if not (folder / RECORDS).is_dir():
+        return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    if (folder / "study.json").exists():
+        return read_record(folder / "study.json", "study")["name"] == study.name
+    return [*folder.iterdir()] == [folder / RECORDS]  # an export that was cut short
