@@ -40,7 +40,9 @@ def invent_measurement(measurement):
         losses = {name: [ramp - 0.05, ramp + 0.05] for name in ("error", "ramp", "multi_margin")}
         return losses | {"margins": [each / 10 - 3 for each in range(101)], "score_range": [-80, 0]}
 
-    model = {"b": 80, "complexity": {"task": [9, 1], "joint": [4, 0.5], "joint_tasks": 3}}
+    model = {"b": 80}
+    if measurement.estimates_complexity:
+        model["complexity"] = {"task": [9, 1], "joint": [4, 0.5], "joint_tasks": 3}
     for part, ramp in (("train", 0.3), ("test", 0.5)):
         model[part] = {"support": role(0.1), "query": role(ramp)}
     if measurement.training.run.method == "saml" and not measurement.training.run.backbone:

@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from metamargin.report.bounds import TERMS, bound_rows
-from metamargin.report.outputs import fragment
+from metamargin.report.outputs import fragment, write_tables
 from metamargin.report.sheets import rows_of
+from metamargin.study.planner import Planner
 from metamargin.theory import vc_bound
 from metamargin.theory.certificates import binomial_kl
 from tests.report.invented import invent, invent_measurement, plan
@@ -62,3 +63,21 @@ def test_a_seed_that_is_not_yet_measured_leaves_a_gap():
     assert "pending" not in fragment(study, "bounds")
     Path(study.measurements[1].path).unlink()
     assert fragment(study, "bounds").count("pending") == 3
+
+
+def test_a_backbone_with_no_estimate_of_its_complexity_gets_the_other_bounds():
+    study = plan(backbones=["wrn28"], losses=["cross_entropy"])
+    invent(study.evaluations[0])
+    invent_measurement(study.measurements[0])
+    assert r"\rlap{$^*$} & -- & -- & -- & -- \\" in fragment(study, "bounds")
+
+
+@pytest.mark.parametrize("name", Planner({}).config["studies"])
+def test_every_built_in_study_can_be_tabled_once_it_is_done(name):
+    study = Planner({}).study(name)
+    for evaluation in study.evaluations:
+        invent(evaluation)
+    for measurement in study.measurements:
+        invent_measurement(measurement)
+    write_tables(study, Path("out"))
+    assert "pending" not in Path("out/tables.tex").read_text()

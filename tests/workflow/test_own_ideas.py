@@ -30,7 +30,8 @@ def test_plugins_appear_beside_the_built_in_ones_and_names_stay_text(tmp_path):
         losses=["squared_hinge"],
         overrides={"proto_net": {"backbones": ["strided", "wrn28"]}},
         options={NAME: {"temperature": "5e0"}},
-        bounds={"methods": []},
+        bounds={"episodes": 2, "draws": 2},
+        score_untrained=True,
         **{"way": 2, "shots": [1], "query": 1, "image_size": 30, "train_episodes": 2},
         test_episodes=4,
     )

@@ -36,11 +36,13 @@ class Seeds:
         return [row[column] for row in rows if row[column] is not None]
 
     def mean(self, column: str, bound: str = "theorem_1") -> str:
-        return _number(fmean(self.values(column, bound)))
+        values = self.values(column, bound)
+        return _number(fmean(values)) if values else "--"
 
     def bound(self, name: str) -> str:
-        value = fmean(self.values("value", name))
-        return _number(value) + (r"\rlap{$^*$}" if value >= 1 else "")
+        values = self.values("value", name)
+        vacuous = values and fmean(values) >= 1
+        return self.mean("value", name) + (r"\rlap{$^*$}" if vacuous else "")
 
 
 class BoundTables:
@@ -138,10 +140,11 @@ class BoundTables:
         def entries(seeds: Seeds) -> list[str] | str:
             if not seeds.values("value"):
                 return seeds.why_no_bound
+            gamma = rf"{seeds.mean('gamma_task')} $\pm$ {seeds.mean('gamma_task_se')}"
             return [
                 seeds.mean("empirical", "theorem_1_surrogate"),
                 *map(seeds.bound, ("theorem_1_surrogate", "covering")),
-                rf"{seeds.mean('gamma_task')} $\pm$ {seeds.mean('gamma_task_se')}",
+                gamma if seeds.values("gamma_task") else "--",
                 *(seeds.mean(term, "theorem_2") for term in ("tasks", "examples")),
                 seeds.bound("theorem_2"),
             ]
@@ -154,7 +157,7 @@ class BoundTables:
         note = (
             f"{self._assumptions()} The Gaussian complexities Γ are lower estimates by gradient "
             "ascent (± a standard error), so Theorem 2's sum certifies nothing. It adds its two "
-            "terms here to Theorem 1's first two."
+            "terms here to Theorem 1's first two. Γ is estimated on Conv-4 alone."
         )
         caption = f"The other transfer bounds on {self.title}."
         return self._table("bounds", caption, groups, entries, note)
