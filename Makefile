@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo install test test-slow bench gpu lint format
+.PHONY: demo install test test-slow measured bench gpu lint format
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake demo --cores all --quiet rules host
@@ -14,6 +14,10 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+
+# The tables and figures of the studies that ship with the project, from their records.
+measured: $(INSTALLED)
+	$(BIN)/metamargin rebuild results/measured/*/
 
 # make bench ARGS="--source DIR --only proto_net"
 bench: $(INSTALLED)

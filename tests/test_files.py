@@ -1,13 +1,11 @@
 import json
-import re
 
 import numpy as np
 import pytest
 
 from metamargin import tensorfiles
 from metamargin.errors import UserError
-from metamargin.files import FORMAT_VERSIONS, atomic, read_record, write_record
-from metamargin.project import ROOT
+from metamargin.files import atomic, read_record, write_record
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -34,9 +32,3 @@ def test_arrays_are_as_readable_to_others_as_any_file(tmp_path):
     (tmp_path / "plain").touch()
     assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
     assert np.array_equal(tensorfiles.load(tmp_path / "arrays", "model")[0]["a"], np.eye(3)[:, :2])
-
-
-def test_the_docs_list_every_format_with_its_version():
-    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    listed = re.findall(r"^\| `(\w+)` \| (\d+) \|", text, re.M)
-    assert {name: int(version) for name, version in listed} == FORMAT_VERSIONS

@@ -130,14 +130,3 @@ def test_no_study_can_take_a_rules_name():
     files = [ROOT / "Snakefile", ROOT / "workflow/Snakefile", *ROOT.glob("workflow/rules/*.smk")]
     rules = {name for file in files for name in re.findall(r"^rule (\w+):", file.read_text(), re.M)}
     assert rules == conflicts.RESERVED_NAMES - {"runs", "measured"}
-
-
-def test_the_docs_name_every_key():
-    def keys(node):
-        if isinstance(node, dict):
-            yield from node.get("properties", {})
-            for child in node.values():
-                yield from keys(child)
-
-    text = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
-    assert [key for key in keys(schema.schema()) if not re.search(rf"[`.]{key}[`.:]", text)] == []

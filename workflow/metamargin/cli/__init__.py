@@ -13,6 +13,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     if arguments[:1] == ["run"]:
         launcher.run(arguments[1:])
+    options = make_parser().parse_args(arguments)
+    try:
+        return options.command(options) or 0
+    except (UserError, OSError) as error:
+        print(f"metamargin: {error}", file=sys.stderr)
+        return 1
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="metamargin", description="Few-shot image classification with margin losses."
     )
@@ -20,9 +29,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (launcher, studies, inspect, predict, bound, jobs):
         module.add_commands(commands)
-    options = parser.parse_args(arguments)
-    try:
-        return options.command(options) or 0
-    except (UserError, OSError) as error:
-        print(f"metamargin: {error}", file=sys.stderr)
-        return 1
+    return parser

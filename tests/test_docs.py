@@ -1,0 +1,108 @@
+"""The docs against the product. What they name is public, so neither may drift."""
+
+import re
+import shlex
+from argparse import _SubParsersAction
+
+import pytest
+import yaml
+
+from metamargin import __version__
+from metamargin.cli import make_parser
+from metamargin.files import FORMAT_VERSIONS
+from metamargin.project import ROOT
+from metamargin.report import summary
+from metamargin.report.sheets import SHEETS
+from metamargin.study import config, schema
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("results/*/README.md")]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def first_cells(page, heading):
+    """The first cell of each row of the tables under a heading."""
+    section = read(page).split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(r"^\| (`[^|]*)\|", section, re.M)
+
+
+def names_in(cells):
+    return {name for cell in cells for name in re.findall(r"`([\w.]+)`", cell)}
+
+
+def keys(node, prefix=""):
+    for name, child in node["properties"].items():
+        child = schema.resolve(child, schema.schema())
+        if "properties" in child and name not in ("defaults", "plugins", "variants"):
+            yield from keys(child, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+@pytest.mark.parametrize(
+    ("heading", "block"), [("Top level", None), ("A study", "study"), ("A dataset", "dataset")]
+)
+def test_the_documented_keys_are_the_schemas(heading, block):
+    node = schema.schema()["$defs"][block] if block else schema.schema()
+    assert names_in(first_cells("docs/configuration.md", heading)) == set(keys(node))
+
+
+def test_the_keys_marked_for_overrides_are_the_schemas():
+    marked = [cell for cell in first_cells("docs/configuration.md", "A study") if "°" in cell]
+    assert names_in(marked) == set(keys(schema.schema()["$defs"]["method_settings"]))
+
+
+@pytest.mark.parametrize("name", ["summary", *SHEETS])
+def test_the_documented_columns_are_those_written(name):
+    written = set(SHEETS[name][0] if name in SHEETS else summary.COLUMNS)
+    documented = names_in(first_cells("docs/results.md", f"{name}.csv"))
+    if name == "claims":
+        documented -= {"supported", "contradicted", "inconclusive"}
+    if name == "bounds":  # the docs give the first and last of each series
+        series = {each for each in written if re.search(r"^(train|test)_|_norm_\d", each)}
+        documented |= series | {*summary.KEYS}
+    assert documented == written
+
+
+def test_every_format_is_listed_with_its_version():
+    listed = re.findall(r"^\| `(\w+)` \| (\d+) \|", read("docs/architecture.md"), re.M)
+    assert {name: int(version) for name, version in listed} == FORMAT_VERSIONS
+
+
+def test_every_example_of_a_config_is_valid():
+    blocks = [each for page in PAGES for each in re.findall(r"```yaml\n(.*?)```", read(page), re.S)]
+    examples = [each for each in map(yaml.safe_load, blocks) if "set-resources" not in each]
+    assert len(examples) > 5
+    for example in examples:
+        if "methods" in example:  # a study's keys alone
+            example = {"studies": {"mine": example}}
+        if "studies" not in example:
+            example["studies"] = {"mine": {"datasets": [*example["datasets"]]}}
+        config.load(example)
+
+
+def test_every_command_is_documented_and_every_documented_one_parses():
+    parser, text = make_parser(), "\n".join(map(read, PAGES))
+    (commands,) = (each for each in parser._actions if isinstance(each, _SubParsersAction))
+    mentioned = set(re.findall(r"(?:`|^ *)metamargin (\w+)", text, re.M))
+    assert mentioned == commands.choices.keys() - {"job"}
+    for line in re.findall(r"^ *metamargin (?!run)(.+)", text, re.M):
+        parser.parse_args(shlex.split(line, comments=True))
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", read(page)):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.+)", read(path), re.M)
+            anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles]
+            assert anchor in anchors
+
+
+def test_the_citation_is_of_this_version():
+    assert yaml.safe_load(read("CITATION.cff"))["version"] == __version__
