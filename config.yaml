@@ -110,42 +110,6 @@ studies:
       episodes: 100
       draws: 2
 
-  # The studies below are small enough for two cores. results/measured/ holds their results.
-
-  # ProtoNet's pair at the paper's full budget, validated a tenth as often.
-  headline: &headline
-    datasets: [mini_imagenet]
-    methods: [proto_net]
-    shots: [5]
-    rhos: [1]
-    validate_every: 1000
-    validation_episodes: 600
-    sweeps:
-      train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000]
-
-  # Figure 1b at an eighth of the budget.
-  rho_sweep:
-    <<: *headline
-    losses: [multi_margin]
-    train_episodes: 5000
-    sweeps:
-      rhos: [0.1, 0.5, 1, 2, 5, 10]
-
-  # Every method after about 300,000 images. It shows that each learns, and ranks nothing.
-  early_learning:
-    datasets: [mini_imagenet]
-    methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net, saml]
-    shots: [5]
-    rhos: [1]
-    train_episodes: 3000
-    pretrain_epochs: 8
-    validate_every: 500
-    score_untrained: true
-    overrides:
-      maml: {train_episodes: 750, validate_every: 125}
-    bounds:
-      methods: []
-
 datasets:
   glyphs:
     layout: glyphs

@@ -12,7 +12,7 @@ from metamargin.cli import make_parser
 from metamargin.files import FORMAT_VERSIONS
 from metamargin.project import ROOT
 from metamargin.report import summary
-from metamargin.report.sheets import SHEETS
+from metamargin.report.sheets import COLUMNS_AND_ROWS
 from metamargin.study import config, schema
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("results/*/README.md")]
@@ -55,9 +55,9 @@ def test_the_keys_marked_for_overrides_are_the_schemas():
     assert names_in(marked) == set(keys(schema.schema()["$defs"]["method_settings"]))
 
 
-@pytest.mark.parametrize("name", ["summary", *SHEETS])
+@pytest.mark.parametrize("name", ["summary", *COLUMNS_AND_ROWS])
 def test_the_documented_columns_are_those_written(name):
-    written = set(SHEETS[name][0] if name in SHEETS else summary.COLUMNS)
+    written = set(COLUMNS_AND_ROWS[name][0] if name in COLUMNS_AND_ROWS else summary.COLUMNS)
     documented = names_in(first_cells("docs/results.md", f"{name}.csv"))
     if name == "claims":
         documented -= {"supported", "contradicted", "inconclusive"}

@@ -84,3 +84,13 @@ def test_a_lost_record_is_named_and_the_tables_stay(spoil, capsys):
 def test_only_an_export_is_rebuilt(capsys):
     assert main(["rebuild", finished().folder]) == 1
     assert "Give a folder from `metamargin export`" in capsys.readouterr().err
+
+
+def test_an_export_that_fails_leaves_the_earlier_one_whole(capsys):
+    study = finished()
+    main(EXPORT)
+    before = files("out")
+    Path(study.evaluations[0].path).write_text("{")
+    assert main(EXPORT) == 1
+    assert f"{study.evaluations[0].path} is damaged" in capsys.readouterr().err
+    assert files("out") == before

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from metamargin.files import failure_note, write_text
 from metamargin.report.outputs import fragment, write_partial
 from tests.report.invented import compile_latex, invent, plan, rows
 
@@ -32,3 +33,12 @@ def test_a_gain_is_paired_and_waits_for_both_sides():
     expected = r"$40.00$ & $52.00$ & $+12.00 \pm 0.16$ & $40.00$ & $39.00$ & $-1.00 \pm 0.00$"
     assert expected in fragment(study, "gains")
     compile_latex(Path("results/mine/partial/tables.tex"))
+
+
+def test_an_untrained_network_that_failed_is_not_pending():
+    study = plan(score_untrained=True, rhos=[1])
+    *trained, untrained = study.evaluations
+    for each in trained:
+        invent(each)
+    write_text(failure_note(Path(untrained.path)), "why")
+    assert fragment(study, "gains").count("failed") == 2

@@ -66,7 +66,7 @@ def test_a_variant_is_known_by_its_settings_and_gaps_are_gaps():
 
 def test_the_claims_on_the_published_figures():
     attention, wide = judge(Planner({}).study("saml"))
-    assert (attention["published_verdict"], attention["published_of"]) == ("supported", 11)
+    assert (attention["published_verdict"], attention["published_conditions"]) == ("supported", 11)
     assert "+1.76 to +6.44" in attention["published_figures"]
     assert (wide["published_verdict"], wide["published_met"]) == ("inconclusive", 16)
     assert "+0.10, +0.09" in wide["published_figures"]

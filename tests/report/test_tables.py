@@ -5,6 +5,8 @@ import pytest
 
 from metamargin.cli import main
 from metamargin.files import failure_note, write_text
+from metamargin.project import ROOT
+from metamargin.report.export import export
 from metamargin.report.outputs import fragment, write, write_partial
 from metamargin.report.published.guan import published
 from metamargin.report.results import estimate, outcome
@@ -128,3 +130,37 @@ def test_awkward_names_stay_text():
     points = rows(folder / "figures/figure1a.csv")
     assert [float(point["accuracy"]) for point in points] == [2, 3, 3, 4, 4, 5, 5, 6]
     compile_latex(folder / "partial/tables.tex")
+
+
+def test_plug_ins_of_any_name_get_every_table_and_figure():
+    loss, method = (
+        str(ROOT / "examples" / f"{x}.py") for x in ("squared_hinge", "nearest_neighbour")
+    )
+    plugins = {"losses": {"hinge_": loss, "&_%": loss}, "methods": {"a_b": method}}
+    study = plan(
+        config={"plugins": plugins},
+        datasets=["cub", "mini_imagenet"],
+        methods=["a_b"],
+        variants={"a_b": {"c": {"datasets": ["cub"]}}},
+        losses=["cross_entropy", "hinge_", "&_%"],
+        score_untrained=True,
+    )
+    for evaluation in study.evaluations:
+        invent(evaluation)
+    for measurement in study.measurements:
+        invent_measurement(measurement)
+    export(study, Path("out"))
+    margins = {
+        (row["method"], row["variant"], row["loss"]) for row in rows("out/figures/margins.csv")
+    }
+    assert margins == {("a_b", "c", each) for each in study.settings["losses"]}
+    text = Path("out/tables.tex").read_text()
+    assert "miniImageNet" not in text and "Bold" not in text
+    compile_latex(Path("out/tables.tex"))
+
+
+def test_a_rho_for_each_method_is_no_choice():
+    study = plan(methods=["proto_net", "maml"], rhos=[1], overrides={"maml": {"rhos": [10]}})
+    for evaluation in study.evaluations:
+        invent(evaluation)
+    assert r"$\rho$ = 1, 10, by method." in fragment(study, "table1")

@@ -89,7 +89,7 @@ def test_results_on_different_episodes_are_not_paired():
 
 def test_the_published_figures():
     found, counts = judge(plan()), [(47, 54), (3, 3), (41, 45), (18, 18), (0, 0), (3, 3), (0, 0)]
-    assert [(row["published_met"], row["published_of"]) for row in found] == counts
+    assert [(row["published_met"], row["published_conditions"]) for row in found] == counts
     assert "overlap in 40" in found[0]["published_figures"]
     assert "−13.15, −5.99, −6.48" in found[1]["published_figures"]
     untested = [row["number"] for row in found if row["published_verdict"] != "supported"]
@@ -99,7 +99,7 @@ def test_the_published_figures():
 def test_results_like_the_papers_support_every_claim():
     study = fill(plan(**WHOLE), as_claimed)
     assert verdicts(study) == ["supported"] * 7
-    assert judge(study)[1]["data"] == "CUB; one seed, so only these models."
+    assert judge(study)[1]["tested_on"] == "CUB; one seed, so only these models."
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.files import FORMAT_VERSIONS, read_record
 from metamargin.models import building, pretrained, saved
+from metamargin.report.export import rebuild
 from metamargin.report.outputs import write_tables
 from metamargin.study.plan import Study
 from metamargin.study.planner import Planner
@@ -114,6 +115,15 @@ def test_a_checkpoint_goes_on_as_it_did(study):
 def test_the_records_give_every_column_that_they_gave(study, name):
     write_tables(study, Path("again"))
     for then, now in zip(rows(f"results/stored/{name}"), rows(f"again/{name}"), strict=True):
+        assert then.items() <= now.items()
+
+
+def test_an_export_is_rebuilt(study):
+    shutil.rmtree("resources")
+    Path("results").rename("moved")
+    rebuild(Path("exported"))
+    both = rows("moved/stored/summary.csv"), rows("exported/summary.csv")
+    for then, now in zip(*both, strict=True):
         assert then.items() <= now.items()
 
 

@@ -129,4 +129,4 @@ def test_the_schema_offers_what_the_catalogue_has():
 def test_no_study_can_take_a_rules_name():
     files = [ROOT / "Snakefile", ROOT / "workflow/Snakefile", *ROOT.glob("workflow/rules/*.smk")]
     rules = {name for file in files for name in re.findall(r"^rule (\w+):", file.read_text(), re.M)}
-    assert rules == conflicts.RESERVED_NAMES - {"runs", "measured"}
+    assert rules == conflicts.RESERVED_NAMES - {"runs", "measured", "bench"}

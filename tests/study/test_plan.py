@@ -8,7 +8,7 @@ import pytest
 
 from metamargin.errors import UserError
 from metamargin.files import write_record, write_text
-from metamargin.project import PACKAGE
+from metamargin.project import PACKAGE, ROOT
 from metamargin.study.exhibits import remove_reports
 from metamargin.study.planner import Planner
 
@@ -50,7 +50,7 @@ def test_the_demo():
         "n": 3,
         "m": 2,
         "rho": 3,
-        "k": 2,
+        "way": 2,
     }
 
 
@@ -174,3 +174,32 @@ def test_every_report_can_be_cleared_away(name, workdir):
         write_text(workdir / report, "")
     remove_reports(workdir)
     assert list(workdir.rglob("*.*")) == []
+
+
+def test_variants_that_share_a_run_are_each_measured():
+    variants = {
+        "baseline_pp": {"a": {}, "b": {"options": {"head_loss": "cross_entropy"}}},
+        "proto_net": {"a": {"train_episodes": 5}, "b": {"train_episodes": 9}},
+    }
+    study = plan(methods=[*variants], variants=variants, shots=[5], losses=["cross_entropy"])
+    assert len(study.trainings) == 2
+    for each in study.evaluations:
+        job = study.measurement_of(each)
+        assert job.options == each.options and each.budget in job.tabled
+
+
+def test_a_method_that_is_only_swept_is_checked_and_gets_its_plug_in():
+    settings = {"methods": ["maml"], "sweeps": {"rhos": [1]}}
+    with pytest.raises(UserError, match="ProtoNet has nothing to train"):
+        plan(freeze_backbone=True, **settings)
+    settings["overrides"] = {"proto_net": {"backbones": ["strided"]}}
+    plugins = {"backbones": {"strided": str(ROOT / "examples/strided.py")}}
+    study = Planner({"plugins": plugins, "studies": {"mine": settings}}).study("mine")
+    (cell, *_) = study.figures["figure1b"].cells
+    assert "def backbone" in cell.candidates[0].training.run.plugins["backbone"]
+
+
+def test_a_sweep_takes_the_first_variant_that_has_its_dataset():
+    variants = {"proto_net": {"a": {"datasets": ["cub"]}, "b": {}}}
+    settings = {"datasets": ["glyphs", "cub"], "variants": variants, "sweeps": {"rhos": [1]}}
+    assert Planner({"studies": {"mine": settings}}).study("mine").sweeps["method"] == "proto_net/b"

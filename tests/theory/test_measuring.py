@@ -18,7 +18,7 @@ from tests.small import CPU, SHAPE, small_run, trainer, write_small_split
 
 def measured(model, split, within_theory=True):
     test, output = Episodes.draw(split, "test", SHAPE, 2), model.with_name("measured.json")
-    complexity = {"budget": 1, "draws": 2, "examples": 12} if within_theory else None
+    complexity = {"budgets": [1], "draws": 2, "examples": 12} if within_theory else None
     how = {"options": {}, "rho": 1, "episodes": 2, "complexity": complexity}
     measure({"1": str(model)}, split, test, CPU, output, **how)
     return read_record(output, "measurement")["models"]["1"], test

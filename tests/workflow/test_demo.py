@@ -43,7 +43,12 @@ def test_it_certifies_every_model_and_bounds_proto_net(demo):
     assert theorems == [("proto_net", "True")] * 4
     assert len(demo.rows("demo/comparisons.csv")) == 8
     assert [row["paper"] for row in demo.rows("demo/claims.csv")] == ["guan"] * 7
-    assert {row["swept"] for row in demo.rows("demo/figures/theory.csv")} == {"n", "m", "rho", "k"}
+    assert {row["swept"] for row in demo.rows("demo/figures/theory.csv")} == {
+        "n",
+        "m",
+        "rho",
+        "way",
+    }
 
 
 @pytest.mark.parametrize(("method", "loss"), PAIRS)

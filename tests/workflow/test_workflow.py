@@ -76,6 +76,12 @@ def test_only_what_is_new_is_planned(finished):
     assert finished.planned()["train_run"] == 1
 
 
+def test_a_new_budget_scores_only_the_new_model(finished):
+    finished.set(score_untrained=True)
+    planned = finished.planned()
+    assert (planned["evaluate_model"], planned["measure_model"]) == (1, 0)
+
+
 def test_a_change_is_noticed_without_snakemakes_own_records_and_voids_the_old_tables(finished):
     shutil.rmtree(finished.folder / ".snakemake")
     results = finished.folder / "results/mine"

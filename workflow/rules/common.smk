@@ -79,6 +79,16 @@ class Planned:
         """A file's name holds a hash of all that it depends on, so its age means nothing."""
         return lambda wildcards: [ancient(path) for path in self.job(wildcards).inputs]
 
+    def training(self):
+        """The receipt of the run to score. It is renamed whenever the run gains a budget, which
+        must not repeat the jobs that are done."""
+
+        def receipt(wildcards):
+            job = self.job(wildcards)
+            return [] if Path(job.path).exists() and not inputs_trigger() else [job.training.path]
+
+        return receipt
+
     def memory(self):
         return lambda wildcards: cost.memory_mb(self.job(wildcards))
 
@@ -92,11 +102,16 @@ class Planned:
         return lambda wildcards: json.dumps(self.job(wildcards).spec)
 
 
+def inputs_trigger():
+    """Whether Snakemake repeats a job whose list of inputs has changed."""
+    return RerunTrigger.INPUT in workflow.dag_settings.rerun_triggers
+
+
 def gates(wildcards):
     """A run waits until all its study's episodes are known to be possible. A finished run must
     not, or a new shot would repeat its job; nor may its inputs change if that triggers jobs."""
     training = trainings.job(wildcards)
-    if Path(training.path).exists() or RerunTrigger.INPUT in workflow.dag_settings.rerun_triggers:
+    if Path(training.path).exists() or inputs_trigger():
         return []
     return [ancient(path) for path in training.gates]
 

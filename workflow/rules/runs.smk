@@ -45,7 +45,7 @@ rule train_run:
 rule evaluate_model:
     input:
         evaluations.inputs(),
-        trained=evaluations.get("training.path"),
+        trained=evaluations.training(),
     output:
         evaluations.output,
     log:

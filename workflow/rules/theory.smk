@@ -4,7 +4,7 @@ measurements = Planned("results/runs/{run}/measured-{name}.json")
 rule measure_model:
     input:
         measurements.inputs(),
-        trained=measurements.get("training.path"),
+        trained=measurements.training(),
     output:
         measurements.output,
     log:

@@ -13,7 +13,7 @@ datasets:
 studies:
   mine:
     datasets: [glyphs] # or mini_imagenet, cub, mini_to_cub, or yours from above
-    methods: [proto_net] # or baseline_pp, maml, matching_net, relation_net, metaopt_net
+    methods: [proto_net] # or baseline_pp, maml, matching_net, relation_net, metaopt_net, saml
     losses: [cross_entropy, multi_margin]
     shots: [5] # (5, 10, 20)
     rhos: [1] # (0.1, 1, 10) of several, the best on validation classes is tabled

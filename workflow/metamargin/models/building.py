@@ -15,6 +15,7 @@ from metamargin.errors import UserError
 from metamargin.models import plugins, pretrained
 from metamargin.models.method import Method, Setup
 from metamargin.models.wide_resnet import WideResNet
+from metamargin.study.catalogue import WRN28
 from metamargin.study.runs import Run
 
 
@@ -61,5 +62,5 @@ def initial(run: Run, outputs: int, precision: str) -> Method:
 def _backbone(run: Run, own: Callable[[], nn.Module] | None) -> Callable[[bool], nn.Module] | None:
     if run.pretrained:
         return partial(pretrained.Pretrained, run.pretrained.name, run.image_size)
-    make = own or (WideResNet if run.backbone else None)
+    make = own or (WideResNet if run.backbone == WRN28 else None)
     return make and (lambda maps: make())

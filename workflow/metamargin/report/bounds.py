@@ -21,7 +21,7 @@ Row = dict[str, Any]
 
 TERMS = ("empirical", "confidence", "tasks", "examples")
 TRANSFER_BOUNDS = ("theorem_1", "theorem_1_surrogate", "covering", "theorem_2")
-LOSSES = [
+MEAN_LOSSES = [
     (part, role, loss)
     for part in ("train", "test")
     for role in ("support", "query")
@@ -30,8 +30,8 @@ LOSSES = [
 LAYERS = range(1, 9)
 COLUMNS = (
     *(*KEYS, "bound", "of", "value", "vacuous", "within_theory", *TERMS),
-    *("delta", "episodes", "way", "m", "n", "margin", "b", "v", "c0", "assumed", "holds_for"),
-    *map("_".join, LOSSES),
+    *("delta", "episodes", "way", "m", "n", "ramp_rho", "b", "v", "c0", "assumed", "holds_for"),
+    *map("_".join, MEAN_LOSSES),
     *("gap", "gap_ci95", "lowest_score", "highest_score"),
     *("gamma_task", "gamma_task_se", "gamma_all", "gamma_all_se"),
     *("capacity", "images", "data_norm", "width"),
@@ -115,12 +115,12 @@ class Measured:
         ranges = [each["score_range"] for each in self.record["train"].values()]
         gap, reach = self.gap()
         return {
-            **{"_".join(key): fmean(self.record[key[0]][key[1]][key[2]]) for key in LOSSES},
+            **{"_".join(key): fmean(self.record[key[0]][key[1]][key[2]]) for key in MEAN_LOSSES},
             "gap": gap,
             "gap_ci95": reach,
             "m": self.job.examples,
             "n": self.n,
-            "margin": self.job.rho,
+            "ramp_rho": self.job.rho,
             "b": self.record["b"],
             "lowest_score": min(low for low, _ in ranges),
             "highest_score": max(high for _, high in ranges),
@@ -144,7 +144,11 @@ def bound_rows(study: Study) -> list[Row]:
     rows = []
     for result in finished(map(outcome, study.cells)):
         found = measured(study, result.evaluation)
-        shared = dict.fromkeys(COLUMNS) | identify(result) | (found.facts() if found else {})
+        shared = (
+            dict.fromkeys(COLUMNS)
+            | identify(result.cell, result.rho)
+            | (found.facts() if found else {})
+        )
         shared["way"] = result.evaluation.test.way
         shared["within_theory"] = result.evaluation.training.run.info.within_theory
         own = [*_certificates(study, result, "error", [1 - x / 100 for x in result.accuracies])]

@@ -4,12 +4,14 @@ The folder holds study.json, the records of its evaluations and measurements, an
 that those alone can make.
 """
 
+import shutil
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from metamargin.errors import UserError
-from metamargin.files import DamagedFile, read_record, write_record, write_text
+from metamargin.files import DamagedFile, atomic, read_record, write_record
 from metamargin.report import outputs
 from metamargin.study.exhibits import remove_reports
 from metamargin.study.plan import Study
@@ -28,18 +30,22 @@ def export(study: Study, folder: Path) -> None:
         )
     if not _is_free_for(study, folder):
         raise UserError(
-            f"{folder} is in use, and is no export of '{study.name}'. Name a new folder."
+            f"{folder} is not empty, and is no export of '{study.name}'. Name a new folder."
         )
     records = _records(study, folder)
-    (folder / RECORDS).mkdir(parents=True, exist_ok=True)
-    for source, copy in records.items():
-        write_text(copy, source.read_text("utf-8"))
-    write_record(folder / "study.json", "study", study.record())
+    with TemporaryDirectory() as scratch:  # so that a failure leaves an earlier export whole
+        fresh = Path(scratch)
+        _write_reports(study, fresh)
+        (folder / RECORDS).mkdir(parents=True, exist_ok=True)
+        for source, copy in records.items():
+            _copy(source, copy)
+        write_record(folder / "study.json", "study", study.record())
+        remove_reports(folder)
+        for report in fresh.rglob("*.*"):
+            _copy(report, folder / report.relative_to(fresh))
     for pattern in ("*/*/evaluated-*.json", "*/*/measured-*.json"):
         for stale in {*(folder / RECORDS).glob(pattern)} - {*records.values()}:
             stale.unlink()
-    remove_reports(folder)
-    rebuild(folder)
 
 
 def rebuild(folder: Path) -> None:
@@ -48,22 +54,36 @@ def rebuild(folder: Path) -> None:
         raise UserError(
             f"{folder} has no study.json and {RECORDS}/. Give a folder from `metamargin export`."
         )
+    _read(folder / "study.json", "study")
     study = Study.read(folder / "study.json")
     for copy in _records(study, folder).values():
-        try:
-            read_record(copy, "measurement" if copy.match("measured-*") else "evaluation")
-        except (FileNotFoundError, DamagedFile):
-            raise UserError(
-                f"{copy} is missing or damaged. Restore it, or export the study again."
-            ) from None
+        _read(copy, "measurement" if copy.match("measured-*") else "evaluation")
     folder = folder.resolve()
     # Reports look for records where the workflow leaves them, so they get such a place.
     with TemporaryDirectory() as scratch, chdir(scratch):
         Path(RUNS).parent.mkdir()
         Path(RUNS).symlink_to(folder / RECORDS)
-        outputs.write_tables(study, folder)
-        for name in study.figures:
-            outputs.write(study, f"figures/{name}.pdf", folder)
+        _write_reports(study, folder)
+
+
+def _write_reports(study: Study, folder: Path) -> None:
+    outputs.write_tables(study, folder)
+    for name in study.figures:
+        outputs.write(study, f"figures/{name}.pdf", folder)
+
+
+def _copy(source: Path, target: Path) -> None:
+    with atomic(target) as temporary:
+        shutil.copyfile(source, temporary)
+
+
+def _read(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        return read_record(path, kind)
+    except (FileNotFoundError, DamagedFile):
+        raise UserError(
+            f"{path} is missing or damaged. Restore it, or export the study to a new folder."
+        ) from None
 
 
 def _records(study: Study, folder: Path) -> dict[Path, Path]:
@@ -76,5 +96,5 @@ def _is_free_for(study: Study, folder: Path) -> bool:
     if not (folder / RECORDS).is_dir():
         return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     if (folder / "study.json").exists():
-        return read_record(folder / "study.json", "study")["name"] == study.name
+        return _read(folder / "study.json", "study")["name"] == study.name
     return [*folder.iterdir()] == [folder / RECORDS]  # an export that was cut short

@@ -30,7 +30,7 @@ def closing(study: Study) -> str:
         ("summary.csv", "a row per run"),
         ("tables.tex", "every table, for pdflatex"),
         ("tables/", "each table, to \\input"),
-        ("figures/", "the sweeps, as PDF, PNG and CSV"),
+        ("figures/", "each figure, as PDF, PNG and CSV"),
         ("alignments/", "the regions that a model matches"),
     ):
         lines += [f"    {name:<13}{meaning}"] if (folder / name).exists() else []

@@ -122,6 +122,6 @@ def rho_note(results: Sequence[Result]) -> str:
     results = [result for result in results if result.rho is not None]
     offered = {each.training.run.rho or 0 for result in results for each in result.cell.candidates}
     values = ", ".join(f"{rho:g}" for rho in sorted(offered))
-    if len(offered) > 1:
+    if any(len(result.cell.candidates) > 1 for result in results):
         return f"ρ is chosen on validation classes from {values}; summary.csv has each choice."
-    return f"ρ = {values}." if offered else ""
+    return f"ρ = {values}{', by method' if len(offered) > 1 else ''}." if offered else ""

@@ -9,7 +9,7 @@ from metamargin.report import bounds
 from metamargin.report.verdicts import claims, comparisons, gains
 from metamargin.study.plan import Study
 
-SHEETS = {
+COLUMNS_AND_ROWS = {
     "gains": (gains.COLUMNS, gains.gain_rows),
     "comparisons": (
         comparisons.COLUMNS,
@@ -21,11 +21,11 @@ SHEETS = {
 
 
 def rows_of(study: Study, name: str) -> list[dict[str, Any]]:
-    return SHEETS[name][1](study)
+    return COLUMNS_AND_ROWS[name][1](study)
 
 
 def write_sheet(study: Study, name: str, path: Path) -> None:
-    write_csv(path, SHEETS[name][0], map(rounded, rows_of(study, name)))
+    write_csv(path, COLUMNS_AND_ROWS[name][0], map(rounded, rows_of(study, name)))
 
 
 def rounded(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from metamargin.files import write_csv
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate
 from metamargin.study.catalogue import parts_of
+from metamargin.study.exhibits import Cell
 
 KEYS = ("dataset", "method", "variant", "loss", "shot", "rho", "seed")
 COLUMNS = (
@@ -24,17 +25,16 @@ def write_summary(path: Path, results: Sequence[Result]) -> None:
 
 def write_episodes(path: Path, results: Sequence[Result]) -> None:
     rows = (
-        identify(result) | {"episode": number, "accuracy": round(accuracy, 4)}
+        identify(result.cell, result.rho) | {"episode": number, "accuracy": round(accuracy, 4)}
         for result in results
         for number, accuracy in enumerate(result.accuracies)
     )
     write_csv(path, (*KEYS, "episode", "accuracy"), rows)
 
 
-def identify(result: Result) -> dict[str, Any]:
+def identify(cell: Cell, rho: float | None) -> dict[str, Any]:
     """The columns that say which run a row is of."""
-    cell = result.cell
-    values = (cell.dataset, *parts_of(cell.method), cell.loss, cell.shot, result.rho, cell.seed)
+    values = (cell.dataset, *parts_of(cell.method), cell.loss, cell.shot, rho, cell.seed)
     return dict(zip(KEYS, values, strict=True))
 
 
@@ -47,7 +47,7 @@ def row(result: Result) -> dict[str, Any]:
         return "; ".join(dict.fromkeys(each[key] for each in training["provenance"]))
 
     return {
-        **identify(result),
+        **identify(result.cell, result.rho),
         "train_episodes": budget if episodic else None,
         "accuracy": round(figures.accuracy, 4),
         "ci95": round(figures.ci95, 4),

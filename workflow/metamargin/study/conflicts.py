@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 
 from metamargin.errors import suggest
 from metamargin.study import Settings
-from metamargin.study.catalogue import BACKBONES, CONV4, LOSSES, METHODS, SWEEP, TIMM, parts_of
-from metamargin.study.entries import entries
+from metamargin.study.catalogue import BACKBONES, CONV4, LOSSES, METHODS, TIMM, parts_of
+from metamargin.study.entries import entries, methods_used, sweeps_of
 
 #: Folders under results/, and rules, whose names a study cannot share.
 RESERVED_NAMES = {
-    *("runs", "measured", "all", "default"),
+    *("runs", "measured", "bench", "all", "default"),
     *("download_images", "prepare_images", "split_classes", "draw_episodes", "fetch_backbone"),
     *("train_run", "evaluate_model", "measure_model", "record_study", "collect_results"),
     *("write_sheet", "write_table", "write_document", "draw_figure", "draw_alignment"),
@@ -45,8 +45,7 @@ def in_study(config: Settings, name: str) -> Iterator[str]:
     key, study = f"studies.{name}", config["studies"][name]
     yield from _study_problems(key, study, config["datasets"])
     backbones = [*BACKBONES, *config.get("plugins", {}).get("backbones", {})]
-    swept = study.get("sweeps", {}).get("method")
-    for method, settings in entries(study, filter(None, [*study["methods"], swept])).items():
+    for method, settings in entries(study, methods_used(study)).items():
         yield from _entry_problems(key, method, settings, backbones)
         for dataset in sorted({*settings["datasets"]} - {*study["datasets"]}):
             yield f"{key}.variants: '{dataset}' is not among the study's `datasets`."
@@ -86,11 +85,10 @@ def _study_problems(key: str, study: Settings, datasets: Settings) -> Iterator[s
     for where, name in named:
         if name not in datasets:
             yield f"{key}.{where}: '{name}' is not under `datasets`. {suggest(name, datasets)}"
-    swept = [sweeps["method"]] if "method" in sweeps else []
-    if swept and METHODS[swept[0]].pretrains and sweeps.get("train_episodes"):
-        yield f"{key}.sweeps.train_episodes: {swept[0]} trains in epochs. Sweep another method."
+    name = sweeps_of(study)["method"]
+    if METHODS[name].pretrains and sweeps.get("train_episodes"):
+        yield f"{key}.sweeps.train_episodes: {name} trains in epochs. Sweep another method."
     if sweeps.get("ways"):
-        name = sweeps.get("method", SWEEP["method"])
         if not METHODS[name].within_theory:
             yield f"{key}.sweeps.ways: the bounds do not cover {name}. Sweep another method."
         elif name not in study["bounds"].get("methods", METHODS):

@@ -106,7 +106,7 @@ def scoring_seconds(job: Evaluation | Measurement, speed: Speed, images: Images)
     # Queries are scored, and then the support by itself.
     episodes = [job.train, job.test, replace(job.train, query=0), replace(job.test, query=0)]
     seconds = len(job.budgets) * sum(_seconds(each, speed, images) for each in episodes)
-    tasks = job.settings["draws"] * (1 + JOINT_TASKS) * job.estimates_complexity
+    tasks = job.settings["draws"] * (1 + JOINT_TASKS) * len(job.tabled) * job.estimates_complexity
     return speed.start + seconds + tasks * (ASCENT_STEPS + 1 / 3) * speed.update
 
 

@@ -3,7 +3,19 @@
 from collections.abc import Iterable
 
 from metamargin.study import Settings
-from metamargin.study.catalogue import CONV4, TIMM, name_of
+from metamargin.study.catalogue import CONV4, SWEEP, TIMM, name_of
+
+
+def sweeps_of(study: Settings) -> Settings:
+    """Its `sweeps` block, with the defaults filled in."""
+    return {**SWEEP, "dataset": study["datasets"][0], **study.get("sweeps", {})}
+
+
+def methods_used(study: Settings) -> list[str]:
+    """Those that are tabled, and the one that is swept, if any is."""
+    sweeps = sweeps_of(study)
+    has_points = any(sweeps.get(key) for key in ("train_episodes", "rhos", "ways"))
+    return [*study["methods"], *([sweeps["method"]] if has_points else [])]
 
 
 def entries(study: Settings, methods: Iterable[str]) -> dict[str, Settings]:

@@ -24,8 +24,8 @@ class Measurement:
     #: The study's `bounds` block.
     settings: Settings
     budgets: set[int] = field(default_factory=set)
-    #: The budget that the tables show, if any. Its Gaussian complexities are estimated too.
-    tabled: int | None = None
+    #: The budgets that the tables show. Their Gaussian complexities are estimated too.
+    tabled: set[int] = field(default_factory=set)
 
     @property
     def train(self) -> EpisodeFile:
@@ -47,7 +47,7 @@ class Measurement:
     def estimates_complexity(self) -> bool:
         """On a larger backbone, the ascent would need several times the memory of training."""
         run = self.training.run
-        return self.tabled is not None and run.info.within_theory and not run.backbone
+        return bool(self.tabled) and run.info.within_theory and not run.backbone
 
     @property
     def path(self) -> str:
@@ -70,7 +70,7 @@ class Measurement:
     def _how(self) -> dict[str, Any]:
         complexity = None
         if self.estimates_complexity:
-            draws = self.settings["draws"]
-            complexity = {"budget": self.tabled, "draws": draws, "examples": self.examples}
+            budgets, draws = sorted(self.tabled), self.settings["draws"]
+            complexity = {"budgets": budgets, "draws": draws, "examples": self.examples}
         how = {"options": self.options, "rho": self.rho, "episodes": self.settings["episodes"]}
         return how | {"complexity": complexity}

@@ -1,16 +1,16 @@
 """A study's settings, spread out into cells, tables, figures and the runs behind them."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
 from metamargin.files import read_record
 from metamargin.study import Settings
-from metamargin.study.catalogue import METHODS, SAML, SWEEP, SWEPT_LOSS, parts_of
+from metamargin.study.catalogue import METHODS, SAML, SWEPT_LOSS, parts_of
 from metamargin.study.datasets import Dataset, EpisodeFile
-from metamargin.study.entries import entries
+from metamargin.study.entries import entries, sweeps_of
 from metamargin.study.exhibits import (
     ALWAYS,
     FIGURE_KINDS,
@@ -33,10 +33,11 @@ class Study:
         self.name, self.settings, self.datasets = name, settings, datasets
         self.folder, self.label = f"results/{name}", slug(name)
         self.trainings: dict[str, Training] = {}
-        self._measurements: dict[tuple[str, str], Measurement] = {}
-        self.sweeps = {**SWEEP, "dataset": settings["datasets"][0], **settings.get("sweeps", {})}
+        self._measurements: dict[tuple[str, ...], Measurement] = {}
+        self.sweeps = sweeps_of(settings)
         swept = entries(settings, [self.sweeps["method"]])
-        self.sweeps["method"] = next(iter(swept))
+        suited = (name for name in swept if self.sweeps["dataset"] in swept[name]["datasets"])
+        self.sweeps["method"] = next(suited, next(iter(swept)))
         tabled = entries(settings, settings["methods"])
         self._entries = swept | tabled
         self.cells = [
@@ -80,7 +81,7 @@ class Study:
         return budget > 0 and name in settings["bounds"].get("methods", [name])
 
     def measurement_of(self, evaluation: Evaluation) -> Measurement | None:
-        job = self._measurements.get((evaluation.training.folder, evaluation.test.path))
+        job = self._measurements.get(evaluation.but_for_budget)
         return job if job and evaluation.budget in job.budgets else None
 
     @property
@@ -183,11 +184,11 @@ class Study:
         if not (self.measures(method) and METHODS[method].within_theory):
             return {}
         shots = sorted(self.settings_of(method)["shots"])
-        keys = {"n": "train_episodes", "rho": "rhos", "k": "ways"}
+        keys = {"n": "train_episodes", "rho": "rhos", "way": "ways"}
         sweeps = {symbol: self._sweep(key, shots[:1]) for symbol, key in keys.items()}
         if any(sweeps.values()) and len(shots) > 1:
             sweeps["m"] = self._curves(shots, [{}])
-        return {symbol: sweeps[symbol] for symbol in ("n", "m", "rho", "k") if sweeps.get(symbol)}
+        return {symbol: sweeps[symbol] for symbol in ("n", "m", "rho", "way") if sweeps.get(symbol)}
 
     def _sweep(self, key: str, shots: list[int]) -> tuple[Cell, ...]:
         points = [
@@ -209,10 +210,10 @@ class Study:
         measured = [cell for cell in cells if self.measures(cell.method)]
         for each in (each for cell in measured for each in cell.candidates):
             fresh = Measurement(each.training, each.test, each.options, self.settings["bounds"])
-            job = self._measurements.setdefault((each.training.folder, each.test.path), fresh)
+            job = self._measurements.setdefault(each.but_for_budget, fresh)
             job.budgets.add(each.budget)
             if tabled:
-                job.tabled = each.budget
+                job.tabled.add(each.budget)
             jobs.append(job)
         return tuple(jobs)
 
@@ -220,9 +221,9 @@ class Study:
         """The losses share one, unless the method adapts to each episode by its loss."""
         info = METHODS[cell.method]
         loss = cell.loss if info.adapts else self.settings["losses"][0]
-        return self._cell(
-            cell.dataset, cell.method, loss, cell.shot, cell.seed, {info.budget_key: 0}
-        )
+        changes = {info.budget_key: 0}
+        shared = self._cell(cell.dataset, cell.method, loss, cell.shot, cell.seed, changes)
+        return replace(cell, candidates=shared.candidates)
 
     def _cell(
         self, dataset: str, method: str, loss: str, shot: int, seed: int, changes: Settings

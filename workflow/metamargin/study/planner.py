@@ -7,7 +7,7 @@ from typing import Any
 from metamargin.errors import UserError, suggest
 from metamargin.study import Settings, config, conflicts, datasets, plugins
 from metamargin.study.datasets import Download, EpisodeFile, ImageSet, Splitting
-from metamargin.study.entries import entries
+from metamargin.study.entries import entries, methods_used
 from metamargin.study.measurements import Measurement
 from metamargin.study.plan import Study
 from metamargin.study.runs import Evaluation, PretrainedWeights, Training
@@ -93,7 +93,11 @@ class Planner:
         return sum(size for path, size in downloads.items() if not Path(path).exists())
 
     def job(self, path: str) -> Job:
-        """The job that makes a file. On a cluster node, this is all that Snakemake asks."""
+        """The job that makes a file. On a cluster node, this is all that Snakemake asks.
+
+        It is looked for in the studies planned so far, then in those that were started, newest
+        first, and then in every study of the config.
+        """
         if path not in self._jobs:
             self._jobs[path] = self._as_started(path) or self._from_config(path)
         return self._jobs[path]
@@ -138,7 +142,7 @@ class Planner:
 
     def _plugins(self, study: Settings) -> dict[str, dict[str, str]]:
         """The text of each plug-in that a study names, by kind and name."""
-        methods = [*study["methods"], *filter(None, [study.get("sweeps", {}).get("method")])]
+        methods = methods_used(study)
         backbones = [each["backbone"] for each in entries(study, methods).values()]
         used = {"methods": methods, "losses": study["losses"], "backbones": backbones}
         texts: dict[str, dict[str, str]] = {}

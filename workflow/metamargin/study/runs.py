@@ -166,6 +166,11 @@ class Evaluation:
     options: dict[str, Any]
 
     @property
+    def but_for_budget(self) -> tuple[str, ...]:
+        """Equal for the evaluations that one job can measure."""
+        return self.training.folder, self.test.path, digest(options=self.options)
+
+    @property
     def model(self) -> str:
         return model_file(Path(self.training.folder), self.budget).as_posix()
 

@@ -41,9 +41,9 @@ def measure(
     options: dict[str, Any],
     rho: float,
     episodes: int,
-    complexity: dict[str, int] | None,
+    complexity: dict[str, Any] | None,
 ) -> None:
-    """`models` are files by budget. `complexity` has the `budget` to estimate it at, the number
+    """`models` are files by budget. `complexity` has the `budgets` to estimate it at, the number
     of `draws`, and the `examples` that count as a task's."""
     train = Episodes.draw(split, "train", test.shape, episodes)
     measured = {}
@@ -64,7 +64,7 @@ def measure(
         layers: list[Any] = getattr(method, "chain", list)()
         if layers:
             record["chain"] = _chain(layers, split, size, device)
-        if complexity and complexity["budget"] == int(budget):
+        if complexity and int(budget) in complexity["budgets"]:
             probe = Probe(method, split, test.shape, size, complexity["examples"], record["b"])
             record["complexity"] = probe.estimates(complexity["draws"])
         ramps = [np.mean(record[part]["query"]["ramp"]) for part in ("train", "test")]

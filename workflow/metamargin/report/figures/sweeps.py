@@ -15,7 +15,7 @@ from metamargin.files import write_csv
 from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate, finished, grouped, outcome
-from metamargin.study.catalogue import LOSSES, METHODS
+from metamargin.study.catalogue import LOSSES, METHODS, parts_of
 from metamargin.study.exhibits import FIGURES
 from metamargin.study.plan import Study
 from metamargin.wording import count
@@ -55,10 +55,12 @@ def _points(results: list[Result]) -> list[dict[str, Any]]:
     points = []
     for (shot, rho, budget), group in seeds.items():
         cell, figures = group[0].cell, estimate(group)
+        method, variant = parts_of(cell.method)
         points.append(
             {
                 "dataset": cell.dataset,
-                "method": cell.method,
+                "method": method,
+                "variant": variant,
                 "loss": cell.loss,
                 "shot": shot,
                 "rho": rho,

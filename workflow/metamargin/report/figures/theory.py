@@ -1,6 +1,7 @@
 """Theory against measurement: the gap beside the bound's terms, and the margins."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -18,12 +19,14 @@ from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import store_notes
 from metamargin.report.results import finished, outcome
 from metamargin.report.sheets import rounded
-from metamargin.study.catalogue import LOSSES, METHODS, SWEPT_LOSS
+from metamargin.report.summary import identify
+from metamargin.study.catalogue import LOSSES, METHODS, SWEPT_LOSS, name_of
+from metamargin.study.exhibits import Cell
 from metamargin.study.plan import Study
 from metamargin.study.runs import Evaluation
 from metamargin.wording import count
 
-AXES = {"n": "Training tasks n", "m": "Examples per task m", "rho": "Margin ρ", "k": "Classes k"}
+AXES = {"n": "Training tasks n", "m": "Examples per task m", "rho": "Margin ρ", "way": "Classes k"}
 CURVES = {"examples": r"$A/\sqrt{m}$", "tasks": r"$A/\sqrt{n}$", "confidence": r"$c/\sqrt{n}$"}
 #: Percentiles outside these would squeeze the rest of the margins into a sliver.
 SHOWN = (1, 99)
@@ -32,11 +35,11 @@ SHOWN = (1, 99)
 @matplotlib.rc_context(STYLE)
 def draw_theory(study: Study, stem: Path) -> None:
     models = [
-        (symbol, _measured(study, cell.candidates[0]))
+        (symbol, cell, _measured(study, cell.candidates[0]))
         for symbol, cells in study.theory_sweeps.items()
         for cell in cells
     ]
-    rows = [_theory_point(symbol, model) for symbol, model in models]
+    rows = [_theory_point(*each) for each in models]
     write_csv(stem.with_suffix(".csv"), [*rows[0]], map(rounded, rows))
     symbols, settings = [*study.theory_sweeps], study.settings["bounds"]
     figure = Figure(figsize=(max(4.2, 0.6 + 1.65 * len(symbols)), 4.4), layout="constrained")
@@ -70,7 +73,7 @@ def draw_theory(study: Study, stem: Path) -> None:
         f"Assumed: v = {settings['v']:g}, C0 = {settings['c0']:g}, δ = {settings['delta']:g}; "
         f"{OBSERVED_B}.",
     ]
-    save(figure, [*notes, *store_notes(models[0][1].data)], stem)
+    save(figure, [*notes, *store_notes(models[0][2].data)], stem)
 
 
 @matplotlib.rc_context(STYLE)
@@ -79,14 +82,15 @@ def draw_margins(study: Study, stem: Path) -> None:
     results = finished(map(outcome, study.figures["margins"].cells))
     models = [(result.cell, _measured(study, result.evaluation)) for result in results]
     rows = [
-        {key: getattr(cell, key) for key in ("dataset", "method", "loss", "shot", "seed")}
-        | {"rho": model.job.rho, "classes": part, "percentile": percentile, "margin": margin}
+        identify(cell, model.job.training.run.rho)
+        | {"classes": part, "percentile": percentile, "margin": margin}
         for cell, model in models
         for part in ("train", "test")
         for percentile, margin in enumerate(model.record[part]["query"]["margins"])
     ]
     write_csv(stem.with_suffix(".csv"), [*rows[0]], map(rounded, rows))
     points, dataset = pd.DataFrame(rows), results[0].cell.dataset
+    points["method"] = [name_of(row["method"], row["variant"]) for row in rows]
     points = points[(points["dataset"] == dataset) & points["percentile"].between(*SHOWN)]
     panels = list(points.groupby(["method", "shot"], sort=False))
     across = min(len(panels), 3)
@@ -99,7 +103,7 @@ def draw_margins(study: Study, stem: Path) -> None:
             axes.remove()
             continue
         (method, shot), own = panels[number]
-        _distributions(axes, own)
+        _distributions(axes, own, study.settings["losses"])
         axes.set(title=f"{METHODS[str(method)].title}, {shot}-shot", ylim=(0, 100))
         axes.set(xlabel="Margin" if number + across >= len(panels) else "")
         axes.set(ylabel="" if number % across else "Queries below (%)")
@@ -119,10 +123,9 @@ def _measured(study: Study, evaluation: Evaluation) -> Measured:
     return model
 
 
-def _theory_point(symbol: str, model: Measured) -> Row:
-    job, run, facts = model.job, model.job.training.run, model.facts()
-    point: Row = {"swept": symbol, "dataset": job.test.dataset.name, "method": run.method}
-    point |= {"seed": run.seed, "shot": job.test.shot, "k": job.test.way, "rho": job.rho}
+def _theory_point(symbol: str, cell: Cell, model: Measured) -> Row:
+    job, facts = model.job, model.facts()
+    point = {"swept": symbol, **identify(cell, job.rho), "way": job.test.way}
     point |= {key: facts[key] for key in ("m", "n", "b", "test_query_ramp", "gap", "gap_ci95")}
     point["accuracy"] = 100 * (1 - fmean(model.record["test"]["query"]["error"]))
     return point | dict.fromkeys(TERMS) | model.terms(job.settings["delta"]).get("theorem_1", {})
@@ -143,9 +146,9 @@ def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
     below.yaxis.set_major_formatter("{x:,.10g}")
 
 
-def _distributions(axes: Axes, points: pd.DataFrame) -> None:
+def _distributions(axes: Axes, points: pd.DataFrame, losses: Sequence[str]) -> None:
     axes.axvline(0, color="0.5", linewidth=0.6)
-    colours = dict(zip(LOSSES, sns.color_palette("colorblind"), strict=False))
+    colours = dict(zip(losses, sns.color_palette("colorblind", len(losses)), strict=True))
     for (loss, part), own in points.groupby(["loss", "classes"], sort=False):
         curve = own.groupby("percentile")["margin"].mean()
         label = f"{LOSSES[str(loss)].title}, {'test' if part == 'test' else 'training'} classes"

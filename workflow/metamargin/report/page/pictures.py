@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 from PIL import Image
 
 from metamargin.data.episodes import Episodes
@@ -100,6 +100,8 @@ def _curves(results: Sequence[Result]) -> str:
     low, high = left.dataLim.intervaly
     if 0 < 20 * low < high:
         left.set(yscale="log")
+        left.yaxis.set_major_formatter("{x:g}")
+        left.yaxis.set_minor_formatter(NullFormatter())
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=2, frameon=False)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=150)

@@ -4,7 +4,7 @@ from metamargin.report.grid import Grid
 from metamargin.report.notes import budget_note, data_notes, rho_note
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import method_label, typeset
-from metamargin.report.verdicts.comparisons import compare
+from metamargin.report.verdicts.comparisons import BASELINE, CHALLENGER, compare
 from metamargin.study.catalogue import LOSSES
 from metamargin.study.exhibits import Exhibit
 from metamargin.study.plan import Study
@@ -47,7 +47,7 @@ def accuracy_table(study: Study, exhibit: Exhibit) -> str:
         "Intervals cover the draw of episodes from these images, not the luck of a training run.",
         f"Between seeds, the standard deviation is at most {max(spreads):.2f}." if spreads else "",
         f"Bold marks the better {better}, where a corrected paired test finds one."
-        if len(losses) > 1
+        if {BASELINE, CHALLENGER} <= {*grid.losses}
         else "",
         "" if whole else "A dash marks a setting that the study leaves out.",
         grid.dagger_note,

@@ -15,6 +15,8 @@ from metamargin.study.catalogue import LOSSES, name_of, parts_of
 from metamargin.study.identity import slug
 from metamargin.study.plan import Study
 
+INITIALS = {"cross_entropy": "CE", "multi_margin": "MM"}
+
 Groups = Sequence[tuple[str, Sequence[str]]]
 
 
@@ -98,7 +100,7 @@ class BoundTables:
             ]
             gap, reach = (fmean(seeds.values(key)) for key in ("gap", "gap_ci95"))
             return [
-                f"${fmean(seeds.values('margin')):.3g}$",
+                f"${fmean(seeds.values('ramp_rho')):.3g}$",
                 *losses,
                 rf"${gap:+.3f} \pm {reach:.3f}$",
             ]
@@ -233,7 +235,7 @@ class BoundTables:
             found = state.value if isinstance(state, Gap) else entries(Seeds(rows))
             if isinstance(found, str):
                 found = [rf"\multicolumn{{{width}}}{{c}}{{\emph{{{found}}}}}"]
-            return [str(shot), _initials(loss), *found]
+            return [str(shot), latex.escape(INITIALS.get(loss, loss)), *found]
 
         sections = []
         for method in methods:
@@ -243,10 +245,10 @@ class BoundTables:
             sections.append([[label, *each] for label, each in zip(labels, lines, strict=True)])
         seeds = len(grid.seeds)
         means = f"Figures are means over {seeds} seeds; bounds.csv has each model's own."
-        key = "; ".join(f"{_initials(loss)}: {LOSSES[loss].title.lower()}" for loss in grid.losses)
+        key = (f"{INITIALS[x]}: {LOSSES[x].title.lower()}." for x in grid.losses if x in INITIALS)
         notes = [
             *data_notes(grid.results),
-            f"{key}.",
+            *key,
             note,
             means if seeds > 1 else "",
             dagger_note(methods),
@@ -259,7 +261,7 @@ class BoundTables:
 
 def bound_tables(study: Study) -> str:
     rows = rows_of(study, "bounds")
-    datasets = study.settings["datasets"]
+    datasets = dict.fromkeys(cell.dataset for cell in study.cells)
     return "\n".join(table for name in datasets for table in BoundTables(study, name, rows).all())
 
 
@@ -267,10 +269,6 @@ def _narrow_label(method: str) -> str:
     """These tables have no room for a variant's name at full size."""
     name, variant = parts_of(method)
     return method_label(name) + (rf" {{\scriptsize {latex.escape(variant)}}}" if variant else "")
-
-
-def _initials(loss: str) -> str:
-    return "".join(word[0] for word in loss.upper().split("_"))
 
 
 def _number(value: float) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from metamargin.report.grid import Grid
 from metamargin.report.results import Estimate, Gap
-from metamargin.report.tables.latex import escape
-from metamargin.study.catalogue import METHODS
+from metamargin.report.tables.latex import escape, tabular
+from metamargin.study.catalogue import LOSSES, METHODS
 from metamargin.study.plan import Study
 
 
@@ -31,3 +31,21 @@ def by_method_and_shot(
         ]
         for method in grid.methods
     ]
+
+
+def by_loss(
+    study: Study,
+    grid: Grid,
+    columns: Sequence[str],
+    entries: Callable[[str, int, str], Sequence[str]],
+) -> list[str]:
+    """Tabulars with `columns` for each loss. Two losses fill a page, so more continue below."""
+
+    def part(losses: Sequence[str]) -> str:
+        def row(method: str, shot: int) -> list[str]:
+            return [entry for loss in losses for entry in entries(method, shot, loss)]
+
+        groups = [(escape(LOSSES[loss].title), columns) for loss in losses]
+        return tabular(["Method", "Shots"], groups, by_method_and_shot(study, grid, row))
+
+    return [part(grid.losses[start : start + 2]) for start in range(0, len(grid.losses), 2)]

@@ -5,11 +5,11 @@ from typing import Any
 
 from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import budget_note, data_notes, rho_note
-from metamargin.report.results import Estimate, Gap
+from metamargin.report.results import Gap
 from metamargin.report.sheets import rows_of
 from metamargin.report.tables import latex
-from metamargin.report.tables.entries import by_method_and_shot, typeset
-from metamargin.study.catalogue import LOSSES, name_of
+from metamargin.report.tables.entries import by_loss, typeset
+from metamargin.study.catalogue import name_of
 from metamargin.study.identity import slug
 from metamargin.study.plan import Study
 
@@ -26,18 +26,15 @@ def _table(study: Study, dataset: str, grid: Grid, rows: Sequence[Mapping[str, A
         if row["dataset"] == dataset
     }
 
+    untrained = Grid([cell for cell in study.untrained if cell.dataset == dataset])
+
     def entries(method: str, shot: int, loss: str) -> list[str]:
         if row := found.get((method, shot, loss)):
             gain = rf"${row['gain']:+.2f} \pm {row['high'] - row['gain']:.2f}$"
             return [f"${row['untrained']:.2f}$", f"${row['trained']:.2f}$", gain]
-        trained = grid.entry(method, shot, loss)
-        return ["", "", typeset(Gap.PENDING if isinstance(trained, Estimate) else trained)]
+        sides = (grid.entry(method, shot, loss), untrained.entry(method, shot, loss))
+        return ["", "", typeset(next((each for each in sides if isinstance(each, Gap)), None))]
 
-    def line(method: str, shot: int) -> list[str]:
-        return [entry for loss in grid.losses for entry in entries(method, shot, loss)]
-
-    columns = ["Untrained", "Trained", "Gain"]
-    groups = [(latex.escape(LOSSES[loss].title), columns) for loss in grid.losses]
     notes = [
         *data_notes(grid.results),
         budget_note(grid.cells),
@@ -48,6 +45,6 @@ def _table(study: Study, dataset: str, grid: Grid, rows: Sequence[Mapping[str, A
     return latex.table(
         f"Test accuracy (%) on {study.datasets[dataset].title} before and after training.",
         f"tab:{study.label}-gains-{slug(dataset)}",
-        [latex.tabular(["Method", "Shots"], groups, by_method_and_shot(study, grid, line))],
+        by_loss(study, grid, ["Untrained", "Trained", "Gain"], entries),
         notes,
     )

@@ -63,7 +63,6 @@ def tabular(
     stubs: Sequence[str],
     groups: Sequence[tuple[str, Sequence[str]]],
     sections: Iterable[Iterable[Sequence[str]]],
-    align: str = "c",
 ) -> str:
     """Columns of `stubs`, then `groups` of (heading, subheadings). Rows come in `sections`.
 
@@ -78,7 +77,7 @@ def tabular(
     body = "\n\\addlinespace\n".join("\n".join(map(_row, rows)) for rows in sections)
     return "\n".join(
         [
-            rf"\begin{{tabular}}{{{'l' * len(stubs)}{align * (len(bottom) - len(stubs))}}}",
+            rf"\begin{{tabular}}{{{'l' * len(stubs)}{'c' * (len(bottom) - len(stubs))}}}",
             *(r"\toprule", *([_row(top), " ".join(rules)] if groups else []), _row(bottom)),
             *(r"\midrule", body, r"\bottomrule", r"\end{tabular}"),
         ]

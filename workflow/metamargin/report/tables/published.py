@@ -5,8 +5,7 @@ from metamargin.report.notes import data_notes, recipe_differences
 from metamargin.report.published.guan import published
 from metamargin.report.results import Estimate
 from metamargin.report.tables import latex
-from metamargin.report.tables.entries import by_method_and_shot, typeset
-from metamargin.study.catalogue import LOSSES
+from metamargin.report.tables.entries import by_loss, typeset
 from metamargin.study.plan import Study
 
 #: Reruns and reimplementations differ by about this many points.
@@ -32,13 +31,6 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
             gap = f"${points:+.2f}$" + (r"\rlap{$^*$}" if flagged else "")
         return [typeset(ours), typeset(theirs), gap]
 
-    def row(method: str, shot: int) -> list[str]:
-        return [entry for loss in grid.losses for entry in entries(method, shot, loss)]
-
-    groups = [
-        (latex.escape(LOSSES[loss].title), ["Ours", "Published", "Difference"])
-        for loss in grid.losses
-    ]
     notes = ["Published figures are quoted from Guan et al. (2020).", grid.dagger_note, *other_data]
     differences = dict.fromkeys(each for found in other_recipe.values() for each in found)
     if differences:
@@ -50,6 +42,6 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
     return latex.table(
         f"Our test accuracy (%) on {study.datasets[dataset].title} beside the published figures.",
         f"tab:{study.label}-published-{dataset}",
-        [latex.tabular(["Method", "Shots"], groups, by_method_and_shot(study, grid, row))],
+        by_loss(study, grid, ["Ours", "Published", "Difference"], entries),
         notes,
     )

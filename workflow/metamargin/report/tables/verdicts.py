@@ -18,7 +18,7 @@ from metamargin.wording import count
 
 def comparison_tables(study: Study) -> str:
     if not {BASELINE, CHALLENGER} <= set(study.settings["losses"]):
-        return "% This study has one loss, so there is nothing to compare.\n"
+        return "% This study lacks cross-entropy or multi-margin, which are the losses compared.\n"
     rows = rows_of(study, "comparisons")
     found = {
         (row["dataset"], name_of(row["method"], row["variant"]), row["shot"]): row for row in rows
@@ -29,7 +29,7 @@ def comparison_tables(study: Study) -> str:
 
 def claims_table(study: Study) -> str:
     rows = rows_of(study, "claims")
-    sources = {data: None for row in rows if (data := row["data"])}
+    sources = {data: None for row in rows if (data := row["tested_on"])}
     marks = {data: chr(ord("a") + number) for number, data in enumerate(sources)}
 
     def finding(row: Mapping[str, Any], prefix: str, mark: str = "") -> str:
@@ -43,7 +43,7 @@ def claims_table(study: Study) -> str:
             [
                 f"{'S' if row['paper'] == SAML else ''}{row['number']}",
                 latex.paragraph(latex.escape(f"{row['claim']} Test: {row['test']}"), 0.32),
-                finding(row, "", marks.get(row["data"], "")),
+                finding(row, "", marks.get(row["tested_on"], "")),
                 finding(row, "published_"),
             ]
         ]

@@ -20,8 +20,8 @@ from metamargin.study.exhibits import SAML_TABLES
 from metamargin.study.plan import Study
 
 COLUMNS = (
-    *("paper", "number", "claim", "test", "verdict", "met", "of", "figures", "data"),
-    *("published_verdict", "published_met", "published_of", "published_figures"),
+    *("paper", "number", "claim", "test", "verdict", "met", "conditions", "figures", "tested_on"),
+    *("published_verdict", "published_met", "published_conditions", "published_figures"),
 )
 
 
@@ -103,7 +103,7 @@ def judge(study: Study) -> list[dict[str, Any]]:
         for number, claim in enumerate(claims, 1):
             row = {"paper": paper, "number": number, "claim": claim.text, "test": claim.test}
             row |= _on_study(study, claim, ours) | _on_published(claim.check(theirs))
-            if about[paper] or row["of"]:
+            if about[paper] or row["conditions"]:
                 rows.append(row)
     return rows
 
@@ -119,9 +119,9 @@ def _on_study(study: Study, claim: Claim, evidence: Evidence) -> dict[str, Any]:
     return {
         "verdict": verdict,
         "met": found.met,
-        "of": len(found.conditions),
+        "conditions": len(found.conditions),
         "figures": figures,
-        "data": provenance(study, points),
+        "tested_on": provenance(study, points),
     }
 
 
@@ -130,6 +130,6 @@ def _on_published(found: Finding) -> dict[str, Any]:
     return {
         "published_verdict": found.verdict,
         "published_met": found.met,
-        "published_of": len(found.conditions),
+        "published_conditions": len(found.conditions),
         "published_figures": figures,
     }

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from metamargin.report.notes import data_notes, recipe_differences
 from metamargin.report.published.guan import published
 from metamargin.report.published.saml import LOSS, PRINTED, Variant, printed, variants_of
-from metamargin.report.results import Estimate, Gap, Result, estimate, finished, grouped, outcome
+from metamargin.report.results import Estimate, Result, estimate, finished, grouped, outcome
 from metamargin.report.verdicts.statistics import Difference, paired
 from metamargin.study.catalogue import SAML, SWEEP, name_of
 from metamargin.study.exhibits import FIGURES, Cell
@@ -65,23 +66,20 @@ def contrast(*weighted: tuple[float, Point]) -> Difference:
 
 
 def our_evidence(study: Study) -> Evidence:
-    figures = {key: study.figures[name] for key, name in FIGURES.items() if name in study.figures}
-    cells = {"": study.cells} | {key: [*figure.cells] for key, figure in figures.items()}
-    groups = {swept: _outcomes(own, swept) for swept, own in cells.items()}
-    points = {
-        swept: {
-            key: Point(key, estimate(finished(seeds)), finished(seeds))
-            for key, seeds in own.items()
-            if len(finished(seeds)) == len(seeds)
-        }
-        for swept, own in groups.items()
+    sweeps = {
+        key: study.figures[name].cells for key, name in FIGURES.items() if name in study.figures
     }
-    partial = any(len(points[swept]) < len(groups[swept]) for swept in groups)
-    crossing = frozenset(name for name, each in study.datasets.items() if each.cross_domain)
-    swept = (study.sweeps["dataset"], study.sweeps["method"])
     variants = variants_of(study)
-    twins = _twins(variants, {name: _recipe(study.settings_of(name)) for name in variants})
-    return Evidence(points.pop(""), points, swept, crossing, partial, variants, twins)
+    recipes = {name: _recipe(study.settings_of(name)) for name in variants}
+    return Evidence(
+        tabled=_points(study.cells),
+        sweeps={key: _points(cells, key) for key, cells in sweeps.items()},
+        swept=(study.sweeps["dataset"], study.sweeps["method"]),
+        cross_domain=frozenset(name for name, each in study.datasets.items() if each.cross_domain),
+        partial=not all(Path(each).exists() for each in study.tables["claims"].inputs),
+        variants=variants,
+        without_attention=_twins(variants, recipes),
+    )
 
 
 def published_evidence() -> Evidence:
@@ -97,9 +95,14 @@ def published_evidence() -> Evidence:
         for name in variants
         if variants[name] == subject
     }
-    tabled = {key: Point(key, figures) for key, figures in keys.items()}
-    swept, crossing = ("mini_imagenet", SWEEP["method"]), frozenset(["mini_to_cub"])
-    return Evidence(tabled, {}, swept, crossing, False, variants, _twins(variants, {}))
+    return Evidence(
+        tabled={key: Point(key, figures) for key, figures in keys.items()},
+        sweeps={},
+        swept=("mini_imagenet", SWEEP["method"]),
+        cross_domain=frozenset(["mini_to_cub"]),
+        variants=variants,
+        without_attention=_twins(variants, {}),
+    )
 
 
 def as_published(study: Study, points: Iterable[Point]) -> bool:
@@ -138,10 +141,16 @@ def _recipe(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | dict.fromkeys(("datasets", "shots", "backbones")) | {"options": options}
 
 
-def _outcomes(cells: Sequence[Cell], swept: str) -> dict[Key, list[Result | Gap]]:
+def _points(cells: Sequence[Cell], swept: str = "") -> dict[Key, Point]:
+    """Those whose seeds are all in. `swept` is the study key that varies among the cells."""
+
     def key(cell: Cell) -> Key:
         first = cell.candidates[0]
         at = {"train_episodes": first.budget, "rhos": first.training.run.rho}.get(swept)
         return Key(cell.dataset, cell.method, cell.loss, cell.shot, at or 0)
 
-    return {each: [*map(outcome, seeds)] for each, seeds in grouped(cells, key).items()}
+    points = {}
+    for each, seeds in grouped(cells, key).items():
+        if len(results := finished(map(outcome, seeds))) == len(seeds):
+            points[each] = Point(each, estimate(results), results)
+    return points
