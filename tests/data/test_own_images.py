@@ -105,7 +105,7 @@ def test_parts_with_the_same_classes_are_pooled_on_request(workdir):
     def split(**settings):
         images = image_set("p", **settings)
         prepared(images)
-        job = datasets.Split(datasets.dataset("pets", {}, [images]), [images])
+        job = datasets.Splitting(datasets.dataset("pets", {}, [images]), [images])
         write_split(Path(job.path), [Images(**each) for each in job.spec])
         return Split.open(Path(job.path))
 

@@ -81,7 +81,7 @@ def draw_margins(study: Study, stem: Path) -> None:
     """The figure shows the first dataset, and its CSV file has them all."""
     results = finished(map(outcome, study.figures["margins"].cells))
     models = [(result.cell, _measured(study, result.evaluation)) for result in results]
-    rows = [
+    rows: list[Row] = [
         identify(cell, model.job.training.run.rho)
         | {"classes": part, "percentile": percentile, "margin": margin}
         for cell, model in models
