@@ -12,6 +12,19 @@ studies:
     sweeps:
       train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000]
 
+  # What shrinking the images beforehand costs. At half size, the 84-pixel copy has detail to spare.
+  shrinking:
+    <<: *headline
+    datasets: [mini_imagenet, shrunk, shrunk_and_compressed]
+    losses: [cross_entropy]
+    variants:
+      proto_net:
+        half_size: {image_size: 42}
+        no_augmentation: {augment: false, train_episodes: 20000, datasets: [mini_imagenet]}
+    sweeps: {}
+    bounds:
+      methods: []
+
   # Figure 1b at an eighth of the budget.
   rho_sweep:
     <<: *headline
@@ -34,3 +47,14 @@ studies:
       maml: {train_episodes: 750, validate_every: 125}
     bounds:
       methods: []
+
+# shrink.py writes these.
+datasets:
+  shrunk:
+    title: miniImageNet at 42 pixels
+    layout: mini_imagenet
+    source: resources/mini_imagenet_42_png.zip
+  shrunk_and_compressed:
+    title: miniImageNet at 42 pixels, as JPEG
+    layout: mini_imagenet
+    source: resources/mini_imagenet_42_jpg.zip
