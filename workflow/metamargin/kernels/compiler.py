@@ -5,6 +5,7 @@ import functools
 import hashlib
 import logging
 import os
+import platform
 import shlex
 import subprocess
 import tempfile
@@ -19,7 +20,11 @@ logger = logging.getLogger(__name__)
 
 SOURCES = Path(__file__).parent / "c"
 # No -ffast-math, which would let the compiler assume that NaN never occurs.
-FLAGS = ("-O3", "-march=native", "-fopenmp", "-ffp-contract=fast", "-fno-trapping-math")
+FLAGS: tuple[str, ...] = (
+    *("-O3", "-march=native", "-fopenmp", "-ffp-contract=fast", "-fno-trapping-math"),
+    # For Intel's processors, compilers would else give plain loops half of each AVX-512 register.
+    *(["-mprefer-vector-width=512"] if platform.machine() == "x86_64" else []),
+)
 PRECISIONS = {torch.float32: "FLOAT32", torch.bfloat16: "BFLOAT16"}
 
 
