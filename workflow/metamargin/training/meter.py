@@ -13,18 +13,26 @@ LATER_SECONDS = 30
 
 
 class Meter:
+    """The time left follows this job's own pace, since a run may resume on another machine."""
+
     def __init__(self, steps: int) -> None:
         self.steps = steps
+        self.taken, self.start = 0, 0.0
         self.due = time.monotonic() + FIRST_SECONDS
 
     def show(self, progress: Progress) -> None:
-        if time.monotonic() < self.due or not progress.seconds:
+        """Call it after each step."""
+        now = time.monotonic()
+        self.taken += 1
+        if self.taken == 1:  # it also allocates and compiles, so the clock starts after it
+            self.start = now
+        if self.taken == 1 or now < self.due:
             return
-        self.due = time.monotonic() + LATER_SECONDS
+        self.due = now + LATER_SECONDS
         words = [f"step {progress.step:,} of {self.steps:,}"]
         if progress.curve:
             words.append(f"loss {progress.curve[-1]['loss']:.3g}")
         if progress.best_accuracy is not None:
             words.append(f"best validation {progress.best_accuracy:.1f}%")
-        left = (self.steps - progress.step) * progress.seconds / progress.step
-        log.info("%s, %s left", ", ".join(words), duration(left))
+        pace = (now - self.start) / (self.taken - 1)
+        log.info("%s, %s left", ", ".join(words), duration((self.steps - progress.step) * pace))
