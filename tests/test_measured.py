@@ -1,0 +1,93 @@
+"""The studies under results/measured/, and the figures that the docs take from them."""
+
+import re
+import shutil
+
+import pandas as pd
+import pytest
+
+from metamargin.cli import main
+from metamargin.files import read_record
+from metamargin.project import ROOT
+from metamargin.report.published.guan import published
+from metamargin.study import config
+
+MEASURED = ROOT / "results/measured"
+EXPORTS = sorted(path.parent for path in MEASURED.glob("*/study.json"))
+each_export = pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: path.name)
+
+
+def read(page):
+    return (ROOT / page).read_text("utf-8")
+
+
+def row(page, title):
+    """The other cells of the first row of a table that has this title."""
+    return re.search(rf"^\| {re.escape(title)}[^|]*\| (.*) \|$", read(page), re.M)[1].split(" | ")
+
+
+def with_interval(figures):
+    return f"{figures.accuracy:.2f} ± {figures.ci95:.2f}"
+
+
+def files(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
+@each_export
+def test_a_study_was_run_as_studies_yaml_has_it(folder):
+    settings = config.load({}, [MEASURED / "studies.yaml"])["studies"][folder.name]
+    recorded = read_record(folder / "study.json", "study")["settings"]
+    assert recorded == {key: settings[key] for key in recorded}
+
+
+@each_export
+def test_the_tables_are_those_that_the_records_give(folder, tmp_path):
+    shutil.copytree(folder / "records", tmp_path / "records")
+    shutil.copy(folder / "study.json", tmp_path)
+    assert main(["rebuild", str(tmp_path)]) == 0
+    assert files(tmp_path) == files(folder)
+    for name in files(folder):
+        if name.suffix == ".tex":
+            assert (tmp_path / name).read_bytes() == (folder / name).read_bytes(), name
+        elif name.suffix == ".csv":  # the last digits depend on the libraries
+            pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), pd.read_csv(folder / name))
+
+
+@each_export
+def test_the_figures_columns_are_documented(folder):
+    section = read("docs/results.md").split("## The figures' CSV files")[1]
+    documented = set(re.findall(r"`(\w+)`", section.split("\n## ")[0]))
+    for path in folder.glob("figures/*.csv"):
+        assert set(pd.read_csv(path)) <= documented, path.name
+
+
+@pytest.mark.parametrize("page", ["README.md", "results/measured/README.md"])
+@pytest.mark.parametrize("loss", ["cross_entropy", "multi_margin"])
+def test_the_headline_is_quoted_as_measured_and_as_published(page, loss):
+    summary = pd.read_csv(MEASURED / "headline/summary.csv")
+    (ours,) = summary[summary.loss == loss].itertuples()
+    theirs = published()["mini_imagenet", "proto_net", 5, loss]
+    assert (ours.train_episodes, ours.test_episodes) == (40_000, 600)
+    quoted = row(page, loss.replace("_", "-").capitalize())
+    assert quoted[:2] == [with_interval(ours), with_interval(theirs)]
+
+
+def test_the_speed_ratios_are_the_benchmarks():
+    def ratios(title):
+        return [cell.strip("*") for cell in row("docs/performance.md", title)[-2:]]
+
+    others = ["Baseline++ batch", "MAML", "MatchingNet", "RelationNet", "MetaOptNet", "SAML"]
+    columns = [sorted(column, key=float) for column in zip(*map(ratios, others), strict=True)]
+    assert row("README.md", "A training step") == [f"{each[0]}–{each[-1]}" for each in columns]
+    assert row("README.md", "A ProtoNet episode") == ratios("ProtoNet episode")
+    assert row("README.md", "Testing ProtoNet") == ratios("ProtoNet, 600 test episodes")
+
+
+def test_the_cost_of_the_paper_is_quoted_from_its_plan():
+    total = re.search(r"^In all.*", read("results/measured/paper-plan.txt"), re.M)[0]
+    _, runs, done, *costs = re.split(r"  +", total)
+    section = read("README.md").split("## The cost of the paper")[1].split("\n## ")[0]
+    assert done == "0"
+    for figure in (f"{runs} runs", *costs):
+        assert figure in " ".join(section.split())
