@@ -89,7 +89,7 @@ def test_every_command_is_documented_and_every_documented_one_parses():
     (commands,) = (each for each in parser._actions if isinstance(each, _SubParsersAction))
     mentioned = set(re.findall(r"(?:`|^ *)metamargin (\w+)", text, re.M))
     assert mentioned == commands.choices.keys() - {"job"}
-    for line in re.findall(r"^ *metamargin (?!run)(.+)", text, re.M):
+    for line in re.findall(r"^ *metamargin (?!run)(.+)", text.replace("\\\n", ""), re.M):
         parser.parse_args(shlex.split(line, comments=True))
 
 

@@ -23,7 +23,8 @@ def read(page):
 
 def row(page, title):
     """The other cells of the first row of a table that has this title."""
-    return re.search(rf"^\| {re.escape(title)}[^|]*\| (.*) \|$", read(page), re.M)[1].split(" | ")
+    cells = re.search(rf"^\| {re.escape(title)}[^|]*\|(.*)\|$", read(page), re.M)[1]
+    return [cell.strip(" *") for cell in cells.split("|")]
 
 
 def with_interval(figures):
@@ -38,7 +39,7 @@ def files(folder):
 def test_a_study_was_run_as_studies_yaml_has_it(folder):
     settings = config.load({}, [MEASURED / "studies.yaml"])["studies"][folder.name]
     recorded = read_record(folder / "study.json", "study")["settings"]
-    assert recorded == {key: settings[key] for key in recorded}
+    assert recorded == settings | {"plugins": {}}
 
 
 @each_export
@@ -75,7 +76,7 @@ def test_the_headline_is_quoted_as_measured_and_as_published(page, loss):
 
 def test_the_speed_ratios_are_the_benchmarks():
     def ratios(title):
-        return [cell.strip("*") for cell in row("docs/performance.md", title)[-2:]]
+        return row("docs/performance.md", title)[-2:]
 
     others = ["Baseline++ batch", "MAML", "MatchingNet", "RelationNet", "MetaOptNet", "SAML"]
     columns = [sorted(column, key=float) for column in zip(*map(ratios, others), strict=True)]
