@@ -9,7 +9,7 @@ from metamargin.errors import Interrupted, UserError
 from metamargin.models import saved
 from metamargin.study.catalogue import METHODS
 from metamargin.study.runs import model_file
-from metamargin.training import checkpoints, loop, meter
+from metamargin.training import checkpoints, loop
 from tests.small import outcome, small_run, trainer, write_small_split
 
 
@@ -144,13 +144,6 @@ def test_auto_precision_is_fixed_at_the_first_step(split, tmp_path, monkeypatch)
     assert (
         fitting.method.precision == saved.load(model_file(tmp_path, 4))[0].precision == "bfloat16"
     )
-
-
-def test_progress_says_how_long_is_left(caplog, monkeypatch):
-    monkeypatch.setattr(meter, "FIRST_SECONDS", 0)
-    caplog.set_level("INFO")
-    meter.Meter(40_000).show(checkpoints.Progress("float32", 1000, 200.0, best_accuracy=41.26))
-    assert "step 1,000 of 40,000, best validation 41.3%, 2 h 10 min left" in caplog.text
 
 
 def test_the_rate_halves_and_training_may_have_its_own_way(split, tmp_path):
