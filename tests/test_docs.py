@@ -14,19 +14,15 @@ from metamargin.project import ROOT
 from metamargin.report import summary
 from metamargin.report.sheets import COLUMNS_AND_ROWS
 from metamargin.study import config, schema
+from tests.pages import read, section
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("results/*/README.md")]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 
 
-def read(page):
-    return (ROOT / page).read_text(encoding="utf-8")
-
-
 def first_cells(page, heading):
     """The first cell of each row of the tables under a heading."""
-    section = read(page).split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return re.findall(r"^\| (`[^|]*)\|", section, re.M)
+    return re.findall(r"^\| (`[^|]*)\|", section(page, heading), re.M)
 
 
 def names_in(cells):

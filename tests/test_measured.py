@@ -11,14 +11,11 @@ from metamargin.files import read_record
 from metamargin.project import ROOT
 from metamargin.report.published.guan import published
 from metamargin.study import config
+from tests.pages import read, section
 
 MEASURED = ROOT / "results/measured"
 EXPORTS = sorted(path.parent for path in MEASURED.glob("*/study.json"))
 each_export = pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: path.name)
-
-
-def read(page):
-    return (ROOT / page).read_text("utf-8")
 
 
 def row(page, title):
@@ -57,8 +54,7 @@ def test_the_tables_are_those_that_the_records_give(folder, tmp_path):
 
 @each_export
 def test_the_figures_columns_are_documented(folder):
-    section = read("docs/results.md").split("## The figures' CSV files")[1]
-    documented = set(re.findall(r"`(\w+)`", section.split("\n## ")[0]))
+    documented = set(re.findall(r"`(\w+)`", section("docs/results.md", "The figures' CSV files")))
     for path in folder.glob("figures/*.csv"):
         assert set(pd.read_csv(path)) <= documented, path.name
 
@@ -88,7 +84,7 @@ def test_the_speed_ratios_are_the_benchmarks():
 def test_the_cost_of_the_paper_is_quoted_from_its_plan():
     total = re.search(r"^In all.*", read("results/measured/paper-plan.txt"), re.M)[0]
     _, runs, done, *costs = re.split(r"  +", total)
-    section = read("README.md").split("## The cost of the paper")[1].split("\n## ")[0]
+    quoted = " ".join(section("README.md", "The cost of the paper").split())
     assert done == "0"
     for figure in (f"{runs} runs", *costs):
-        assert figure in " ".join(section.split())
+        assert figure in quoted

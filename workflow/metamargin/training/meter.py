@@ -26,7 +26,8 @@ class Meter:
         self.taken += 1
         if self.taken == 1:  # it also allocates and compiles, so the clock starts after it
             self.start = now
-        if self.taken == 1 or now < self.due:
+            return
+        if now < self.due:
             return
         self.due = now + LATER_SECONDS
         words = [f"step {progress.step:,} of {self.steps:,}"]
