@@ -1,4 +1,4 @@
-"""Write the two 42-pixel copies of miniImageNet that the study `shrinking` trains on."""
+"""Write the 42-pixel copy of miniImageNet that the study `shrinking` trains on."""
 
 import argparse
 import io
@@ -12,17 +12,17 @@ from metamargin.data.sources.source import Source
 from metamargin.files import atomic
 
 SIDE = 42
-#: By the copy's name. The 84-pixel copy is in JPEG files of the same quality.
-FORMATS = {"png": {"format": "PNG"}, "jpg": {"format": "JPEG", "quality": 75}}
+#: The 84-pixel copy is in JPEG files of this quality.
+QUALITY = 75
 
 
-def shrink(source: Source, suffix: str, path: Path) -> None:
+def shrink(source: Source, path: Path) -> None:
     with atomic(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for example in source.examples():
             pixels, _ = decode(example.data, example.where, SIDE)
             content = io.BytesIO()
-            Image.fromarray(pixels).save(content, **FORMATS[suffix])
-            name = f"{example.label}/{Path(example.name).stem}.{suffix}"
+            Image.fromarray(pixels).save(content, "JPEG", quality=QUALITY)
+            name = f"{example.label}/{Path(example.name).stem}.jpg"
             archive.writestr(zipfile.ZipInfo(name), content.getvalue())  # undated, so repeatable
 
 
@@ -30,5 +30,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", nargs="+", type=Path, help="miniImageNet, as in a config")
     source = Source(parser.parse_args().sources, "mini_imagenet")
-    for suffix in FORMATS:
-        shrink(source, suffix, Path(f"resources/mini_imagenet_{SIDE}_{suffix}.zip"))
+    shrink(source, Path(f"resources/mini_imagenet_{SIDE}.zip"))

@@ -15,7 +15,7 @@ studies:
   # What shrinking the images beforehand costs. At half size, the 84-pixel copy has detail to spare.
   shrinking:
     <<: *headline
-    datasets: [mini_imagenet, shrunk, shrunk_and_compressed]
+    datasets: [mini_imagenet, shrunk]
     losses: [cross_entropy]
     variants:
       proto_net:
@@ -48,13 +48,8 @@ studies:
     bounds:
       methods: []
 
-# shrink.py writes these.
 datasets:
   shrunk:
-    title: miniImageNet at 42 pixels
+    title: miniImageNet shrunk to 42 pixels
     layout: mini_imagenet
-    source: resources/mini_imagenet_42_png.zip
-  shrunk_and_compressed:
-    title: miniImageNet at 42 pixels, as JPEG
-    layout: mini_imagenet
-    source: resources/mini_imagenet_42_jpg.zip
+    source: resources/mini_imagenet_42.zip  # shrink.py writes it
