@@ -17,10 +17,8 @@ studies:
     <<: *headline
     datasets: [mini_imagenet, shrunk]
     losses: [cross_entropy]
-    variants:
-      proto_net:
-        half_size: {image_size: 42}
-        no_augmentation: {augment: false, train_episodes: 20000, datasets: [mini_imagenet]}
+    image_size: 42
+    train_episodes: 30000
     sweeps: {}
     bounds:
       methods: []
