@@ -79,6 +79,8 @@ def test_status_tells_the_four_states_apart(study, capsys):
         assert main(["status", *MINE]) == 0
     output = capsys.readouterr().out
     assert "4 runs: 1 done, 1 running, 1 failed, 1 left" in output
-    assert "rho1-seed0, last saved at step 500" in output and "(see the.log)" in output
+    name = running.training.folder.removeprefix("results/runs/")
+    assert name.startswith("glyphs/proto_net-multi_margin-5shot-rho1-seed0-")
+    assert f"running: {name}, last saved at step 500" in output and "(see the.log)" in output
     assert main(["status", *MINE]) == 0
-    assert "stopped: glyphs proto_net-multi_margin-5shot-rho1" in capsys.readouterr().out
+    assert f"stopped: {name}, last saved" in capsys.readouterr().out

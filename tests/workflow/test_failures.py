@@ -67,7 +67,8 @@ def test_one_diverging_run_costs_only_itself(tmp_path, workdir, capsys):
     assert alone.rows("mine/episodes.csv") == project.rows("mine/episodes.csv")[20:]
 
     project.set(train_episodes=8, methods=["proto_net"])
-    assert "resuming from step 6" in project.snakemake()
+    named = re.search(r"\[(\S+)\] resuming from step 6", project.snakemake())[1]
+    assert (tmp_path / "results/runs" / named / "model-8.safetensors").exists()
 
 
 def test_editing_the_project_or_dropping_conda_retrains_nothing(tmp_path):

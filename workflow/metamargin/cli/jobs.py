@@ -10,6 +10,7 @@ from pathlib import Path
 from metamargin.cli.stages import STAGES
 from metamargin.errors import Interrupted, UserError
 from metamargin.files import failure_note, try_lock, write_text
+from metamargin.study.runs import RUNS, title_of
 
 log = logging.getLogger("metamargin")
 
@@ -30,7 +31,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
 
 def _run(options: Namespace) -> int:
     """Run a stage. If it fails, leave the reason beside its output, for the tables to find."""
-    _log_to(options.log, options.output.parent.name.rpartition("-")[0] or options.stage)
+    _log_to(options.log, _label(options.output.parent) or options.stage)
     note = failure_note(options.output)
     note.unlink(missing_ok=True)
     try:
@@ -46,6 +47,10 @@ def _run(options: Namespace) -> int:
             write_text(note, f"{reason}\n    (see {options.log})\n")
         return 1
     return 0
+
+
+def _label(folder: Path) -> str:
+    return title_of(folder) if folder.is_relative_to(RUNS) else folder.name.rpartition("-")[0]
 
 
 def _log_to(path: Path, label: str) -> None:

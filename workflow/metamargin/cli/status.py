@@ -5,7 +5,7 @@ from pathlib import Path
 
 from metamargin.files import failure_note, is_locked, log_file
 from metamargin.study.plan import Study
-from metamargin.study.runs import Training, checkpoint_files
+from metamargin.study.runs import Training, checkpoint_files, title_of
 from metamargin.wording import count
 
 STATES = ("done", "running", "failed", "left")
@@ -22,7 +22,7 @@ def status(study: Study) -> str:
     lines = [f"The study '{study.name}' has {count(len(states), 'run')}: {summary}."]
     for folder, state in states.items():
         training = study.trainings[folder]
-        name = f"{training.dataset.name} {training.run.label}"
+        name = title_of(Path(folder))
         if state == "running":
             lines.append(f"running: {name}, {_progress(training)}")
         elif state == "failed":

@@ -78,17 +78,18 @@ class Run:
         return METHODS[self.method]
 
     @property
-    def label(self) -> str:
+    def name(self) -> str:
         shot = [f"{self.shot}shot"] if self.shot else []
         rho = [f"rho{self.rho:g}"] if self.rho else []
         named = {key: self.options.get(key) for key in self.info.named_options}
         words = [key if value is True else value for key, value in named.items()]
         names = [slug(each) for each in (self.method, *words, self.backbone, self.loss) if each]
-        return "-".join([*names, *shot, *rho, f"seed{self.seed}"])
+        return "-".join([*names, *shot, *rho, f"seed{self.seed}", digest(**vars(self))])
 
-    @property
-    def name(self) -> str:
-        return f"{self.label}-{digest(**vars(self))}"
+
+def title_of(folder: Path) -> str:
+    """What messages call a run. Nothing shorter tells all runs apart."""
+    return folder.relative_to(RUNS).as_posix()
 
 
 def model_file(folder: Path, budget: int) -> Path:
