@@ -11,15 +11,14 @@ pytestmark = pytest.mark.usefixtures("each_backend")
 
 MEAN = torch.tensor([0.485, 0.456, 0.406])
 DEVIATION = torch.tensor([0.229, 0.224, 0.225])
-INDICES = torch.tensor([3, 0, 3, 1])
 BOXES = torch.tensor(
     [[0, 0, 1, 1], [0.9, 0.1, 0.2, 0.75], [0.4, 0.7, 0.6, 1], [1, 0.0625, 0, 0.9375]]
 )
 COLOURS = torch.tensor([[1.4, 0.6, 1.4], [0.6, 1.4, 0.6], [1.3, 1.4, 1.2], [1, 1, 1]])
 
 
-def noise(side):
-    return torch.randint(256, (4, side, side, 3), dtype=torch.uint8)
+def noise(side, count=4):
+    return torch.randint(256, (count, side, side, 3), dtype=torch.uint8)
 
 
 def with_pillow(pixels, box, factors, size):
@@ -38,19 +37,19 @@ def with_pillow(pixels, box, factors, size):
 @pytest.mark.parametrize(("side", "size"), [(84, 84), (160, 84), (84, 13), (9, 28), (1, 3)])
 def test_matches_pillow_but_for_its_rounding(side, size, colours, levels):
     images = noise(side)
-    found = crop_and_colour(images, INDICES, BOXES, colours, size)
+    found = crop_and_colour(images, BOXES, colours, size)
     assert found.shape == (4, 3, size, size)
     assert found.is_contiguous(memory_format=torch.channels_last)
     for n, pixels in enumerate(found.permute(0, 2, 3, 1)):
         factors = [] if colours is None else colours[n].tolist()
-        expected = with_pillow(images[INDICES[n]], BOXES[n], factors, size)
+        expected = with_pillow(images[n], BOXES[n], factors, size)
         assert ((pixels * DEVIATION + MEAN) * 255 - expected).abs().max() < levels
 
 
 @pytest.mark.parametrize("step", [1, 2])
 def test_random_boxes_match_the_plain_version_even_under_autocast(step):
-    images = noise(50)[::step]
-    crops = torch.randint(2, (40,)), torch.rand(40, 4), torch.rand(40, 3) + 0.5, 21
+    images = noise(50, 40 * step)[::step]
+    crops = torch.rand(40, 4), torch.rand(40, 3) + 0.5, 21
     with torch.autocast("cpu", torch.bfloat16):
         found = crop_and_colour(images, *crops)
     expected = plain_images.crop_and_colour(images, *crops)
@@ -62,21 +61,18 @@ def test_reads_a_read_only_memory_map(tmp_path):
     images = noise(12)
     np.save(tmp_path / "images.npy", images.numpy())
     mapped = torch.from_numpy(np.load(tmp_path / "images.npy", mmap_mode="r"))
-    crops = INDICES, BOXES, COLOURS, 8
+    crops = BOXES, COLOURS, 8
     assert crop_and_colour(mapped, *crops).equal(crop_and_colour(images, *crops))
 
 
 def test_reads_no_value_on_another_device():
-    tensors = [tensor.to("meta") for tensor in (noise(12), INDICES, BOXES, COLOURS)]
+    tensors = [tensor.to("meta") for tensor in (noise(12), BOXES, COLOURS)]
     assert crop_and_colour(*tensors, 8).shape == (4, 3, 8, 8)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"indices": INDICES + 1}, "no image 4 among 4"),
-        ({"indices": INDICES - 1}, "no image -1 among 4"),
-        ({"indices": INDICES.int()}, "indices must be torch.int64"),
         ({"boxes": BOXES[:3]}, "boxes must be"),
         ({"boxes": BOXES * 2}, "boxes must lie"),
         ({"boxes": BOXES * torch.nan}, "boxes must lie"),
@@ -86,6 +82,6 @@ def test_reads_no_value_on_another_device():
     ],
 )
 def test_bad_arguments_are_named(change, message):
-    good = {"images": noise(8), "indices": INDICES, "boxes": BOXES, "colours": COLOURS, "size": 8}
-    with pytest.raises((ValueError, IndexError), match=message):
+    good = {"images": noise(8), "boxes": BOXES, "colours": COLOURS, "size": 8}
+    with pytest.raises(ValueError, match=message):
         crop_and_colour(**good | change)

@@ -1,6 +1,6 @@
 """Numbers as people say them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def duration(seconds: float) -> str:
@@ -18,6 +18,10 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def signed(values: Iterable[float]) -> str:
+    return ", ".join(f"{each:+.2f}".replace("-", "−") for each in values)
 
 
 def size(byte_count: float) -> str:

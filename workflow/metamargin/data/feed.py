@@ -23,9 +23,8 @@ def send(array: np.ndarray, device: torch.device) -> Tensor:
 
 def render(pixels: Tensor, views: Tensor, image_size: int) -> Tensor:
     """Normalised images (n, 3, size, size) from stored `pixels` and their views."""
-    indices = torch.arange(len(pixels), device=pixels.device)
     colours = views[:, 4:] if views.shape[1] > 4 else None
-    return kernels.crop_and_colour(pixels, indices, views[:, :4], colours, image_size)
+    return kernels.crop_and_colour(pixels, views[:, :4], colours, image_size)
 
 
 def render_centre(pixels: Tensor, image_size: int) -> Tensor:

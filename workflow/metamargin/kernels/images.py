@@ -10,14 +10,11 @@ LARGEST_SIDE = 8192  # The kernel keeps a few rows on the stack.
 ROUNDING = 1e-5  # How far a box computed in float32 may overshoot the image.
 
 
-def crop_and_colour(
-    images: Tensor, indices: Tensor, boxes: Tensor, colours: Tensor | None, size: int
-) -> Tensor:
-    """Crop, resize, jitter and normalise `images[indices]`, as Pillow would but for its rounding.
+def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size: int) -> Tensor:
+    """Crop, resize, jitter and normalise images, as Pillow would but for its rounding.
 
     Args:
-        images: uint8 (M, S, S, 3). Only the chosen ones are read.
-        indices: int64 (N,).
+        images: uint8 (N, S, S, 3).
         boxes: float32 (N, 4): left, top, right and bottom, as fractions of the image.
             A left beyond the right flips the crop.
         colours: float32 (N, 3): brightness, contrast and saturation factors; or None.
@@ -26,9 +23,8 @@ def crop_and_colour(
     Returns:
         float32 (N, 3, size, size), channels-last.
     """
-    count, side = len(indices), images.shape[1]
-    _check("images", images, torch.uint8, (len(images), side, side, 3))
-    _check("indices", indices, torch.int64, (count,))
+    count, side = images.shape[:2]
+    _check("images", images, torch.uint8, (count, side, side, 3))
     _check("boxes", boxes, torch.float32, (count, 4))
     if colours is not None:
         _check("colours", colours, torch.float32, (count, 3))
@@ -36,16 +32,16 @@ def crop_and_colour(
     if min(side, size) < 1:
         raise ValueError(f"cannot resize images of side {side} to size {size}")
     if images.is_cpu:  # On another device, looking at values would wait for it.
-        _check_values(indices, boxes, len(images))
+        _check_boxes(boxes)
     if not (
         images.is_cpu
         and images.is_contiguous()
         and max(side, size) <= LARGEST_SIDE
         and compiler.available(torch.float32)
     ):
-        return plain_images.crop_and_colour(images, indices, boxes, colours, size)
+        return plain_images.crop_and_colour(images, boxes, colours, size)
     result = boxes.new_empty(count, size, size, 3)
-    crops = images, indices.contiguous(), boxes.contiguous(), colours
+    crops = images, boxes.contiguous(), colours
     moments = boxes.new_tensor([IMAGENET_MEAN, IMAGENET_DEVIATION])
     compiler.call("crop_and_colour", torch.float32, *crops, *moments, result, count, side, size)
     return result.permute(0, 3, 1, 2)
@@ -57,10 +53,7 @@ def _check(name: str, tensor: Tensor, dtype: torch.dtype, shape: tuple[int, ...]
         raise ValueError(f"{name} must be {dtype} {shape}, not {found}")
 
 
-def _check_values(indices: Tensor, boxes: Tensor, stored: int) -> None:
-    missing = (indices < 0) | (indices >= stored)
-    if missing.any():
-        raise IndexError(f"there is no image {indices[missing][0]} among {stored}")
+def _check_boxes(boxes: Tensor) -> None:
     inside = ((boxes - 0.5).abs() <= 0.5 + ROUNDING).all(1)
     if not inside.all():
         raise ValueError(f"boxes must lie within [0, 1], unlike {boxes[~inside][0].tolist()}")

@@ -7,15 +7,13 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
-def crop_and_colour(
-    images: Tensor, indices: Tensor, boxes: Tensor, colours: Tensor | None, size: int
-) -> Tensor:
-    count, side = len(indices), images.shape[1]
+def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size: int) -> Tensor:
+    count, side = images.shape[:2]
     left, top, right, bottom = boxes.unbind(1)
     device = images.device.type
     # The meta device, on which shapes and placement are checked, has no autocast to turn off.
     with torch.autocast("cpu" if device == "meta" else device, enabled=False):
-        pixels = images.index_select(0, indices).float().view(count, side, side * 3)
+        pixels = images.float().reshape(count, side, side * 3)
         pixels = torch.bmm(_filters(top, bottom, side, size), pixels)
         pixels = pixels.view(count, size, side, 3).transpose(2, 3).reshape(count, size * 3, side)
         pixels = torch.bmm(pixels, _filters(left, right, side, size).mT)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from metamargin.losses import Loss
-from metamargin.models.method import Method, Setup
+from metamargin.models.method import Method, Setup, unit
 
 # How each episode's head is fitted: by SGD, with PyTorch's meaning of each term.
 PASSES = 100
@@ -46,10 +46,6 @@ class BaselinePP(Method):
             self.head_loss,
         )
         return head_scores(queries, *head)
-
-
-def unit(features: Tensor) -> Tensor:
-    return features / (features.norm(dim=-1, keepdim=True) + 1e-5)
 
 
 def head_scores(features: Tensor, direction: Tensor, length: Tensor) -> Tensor:

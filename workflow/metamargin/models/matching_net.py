@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from metamargin.kernels import Projection
 from metamargin.losses import cross_entropy
-from metamargin.models.method import Method, Setup
+from metamargin.models.method import Method, Setup, unit
 
 
 class MatchingNet(Method):
@@ -30,7 +30,7 @@ class MatchingNet(Method):
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         support = self._support_in_context(support)
         queries = self._queries_in_context(queries, support)
-        cosines = _unit(queries) @ _unit(support).mT
+        cosines = unit(queries) @ unit(support).mT
         return ((100 * cosines.relu()).softmax(2) @ labels + 1e-6).log()
 
     def _support_in_context(self, support: Tensor) -> Tensor:
@@ -79,7 +79,3 @@ def _lstm_step(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     admit, forget, candidate, emit = gates.chunk(4, dim=-1)
     cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
     return emit.sigmoid() * cell.tanh(), cell
-
-
-def _unit(features: Tensor) -> Tensor:
-    return features / (features.norm(dim=2, keepdim=True) + 1e-5)

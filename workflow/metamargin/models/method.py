@@ -110,6 +110,11 @@ def class_means(support: Tensor, labels: Tensor) -> Tensor:
     return torch.einsum("sk,es...->ek...", labels / labels.sum(0), support)
 
 
+def unit(features: Tensor) -> Tensor:
+    """Scaled to length 1, but for the 1e-5 that the reference code adds to each norm."""
+    return features / (features.norm(dim=-1, keepdim=True) + 1e-5)
+
+
 @torch.no_grad()
 def _output_shape(backbone: nn.Module, image_size: int) -> tuple[int, ...]:
     return tuple(backbone.eval()(torch.zeros(2, 3, image_size, image_size)).shape[1:])

@@ -68,13 +68,13 @@ static void normalise(float *restrict rgb, int64_t area, const float *mean,
 }
 
 /* colours may be NULL. result is (count, size, size, 3). */
-void crop_and_colour(const uint8_t *images, const int64_t *indices, const float *boxes,
-                     const float *colours, const float *mean, const float *deviation,
-                     float *result, int64_t count, int64_t side, int64_t size) {
+void crop_and_colour(const uint8_t *images, const float *boxes, const float *colours,
+                     const float *mean, const float *deviation, float *result, int64_t count,
+                     int64_t side, int64_t size) {
 #pragma omp parallel for
     for (int64_t n = 0; n < count; n++) {
         float *out = result + n * size * size * 3;
-        resample(images + indices[n] * side * side * 3, side, boxes + 4 * n, out, size);
+        resample(images + n * side * side * 3, side, boxes + 4 * n, out, size);
         if (colours) enhance(out, size * size, colours + 3 * n);
         normalise(out, size * size, mean, deviation);
     }

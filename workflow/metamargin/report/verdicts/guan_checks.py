@@ -18,7 +18,7 @@ from metamargin.report.verdicts.evidence import (
 )
 from metamargin.report.verdicts.findings import Condition, Finding, above, below, close
 from metamargin.study.catalogue import METHODS, SWEPT_LOSS
-from metamargin.wording import count
+from metamargin.wording import count, signed
 
 #: The percentage of cells that counts as most.
 MOSTLY = 80
@@ -129,4 +129,4 @@ def _curves(sweep: Mapping[Key, Point]) -> list[dict[float, Point]]:
 
 
 def _listed(conditions: Iterable[Condition]) -> str:
-    return ", ".join(f"{each.difference.mean:+.2f}".replace("-", "−") for each in conditions)
+    return signed(each.difference.mean for each in conditions)

@@ -1,7 +1,6 @@
 """The checks of the claims in SAML's supplement."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 
 from metamargin.report.published.saml import LOSS, QUOTED, WIDE, Printed, printed
@@ -9,7 +8,7 @@ from metamargin.report.results import Estimate
 from metamargin.report.verdicts.evidence import Evidence, Point, contrast
 from metamargin.report.verdicts.findings import Condition, Finding, above
 from metamargin.report.verdicts.statistics import Difference
-from metamargin.wording import count
+from metamargin.wording import count, signed
 
 KERNELS = {"htk", "nnrk", "nnsk"}
 #: A printed interval is 1.96 standard errors, which is Student's with about this many.
@@ -29,7 +28,7 @@ def attention_helps(evidence: Evidence) -> Finding:
         return Finding("Needs SAML with HTK, NNRK or NNSK, with and without attention.")
     gains = [above(0, (1, first), (-1, second)) for first, second in sound]
     means = [each.difference.mean for each in gains]
-    extent = " to ".join(dict.fromkeys(_signed([end(means)]) for end in (min, max)))
+    extent = " to ".join(dict.fromkeys(signed([end(means)]) for end in (min, max)))
     figures = (
         f"Holds in {sum(each.met for each in gains)} of {count(len(gains), 'cell')}, with a gain "
         f"of {extent}."
@@ -55,7 +54,7 @@ def wide_network_leads(evidence: Evidence) -> Finding:
     least = [min(each.difference.mean for each in own) for own in leads]
     shots = ", ".join(str(point.key.shot) for point in points)
     conditions = [each for own in leads for each in own]
-    figures = f"Lead over the best of them: {_signed(least)} at {shots} shots."
+    figures = f"Lead over the best of them: {signed(least)} at {shots} shots."
     if all(each.met for each in conditions) and not all(each.certain for each in conditions):
         figures += " That is within the intervals."
     return Finding(figures, conditions)
@@ -74,7 +73,3 @@ def _variance(figures: Estimate) -> tuple[tuple[float, int], ...]:
 
 def _misprinted(point: Point) -> bool:
     return isinstance(point.estimate, Printed) and point.estimate.doubtful_accuracy
-
-
-def _signed(values: Iterable[float]) -> str:
-    return ", ".join(f"{each:+.2f}".replace("-", "−") for each in values)
