@@ -16,7 +16,7 @@ from metamargin.models import baseline_pp
 from metamargin.models.maml import Maml
 from metamargin.models.matching_net import MatchingNet
 from metamargin.models.metaopt_net import MetaOptNet
-from metamargin.models.method import Setup
+from metamargin.models.method import Setup, unit
 from metamargin.models.proto_net import ProtoNet
 from metamargin.models.relation_net import RelationNet
 from metamargin.models.saml import Saml
@@ -136,7 +136,7 @@ def test_saml():
 
 def test_baseline_pp():
     check = Check("baseline_pp")
-    support, queries = baseline_pp.unit(check.inputs.detach()[None]).split([9, 6], dim=1)
+    support, queries = unit(check.inputs.detach()[None]).split([9, 6], dim=1)
     start = check.arrays["head.direction"], check.arrays["head.length"]
     check.scores(baseline_pp.head_scores(queries, *start)[0], "scores_before_fitting")
     random = np.random.RandomState(check.file["order_seed"])

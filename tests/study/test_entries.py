@@ -25,7 +25,7 @@ def test_the_saml_study_has_every_published_cell():
     wide, plain = rows(study)["saml/cosine_wrn28"], rows(study)["saml/htk"]
     assert (wide.backbone, wide.image_size, wide.options["attention"]) == ("wrn28", 84, True)
     assert (plain.train_way, plain.way, plain.halve_every, plain.augment) == (7, 5, 20_000, False)
-    assert plain.label == "saml-htk-cross_entropy-5shot-seed0"
+    assert plain.name.rpartition("-")[0] == "saml-htk-cross_entropy-5shot-seed0"
 
 
 def test_another_backbone_is_another_row_and_retrains_nothing():

@@ -1,4 +1,5 @@
 import csv
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,6 +125,17 @@ def test_a_finished_run_keeps_one_checkpoint_if_they_are_large(split, tmp_path, 
     monkeypatch.setattr(checkpoints, "LARGE_CHECKPOINT_BYTES", 1000)
     trainer(small_run(), tmp_path, split, checkpoint_seconds=0).train_to([3])
     assert names(tmp_path) == ["checkpoint-3"]
+
+
+@pytest.mark.parametrize(("size", "steps"), [(2**20, [2, 4, 6, 8, 9]), (3 * 2**28, [2, 8, 9])])
+def test_large_checkpoints_come_less_often(size, steps, split, tmp_path, monkeypatch):
+    fitting, saved = trainer(small_run(), tmp_path, split, checkpoint_seconds=2), []
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: fitting.progress.step))
+    monkeypatch.setattr(
+        checkpoints, "save", lambda *_, **__: saved.append(fitting.progress.step) or size
+    )
+    fitting.train_to([9])
+    assert saved == steps
 
 
 def test_a_non_finite_loss_names_its_step_and_is_never_saved(split, tmp_path):

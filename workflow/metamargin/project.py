@@ -22,5 +22,8 @@ def fingerprint(*parts: str) -> str:
 
 def training_fingerprint() -> str:
     """Changes with the code that shapes a model. It is recorded, and retrains nothing."""
-    data = ("data/episodes.py", "data/feed.py", "data/views.py")
-    return fingerprint(*data, "kernels", "losses.py", "models", "training")
+    return fingerprint(
+        *("data/episodes.py", "data/feed.py", "data/views.py", "kernels", "losses.py", "models"),
+        *("training/curricula.py", "training/graphs.py", "training/loop.py", "training/update.py"),
+        "evaluation/scoring.py",  # which chooses the checkpoint
+    )

@@ -11,7 +11,7 @@ from metamargin.study.catalogue import METHODS, TIMM, MethodInfo
 from metamargin.study.datasets import Dataset, EpisodeFile
 from metamargin.study.identity import digest, slug
 
-#: Above this size, a finished run keeps one checkpoint and not two. MatchingNet's takes 1.2 GB.
+#: Larger checkpoints come less often, and a finished run keeps only one. MatchingNet's is 1.2 GB.
 LARGE_CHECKPOINT_BYTES = 256 * 2**20
 RUNS = "results/runs"
 

@@ -41,7 +41,8 @@ class Checkpoint:
     groups: Mapping[str, Tensors]
 
 
-def save(folder: Path, checkpoint: Checkpoint, *, finished: bool = False) -> None:
+def save(folder: Path, checkpoint: Checkpoint, *, finished: bool = False) -> int:
+    """Returns its size in bytes."""
     step = checkpoint.progress.step
     arrays = {
         f"{group}/{name}": tensor.numpy(force=True)
@@ -50,10 +51,17 @@ def save(folder: Path, checkpoint: Checkpoint, *, finished: bool = False) -> Non
     }
     path = folder / f"checkpoint-{step}.safetensors"
     tensorfiles.save(path, "checkpoint", arrays, asdict(checkpoint.progress))
-    spare = 0 if finished and path.stat().st_size > LARGE_CHECKPOINT_BYTES else 1
+    size = path.stat().st_size
+    spare = 0 if finished and size > LARGE_CHECKPOINT_BYTES else 1
     # Later checkpoints stay: they belong to a larger budget of the same run.
     for older in list(checkpoint_files(folder, 0, step - 1).values())[spare:]:
         older.unlink()
+    return size
+
+
+def interval(usual_seconds: float, size: int) -> float:
+    """The wait for the next one. Large ones come less often, which spares the disk."""
+    return usual_seconds * max(1, size / LARGE_CHECKPOINT_BYTES)
 
 
 def latest(folder: Path, first: int, last: int) -> Checkpoint | None:

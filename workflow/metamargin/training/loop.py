@@ -90,8 +90,8 @@ class Trainer:
                 self._save()
                 raise Interrupted(f"stopped at step {progress.step}, and saved")
             if clock >= next_save:
-                self._save()
-                next_save = time.monotonic() + self.checkpoint_seconds
+                wait = checkpoints.interval(self.checkpoint_seconds, self._save())
+                next_save = time.monotonic() + wait
 
     def _read_losses(self) -> None:
         measures = torch.stack(self._unread).tolist() if self._unread else []
@@ -146,14 +146,14 @@ class Trainer:
         saved.save(model_file(self.folder, budget), weights, record)
         log.info("reached step %d; the model is that of step %d", progress.step, step)
 
-    def _save(self, *, finished: bool = False) -> None:
+    def _save(self, *, finished: bool = False) -> int:
         self._read_losses()  # never save weights that have diverged
         groups = {
             "weights": self.method.state_dict(),
             "best": self.best,
             "optimiser": self.update.state(),
         }
-        checkpoints.save(self.folder, Checkpoint(self.progress, groups), finished=finished)
+        return checkpoints.save(self.folder, Checkpoint(self.progress, groups), finished=finished)
 
     def _resume(self, end: int) -> None:
         checkpoint = checkpoints.latest(self.folder, self.progress.step + 1, end)
