@@ -127,3 +127,19 @@ def test_noise_and_short_sweeps_settle_nothing():
     assert set(verdicts(fill(plan(**WHOLE), as_claimed, noise=12))) == {"inconclusive"}
     short = plan(shots=[5, 10], rhos=[1], sweeps={"train_episodes": [5000, 6000]})
     assert verdicts(fill(short, as_claimed))[4:] == ["inconclusive", "inconclusive", "not tested"]
+
+
+def test_only_the_papers_methods_count_towards_its_claims():
+    study = plan(methods=["proto_net", "saml"], rhos=[1])
+    fill(study, lambda method, margin, **_: 60 - 9 * (margin and method == "saml"))
+    assert [(row["verdict"], row["conditions"]) for row in judge(study)[:3:2]] == [
+        ("supported", 1)
+    ] * 2
+
+
+def test_a_verdict_says_how_each_methods_recipe_differs():
+    overrides = {"maml": {"train_episodes": 750}}
+    study = plan(methods=["maml", "proto_net"], rhos=[1], augment=False, overrides=overrides)
+    assert judge(fill(study, as_claimed))[0]["tested_on"].endswith(
+        "the paper's: augment is false, not true; train_episodes is 750, not 40000 (MAML)."
+    )

@@ -101,8 +101,21 @@ def recipe_differences(study: Study, method: str) -> list[str]:
         if settings.get(key) and key not in paper
     ]
     if settings["options"].get("first_order"):
-        differences.append(f"{METHODS[method].title} is first-order")
+        differences.append("first_order is set")
     return differences
+
+
+def recipe_summary(study: Study, methods: Iterable[str]) -> str:
+    """All their differences. One that only some of the methods have names those."""
+    found = {method: recipe_differences(study, method) for method in methods}
+    titles: dict[str, list[str]] = {}
+    for method, differences in found.items():
+        for difference in differences:
+            titles.setdefault(difference, []).append(METHODS[method].title)
+    return "; ".join(
+        difference if len(some) == len(found) else f"{difference} ({', '.join(some)})"
+        for difference, some in titles.items()
+    )
 
 
 def budget_note(cells: Sequence[Cell]) -> str:

@@ -9,7 +9,7 @@ import jinja2
 from metamargin.files import write_text
 from metamargin.project import training_fingerprint
 from metamargin.report.grid import Grid, grids
-from metamargin.report.notes import budget_note, data_notes, recipe_differences, rho_note
+from metamargin.report.notes import budget_note, data_notes, recipe_summary, rho_note
 from metamargin.report.page import pictures
 from metamargin.report.published.guan import published
 from metamargin.report.published.saml import LOSS, printed, variants_of
@@ -76,9 +76,7 @@ def _dataset(study: Study, name: str, grid: Grid) -> dict[str, Any]:
     compared = [method for method in grid.methods if any(key[0] == method for key in theirs)]
     return {
         "name": name,
-        "other_recipe": dict.fromkeys(
-            each for method in compared for each in recipe_differences(study, method)
-        ),
+        "other_recipe": recipe_summary(study, compared),
         "title": study.datasets[name].title,
         "grid": grid,
         "published": theirs,

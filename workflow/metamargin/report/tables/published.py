@@ -1,7 +1,7 @@
 """Our figures beside the published ones, which never stand in for ours."""
 
 from metamargin.report.grid import Grid, grids
-from metamargin.report.notes import data_notes, recipe_differences
+from metamargin.report.notes import data_notes, recipe_differences, recipe_summary
 from metamargin.report.published.guan import published
 from metamargin.report.results import Estimate
 from metamargin.report.tables import latex
@@ -32,9 +32,8 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
         return [typeset(ours), typeset(theirs), gap]
 
     notes = ["Published figures are quoted from Guan et al. (2020).", grid.dagger_note, *other_data]
-    differences = dict.fromkeys(each for found in other_recipe.values() for each in found)
-    if differences:
-        notes.append(f"The recipe is not the paper's: {'; '.join(differences)}.")
+    if differences := recipe_summary(study, grid.methods):
+        notes.append(f"The recipe is not the paper's: {differences}.")
     if other_data or differences:
         notes.append("Where data or recipe differ, a difference is no test of the paper.")
     if not other_data and not all(other_recipe.values()):

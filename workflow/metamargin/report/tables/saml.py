@@ -5,7 +5,7 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from metamargin.report.grid import Grid
-from metamargin.report.notes import budget_note, data_notes, recipe_differences, rho_note
+from metamargin.report.notes import budget_note, data_notes, recipe_summary, rho_note
 from metamargin.report.published.saml import (
     LOSS,
     METRICS,
@@ -118,11 +118,8 @@ class SamlTable:
         results = finished(map(outcome, cells))
         yield f"Ours are means with 95% intervals. {budget_note(cells)} {rho_note(results)}"
         yield from (other_data := data_notes(results))
-        differences = dict.fromkeys(
-            each for method in self.variants for each in recipe_differences(self.study, method)
-        )
-        if differences:
-            yield f"The recipe is not that of the authors' code: {'; '.join(differences)}."
+        if differences := recipe_summary(self.study, self.variants):
+            yield f"The recipe is not that of the authors' code: {differences}."
         if other_data or differences:
             yield "Where data or recipe differ, a difference is no test of the paper."
         yield (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from metamargin.report.notes import data_notes, recipe_differences
+from metamargin.report.notes import data_notes, recipe_summary
 from metamargin.report.published.guan import published
 from metamargin.report.published.saml import LOSS, PRINTED, Variant, printed, variants_of
 from metamargin.report.results import Estimate, Result, estimate, finished, grouped, outcome
@@ -108,8 +108,7 @@ def published_evidence() -> Evidence:
 def as_published(study: Study, points: Iterable[Point]) -> bool:
     """Whether the data and recipe behind some points are the paper's."""
     results = [result for point in points for result in point.results]
-    methods = {each.cell.method for each in results}
-    return not (data_notes(results) or any(recipe_differences(study, each) for each in methods))
+    return not (data_notes(results) or _other_recipe(study, results))
 
 
 def provenance(study: Study, points: Iterable[Point]) -> str:
@@ -120,9 +119,13 @@ def provenance(study: Study, points: Iterable[Point]) -> str:
     titles = dict.fromkeys(study.datasets[each.cell.dataset].title for each in results)
     seeds = len(study.settings["seeds"])
     scope = f"{seeds} seeds" if seeds > 1 else "one seed, so only these models"
-    other = any(recipe_differences(study, name) for name in {each.cell.method for each in results})
-    recipe = ["The recipe is not the paper's."] if other else []
+    other = _other_recipe(study, results)
+    recipe = [f"The recipe is not the paper's: {other}."] if other else []
     return " ".join([f"{', '.join(titles)}; {scope}.", *data_notes(results), *recipe])
+
+
+def _other_recipe(study: Study, results: Iterable[Result]) -> str:
+    return recipe_summary(study, (each.cell.method for each in results))
 
 
 def _twins(variants: Mapping[str, Variant], recipes: Mapping[str, Any]) -> dict[str, str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations, pairwise
 
+from metamargin.report.published.guan import published
 from metamargin.report.results import grouped
 from metamargin.report.verdicts.comparisons import (
     BASELINE,
@@ -17,7 +18,7 @@ from metamargin.report.verdicts.evidence import (
     Point,
 )
 from metamargin.report.verdicts.findings import Condition, Finding, above, below, close
-from metamargin.study.catalogue import METHODS, SWEPT_LOSS
+from metamargin.study.catalogue import METHODS, SWEPT_LOSS, parts_of
 from metamargin.wording import count, signed
 
 #: The percentage of cells that counts as most.
@@ -26,7 +27,7 @@ PLATEAU = (30_000, 40_000)
 
 
 def losses_are_comparable(evidence: Evidence) -> Finding:
-    return _closeness(_pairs(evidence, lambda key: True), MOSTLY, "both losses")
+    return _closeness(_pairs(evidence, lambda key: True), MOSTLY, "both losses on one of the paper's methods")
 
 
 def baseline_suffers(evidence: Evidence) -> Finding:
@@ -97,8 +98,11 @@ def any_margin_does(evidence: Evidence) -> Finding:
 
 
 def _pairs(evidence: Evidence, wanted: Callable[[Key], bool]) -> list[tuple[Point, Point]]:
-    """Multi-margin and cross-entropy, in each cell that has both."""
-    points = evidence.tabled
+    """Multi-margin and cross-entropy, in each cell of the paper's methods that has both."""
+    methods = {method for _, method, _, _ in published()}
+    points = {
+        key: point for key, point in evidence.tabled.items() if parts_of(key.method)[0] in methods
+    }
     pairs = [
         (points[key], points[replace(key, loss=BASELINE)])
         for key in sorted(points)
