@@ -12,7 +12,7 @@ studies:
     sweeps:
       train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000]
 
-  # What shrinking the images beforehand costs. At half size, the 84-pixel copy has detail to spare.
+  # What shrinking the images beforehand costs. To a network of half the size, our copy is large.
   shrinking:
     <<: *headline
     datasets: [mini_imagenet, shrunk]
@@ -31,8 +31,8 @@ studies:
     sweeps:
       rhos: [0.1, 0.5, 1, 2, 5, 10]
 
-  # Every method after about 300,000 images. It shows that each learns, and ranks nothing.
-  early_learning:
+  # Every method after about 300,000 images. It asks whether each learns, and ranks nothing.
+  early_learning: &early_learning
     datasets: [mini_imagenet]
     methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net, saml]
     shots: [5]
@@ -45,6 +45,18 @@ studies:
       maml: {train_episodes: 750, validate_every: 125}
     bounds:
       methods: []
+
+  # Its control: the weights stay as they began, and only the normalisation's statistics are fitted.
+  # MAML keeps none.
+  statistics_only:
+    <<: *early_learning
+    methods: [baseline_pp, matching_net, proto_net, relation_net, metaopt_net, saml]
+    losses: [cross_entropy]
+    learning_rate: 1.0e-12
+    train_episodes: 50
+    pretrain_epochs: 1
+    score_untrained: false
+    overrides: {}
 
 datasets:
   shrunk:

@@ -50,6 +50,10 @@ def load(tmp_path):
         ("methods: [saml]\n    image_size: 29", "SAML needs at least 30 pixels"),
         ("variants: {saml: {a: {options: {metrik: htk}}}}", "Did you mean 'metric'?"),
         ("variants: {maml: {a: {datasets: [glyphs]}}}", "not among the study's"),
+        (
+            "variants: {maml: {a: {backbones: [conv4, wrn28]}, a_wrn28: {}}}",
+            "two rows would be called 'maml/a_wrn28'",
+        ),
         ("overrides: {baseline_pp: {train_episodes: 3}}", "budget is `pretrain_epochs`"),
         ("way: [", "is not valid YAML"),
     ],

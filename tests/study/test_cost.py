@@ -1,10 +1,11 @@
+import os
 import re
 from pathlib import Path
 
 import pytest
 
 from metamargin.cli import main, plan
-from metamargin.files import failure_note, log_file, try_lock, write_text
+from metamargin.files import failure_note, log_file, try_lock, write_record, write_text
 from metamargin.study import cost
 from metamargin.study.planner import Planner
 from metamargin.training import stopwatch
@@ -84,3 +85,28 @@ def test_status_tells_the_four_states_apart(study, capsys):
     assert f"running: {name}, last saved at step 500" in output and "(see the.log)" in output
     assert main(["status", *MINE]) == 0
     assert f"stopped: {name}, last saved" in capsys.readouterr().out
+
+
+def test_a_bare_status_means_the_configs_study_or_else_the_latest(capsys):
+    def meant(*arguments):
+        assert main(["status", *arguments]) == 0
+        return re.match(r"The study '(\w+)'", capsys.readouterr().out)[1]
+
+    def start(name, time):
+        path = Path("results", name, "study.json")
+        write_record(path, "study", Planner({}).study(name).record())
+        os.utime(path, (time, time))
+
+    assert meant() == "paper"
+    start("saml", 3)
+    start("demo", 2)
+    assert (meant(), meant("demo"), meant("paper")) == ("saml", "demo", "paper")
+    start("paper", 1)
+    assert meant() == "paper"
+
+
+def test_several_config_files_are_given_as_to_snakemake(study, capsys):
+    write_text(Path("more.yaml"), "studies: {mine: {seeds: [0, 1]}}")
+    for files in (["more.yaml"], ["--configfile", "more.yaml"]):
+        assert main(["status", *MINE, *files]) == 0
+        assert "'mine' has 8 runs" in capsys.readouterr().out

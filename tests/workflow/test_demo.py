@@ -38,7 +38,7 @@ def test_it_certifies_every_model_and_bounds_proto_net(demo):
     assert len(errors) == 16
     for row in errors:  # never looser than Hoeffding's bound, by Pinsker's inequality
         hoeffding = math.sqrt(-math.log(float(row["delta"])) / (2 * int(row["episodes"])))
-        assert 0 < float(row["confidence"]) <= hoeffding + 1e-6
+        assert 0 < float(row["confidence_term"]) <= hoeffding + 1e-6
     theorems = [(row["method"], row["vacuous"]) for row in rows if row["bound"] == "theorem_1"]
     assert theorems == [("proto_net", "True")] * 4
     assert len(demo.rows("demo/comparisons.csv")) == 8

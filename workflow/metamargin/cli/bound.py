@@ -67,12 +67,12 @@ def _calculate(calculator: Callable[..., Any], options: Namespace) -> None:
     if answer is None:
         print("No number suffices: the size that was given already leaves a gap of epsilon.")
     elif isinstance(answer, int):
-        print(f"{'needed':<12}{answer}")
+        print(f"{'needed':<17}{answer}")
     else:
         terms = answer if isinstance(answer, dict) else {}
         value = bounds.total(terms) if terms else answer
         for name, term in terms.items():
-            print(f"{name:<12}{term:.6f}")
-        print(f"{'bound':<12}{value:.6f}" + ("  (vacuous: 1 or more)" if value >= 1 else ""))
+            print(f"{name:<17}{term:.6f}")
+        print(f"{'bound':<17}{value:.6f}" + ("  (vacuous: 1 or more)" if value >= 1 else ""))
     if assumed:
-        print(f"{'assumed':<12}" + ", ".join(f"{name} = {each}" for name, each in assumed.items()))
+        print(f"{'assumed':<17}" + ", ".join(f"{name} = {each}" for name, each in assumed.items()))

@@ -16,9 +16,14 @@ if TYPE_CHECKING:
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     shared = ArgumentParser(add_help=False)
-    shared.add_argument("study", metavar="STUDY", nargs="?", help="by default, the config's")
+    shared.add_argument("study", metavar="STUDY", nargs="?", help="goes before --configfile")
     shared.add_argument(
-        "--configfile", action="append", type=Path, metavar="FILE", help="as given to snakemake"
+        "--configfile",
+        action="extend",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="as given to snakemake",
     )
     shared.add_argument(
         "-d", "--directory", type=Path, default=Path(), metavar="DIR", help="as given to snakemake"
@@ -94,12 +99,17 @@ def _enter(options: Namespace) -> "Planner":
 
 
 def _as_started(options: Namespace) -> "Study":
-    """With no --configfile, a study is taken as it was last started, wherever its config was."""
+    """With no --configfile, a study is taken as it was last started, wherever its config was.
+
+    With no name either, and the config's own never started, the latest is meant.
+    """
     from metamargin.study.plan import Study
 
     planner = _enter(options)
     name = options.study or planner.config["study"]
-    started = Path("results", name, "study.json")
-    return (
-        Study.read(started) if started.exists() and not options.configfile else planner.study(name)
-    )
+    started = {path.parent.name: path for path in Path("results").glob("*/study.json")}
+    if not options.configfile and name in started:
+        return Study.read(started[name])
+    if not (options.configfile or options.study) and started:
+        return Study.read(max(started.values(), key=os.path.getmtime))
+    return planner.study(name)

@@ -19,7 +19,7 @@ from metamargin.theory.related import spectral_capacity, spectral_terms
 
 Row = dict[str, Any]
 
-TERMS = ("empirical", "confidence", "tasks", "examples")
+TERMS = ("empirical", "confidence_term", "tasks_term", "examples_term")
 TRANSFER_BOUNDS = ("theorem_1", "theorem_1_surrogate", "covering", "theorem_2")
 MEAN_LOSSES = [
     (part, role, loss)
@@ -171,7 +171,7 @@ def _certificates(study: Study, result: Result, of: str, losses: Sequence[float]
     values = certify(mean, variance=variance(losses), episodes=len(losses), delta=delta)
     for name, value in values.items():
         row = {"bound": name, "of": of, "value": value, "delta": delta / len(values)}
-        row |= {"empirical": mean, "confidence": value - mean}
+        row |= {"empirical": mean, "confidence_term": value - mean}
         yield row | {"episodes": len(losses), "holds_for": population}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from metamargin.files import write_csv
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate
-from metamargin.study.catalogue import parts_of
+from metamargin.study.catalogue import CONV4, parts_of
 from metamargin.study.exhibits import Cell
 
 KEYS = ("dataset", "method", "variant", "loss", "shot", "rho", "seed")
@@ -16,6 +16,7 @@ COLUMNS = (
     *("train_episodes", "accuracy", "ci95", "model", "validation_accuracy"),
     *("way", "query", "image_size", "test_episodes", "episodes_seen", "pretrain_epochs"),
     *("chosen_step", "train_seconds", "precision", "device", "code", "data", "source_side", "note"),
+    "backbone",
 )
 
 
@@ -67,4 +68,5 @@ def row(result: Result) -> dict[str, Any]:
         "data": run.data,
         "source_side": min(facts["source_side"] for facts in result.record["data"]),
         "note": " ".join(data_notes([result])),
+        "backbone": run.backbone or CONV4,
     }

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from metamargin.errors import suggest
 from metamargin.study import Settings
 from metamargin.study.catalogue import BACKBONES, CONV4, LOSSES, METHODS, TIMM, parts_of
-from metamargin.study.entries import entries, methods_used, sweeps_of
+from metamargin.study.entries import methods_used, named_rows, sweeps_of
 
 #: Folders under results/, and rules, whose names a study cannot share.
 RESERVED_NAMES = {
@@ -45,7 +45,11 @@ def in_study(config: Settings, name: str) -> Iterator[str]:
     key, study = f"studies.{name}", config["studies"][name]
     yield from _study_problems(key, study, config["datasets"])
     backbones = [*BACKBONES, *config.get("plugins", {}).get("backbones", {})]
-    for method, settings in entries(study, methods_used(study)).items():
+    seen = set()
+    for method, settings in named_rows(study, methods_used(study)):
+        if method in seen:
+            yield f"{key}: two rows would be called '{method}'. Rename a variant or a plug-in."
+        seen.add(method)
         yield from _entry_problems(key, method, settings, backbones)
         for dataset in sorted({*settings["datasets"]} - {*study["datasets"]}):
             yield f"{key}.variants: '{dataset}' is not among the study's `datasets`."

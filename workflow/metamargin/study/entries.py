@@ -1,6 +1,6 @@
 """The rows of a study's tables: each method, in each of its variants, on each backbone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from metamargin.study import Settings
 from metamargin.study.catalogue import CONV4, SWEEP, TIMM, name_of
@@ -23,8 +23,11 @@ def entries(study: Settings, methods: Iterable[str]) -> dict[str, Settings]:
 
     They have one `backbone`, and their `options` are the method's own.
     """
-    found = {}
-    for method in methods:
+    return dict(named_rows(study, methods))
+
+
+def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, Settings]]:
+    for method in dict.fromkeys(methods):
         overrides = study.get("overrides", {}).get(method, {})
         for variant, own in (study.get("variants", {}).get(method) or {"": {}}).items():
             settings = study | overrides | own
@@ -36,5 +39,4 @@ def entries(study: Settings, methods: Iterable[str]) -> dict[str, Settings]:
                 label = "_".join(
                     filter(None, [variant, "" if obvious else backbone.removeprefix(TIMM)])
                 )
-                found[name_of(method, label)] = settings | {"backbone": backbone}
-    return found
+                yield name_of(method, label), settings | {"backbone": backbone}

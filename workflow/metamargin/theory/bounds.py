@@ -147,4 +147,9 @@ def confidence(delta: float) -> float:
 
 def _terms(loss: float, n: int, delta: float, *, tasks: float, examples: float) -> Terms:
     sampling = confidence(delta) / sqrt(n)
-    return {"empirical": loss, "confidence": sampling, "tasks": tasks, "examples": examples}
+    return {
+        "empirical": loss,
+        "confidence_term": sampling,
+        "tasks_term": tasks,
+        "examples_term": examples,
+    }

@@ -22,8 +22,8 @@ def pac_bayes_terms(
     within = [sqrt((hyper_kl + each + log(2 * n * m / delta)) / (2 * m - 2)) for each in task_kl]
     return {
         "empirical": loss,
-        "tasks": sqrt((hyper_kl + log(2 * n / delta)) / (2 * n - 2)),
-        "examples": sum(within) / len(within),
+        "tasks_term": sqrt((hyper_kl + log(2 * n / delta)) / (2 * n - 2)),
+        "examples_term": sum(within) / len(within),
     }
 
 
@@ -35,9 +35,9 @@ def maurer_terms(
     factor = sqrt(8 * pi * rank) / ridge
     return {
         "empirical": squared_loss,
-        "confidence": confidence(delta) / sqrt(n),
-        "tasks": factor / sqrt(n),
-        "examples": 2 * factor * sqrt(eigenvalue / m),
+        "confidence_term": confidence(delta) / sqrt(n),
+        "tasks_term": factor / sqrt(n),
+        "examples_term": 2 * factor * sqrt(eigenvalue / m),
     }
 
 
@@ -59,9 +59,9 @@ def spectral_terms(
     )
     return {
         "empirical": loss,
-        "confidence": 3 * sqrt(log(2 / delta) / (2 * examples)),
+        "confidence_term": 3 * sqrt(log(2 / delta) / (2 * examples)),
         # From 3R = N on the formula does not hold: it falls, and then turns negative.
-        "examples": 8 * share * (1 - log(share)) if share < 1 else math.inf,
+        "examples_term": 8 * share * (1 - log(share)) if share < 1 else math.inf,
     }
 
 

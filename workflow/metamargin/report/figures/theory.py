@@ -27,7 +27,11 @@ from metamargin.study.runs import Evaluation
 from metamargin.wording import count
 
 AXES = {"n": "Training tasks n", "m": "Examples per task m", "rho": "Margin ρ", "way": "Classes k"}
-CURVES = {"examples": r"$A/\sqrt{m}$", "tasks": r"$A/\sqrt{n}$", "confidence": r"$c/\sqrt{n}$"}
+CURVES = {
+    "examples_term": r"$A/\sqrt{m}$",
+    "tasks_term": r"$A/\sqrt{n}$",
+    "confidence_term": r"$c/\sqrt{n}$",
+}
 #: Percentiles outside these would squeeze the rest of the margins into a sliver.
 SHOWN = (1, 99)
 

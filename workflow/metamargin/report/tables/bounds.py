@@ -147,7 +147,7 @@ class BoundTables:
                 seeds.mean("empirical", "theorem_1_surrogate"),
                 *map(seeds.bound, ("theorem_1_surrogate", "covering")),
                 gamma if seeds.values("gamma_task") else "--",
-                *(seeds.mean(term, "theorem_2") for term in ("tasks", "examples")),
+                *(seeds.mean(term, "theorem_2") for term in ("tasks_term", "examples_term")),
                 seeds.bound("theorem_2"),
             ]
 

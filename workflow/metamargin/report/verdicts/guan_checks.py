@@ -27,7 +27,9 @@ PLATEAU = (30_000, 40_000)
 
 
 def losses_are_comparable(evidence: Evidence) -> Finding:
-    return _closeness(_pairs(evidence, lambda key: True), MOSTLY, "both losses on one of the paper's methods")
+    return _closeness(
+        _pairs(evidence, lambda key: True), MOSTLY, "both losses on one of the paper's methods"
+    )
 
 
 def baseline_suffers(evidence: Evidence) -> Finding:
