@@ -52,13 +52,16 @@ class Project:
 
     def planned(self, *arguments):
         """How many jobs of each rule a run would start."""
-        return Counter(
-            re.findall(r"^(?:local)?rule (\S+):", self.snakemake(*arguments, "-n"), re.M)
-        )
+        return Counter(rules_in(self.snakemake(*arguments, "-n")))
 
     def rows(self, name="mine/summary.csv"):
         with (self.folder / "results" / name).open(encoding="utf-8") as file:
             return list(csv.DictReader(file))
+
+
+def rules_in(output):
+    """The rule of each job that Snakemake announced, in order."""
+    return re.findall(r"^(?:local)?rule (\S+):", output, re.M)
 
 
 def run(command, folder, succeeds=True, **environment):

@@ -13,7 +13,7 @@ import yaml
 from metamargin import machine
 from metamargin.cli import main
 from metamargin.project import ROOT
-from tests.workflow.project import Project, run
+from tests.workflow.project import Project, rules_in, run
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +135,14 @@ def test_a_shot_that_is_too_large_stops_every_run_before_it_trains(tmp_path):
     project = Project(tmp_path, methods=["proto_net", "baseline_pp"], shots=[2, 7])
     assert "has 8 images, and an episode needs 9" in project.snakemake(succeeds=False)
     assert not list(tmp_path.glob("results/runs/*/*/*"))
+
+
+def test_every_dataset_is_prepared_before_smaller_jobs_take_the_cores(tmp_path):
+    project = Project(tmp_path)
+    project.config["datasets"]["coarse"] = {"source": "my photos", "store_size": 22}
+    project.set(datasets=["photos", "coarse"])
+    started = rules_in(project.snakemake("--until", "split_classes"))
+    assert started == ["prepare_images"] * 2 + ["split_classes"] * 2
 
 
 def test_with_no_network_the_paper_says_what_to_do(tmp_path):

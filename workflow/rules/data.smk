@@ -21,6 +21,7 @@ rule download_images:
         command("download")
 
 
+# It goes first. It takes several cores, and would wait for as long as smaller jobs held one of them.
 rule prepare_images:
     input:
         stores.inputs(),
@@ -28,6 +29,7 @@ rule prepare_images:
         stores.output,
     log:
         stores.log,
+    priority: 3
     conda:
         ENVIRONMENT
     threads: stores.get("threads")

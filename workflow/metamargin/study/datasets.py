@@ -76,7 +76,8 @@ class ImageSet:
 
     @property
     def threads(self) -> int:
-        return 1 if self.layout == "glyphs" else 8
+        """No more than a training job frees, so that a late download need not wait for them all."""
+        return 1 if self.layout == "glyphs" else 4
 
     @property
     def inputs(self) -> list[str]:
