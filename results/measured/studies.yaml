@@ -23,6 +23,16 @@ studies:
     bounds:
       methods: []
 
+  # What this copy allows when nothing is cropped, so that nothing is blurred.
+  no_augmentation:
+    <<: *headline
+    losses: [cross_entropy]
+    augment: false
+    train_episodes: 20000
+    sweeps: {}
+    bounds:
+      methods: []
+
   # Figure 1b at an eighth of the budget.
   rho_sweep:
     <<: *headline
