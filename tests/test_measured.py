@@ -14,6 +14,7 @@ from metamargin.study import config
 from tests.pages import read, section
 
 MEASURED = ROOT / "results/measured"
+PAGE = "results/measured/README.md"
 EXPORTS = sorted(path.parent for path in MEASURED.glob("*/study.json"))
 each_export = pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: path.name)
 
@@ -59,7 +60,7 @@ def test_the_figures_columns_are_documented(folder):
         assert set(pd.read_csv(path)) <= documented, path.name
 
 
-@pytest.mark.parametrize("page", ["README.md", "results/measured/README.md"])
+@pytest.mark.parametrize("page", ["README.md", PAGE])
 @pytest.mark.parametrize("loss", ["cross_entropy", "multi_margin"])
 def test_the_headline_is_quoted_as_measured_and_as_published(page, loss):
     summary = pd.read_csv(MEASURED / "headline/summary.csv")
@@ -68,6 +69,15 @@ def test_the_headline_is_quoted_as_measured_and_as_published(page, loss):
     assert (ours.train_episodes, ours.test_episodes) == (40_000, 600)
     quoted = row(page, loss.replace("_", "-").capitalize())
     assert quoted[:2] == [with_interval(ours), with_interval(theirs)]
+
+
+def test_the_cost_of_shrinking_is_quoted_as_measured():
+    summary = pd.read_csv(MEASURED / "shrinking/summary.csv", index_col="source_side")
+    large, small = summary.validation_accuracy[[84, 42]]
+    assert row(PAGE, "At twice its size") == [f"{large:.2f}"]
+    assert row(PAGE, "At its own size") == [f"{small:.2f}"]
+    for page in ("README.md", PAGE):
+        assert f"costs {large - small:.1f} points" in read(page)
 
 
 def test_the_speed_ratios_are_the_benchmarks():
