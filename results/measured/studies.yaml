@@ -23,36 +23,19 @@ studies:
     bounds:
       methods: []
 
-  # What this copy allows when nothing is cropped, so that nothing is blurred.
-  no_augmentation:
-    <<: *headline
-    losses: [cross_entropy]
-    augment: false
-    train_episodes: 20000
-    sweeps: {}
-    bounds:
-      methods: []
-
-  # Figure 1b at an eighth of the budget.
-  rho_sweep:
-    <<: *headline
-    losses: [multi_margin]
-    train_episodes: 5000
-    sweeps:
-      rhos: [0.1, 0.5, 1, 2, 5, 10]
-
-  # Every method after about 300,000 images. It asks whether each learns, and ranks nothing.
+  # Every method after about 150,000 images. It asks whether each learns, and ranks nothing.
   early_learning: &early_learning
     datasets: [mini_imagenet]
     methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net, saml]
     shots: [5]
     rhos: [1]
-    train_episodes: 3000
-    pretrain_epochs: 8
+    image_size: 42
+    train_episodes: 1500
+    pretrain_epochs: 4
     validate_every: 500
     score_untrained: true
     overrides:
-      maml: {train_episodes: 750, validate_every: 125}
+      maml: {train_episodes: 375}
     bounds:
       methods: []
 
@@ -67,6 +50,16 @@ studies:
     pretrain_epochs: 1
     score_untrained: false
     overrides: {}
+
+  # Figure 1b at the same budget.
+  rho_sweep:
+    <<: *early_learning
+    methods: [proto_net]
+    losses: [multi_margin]
+    score_untrained: false
+    overrides: {}
+    sweeps:
+      rhos: [0.1, 0.5, 1, 2, 5, 10]
 
 datasets:
   shrunk:
