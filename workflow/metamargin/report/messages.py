@@ -17,7 +17,7 @@ def opening(planner: Planner, study: Study) -> str:
     text = f"The study '{study.name}' has {count(len(study.trainings), 'run')}, {len(left)} to go"
     text += f", and needs a download of {gigabytes:.3g} GB." if gigabytes else "."
     if study.name == "paper" and left:
-        text += "\nThe whole paper is days of work for a GPU. The study 'demo' takes minutes:"
+        text += "\n`metamargin plan` says how long that takes here. The study 'demo' takes minutes:"
         text += "\n    snakemake --cores all demo"
     return text
 
@@ -36,7 +36,7 @@ def closing(study: Study) -> str:
         lines += [f"    {name:<13}{meaning}"] if (folder / name).exists() else []
     if study.name == "demo":
         lines += [
-            "To run the paper (a large download, and days of work for a GPU):",
+            "To run the paper (`metamargin plan` says what it takes on this machine):",
             "    snakemake --cores all              # after `source .venv/bin/activate`",
             "    snakemake --cores all --use-conda  # or with only Snakemake and conda",
         ]
