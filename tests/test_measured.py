@@ -11,6 +11,7 @@ from metamargin.files import read_record
 from metamargin.project import ROOT
 from metamargin.report.published.guan import published
 from metamargin.study import config
+from metamargin.study.catalogue import METHODS
 from tests.pages import read, section
 
 MEASURED = ROOT / "results/measured"
@@ -78,6 +79,24 @@ def test_the_cost_of_shrinking_is_quoted_as_measured():
     assert row(PAGE, "At its own size") == [f"{small:.2f}"]
     for page in ("README.md", PAGE):
         assert f"costs {large - small:.1f} points" in read(page)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_beats_its_untrained_network_as_quoted(method):
+    gains = pd.read_csv(MEASURED / "early_learning/gains.csv", index_col="method").loc[method]
+    control = pd.read_csv(MEASURED / "statistics_only/summary.csv", index_col="method").accuracy
+    assert list(gains.loss) == ["cross_entropy", "multi_margin"]
+    assert (gains.low > 0).all() and (gains.trained > control.get(method, 0)).all()
+    assert row(PAGE, METHODS[method].title) == [
+        *(f"{each.untrained:.2f} → {each.trained:.2f}" for each in gains.itertuples()),
+        f"{control[method]:.2f}" if method in control else "",
+    ]
+
+
+def test_the_sweep_of_rho_is_quoted_as_measured():
+    points = pd.read_csv(MEASURED / "rho_sweep/figures/figure1b.csv")
+    assert row(PAGE, "ρ") == [f"{rho:g}" for rho in points.rho]
+    assert row(PAGE, "Accuracy") == [f"{accuracy:.2f}" for accuracy in points.accuracy]
 
 
 def test_the_speed_ratios_are_the_benchmarks():
