@@ -15,7 +15,7 @@ defaults:
   backbones: [conv4]
   freeze_backbone: false
   image_size: 84
-  augment: true
+  augment: true # the resized crop; for small images, padded_crop or enlarged_crop
   learning_rate: 1e-3
   train_episodes: 40000
   pretrain_epochs: 400 # Baseline++

@@ -17,6 +17,7 @@ from benchmarks.protocol import IMAGE_SIZE, QUERY, TEST_EPISODES, WAY, Setting
 from metamargin import devices
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Split
+from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.study import catalogue
 from metamargin.training.loop import Trainer
@@ -47,7 +48,9 @@ def run_in_stages(name: str, setting: Setting, folder: Path) -> Iterator[int]:
     for budget in (third, 2 * third, 3 * third):
         trainer.train_to([budget])
         yield trainer.progress.step
-    scorer = Scorer(split, Episodes.draw(split, "test", SHAPE, TEST_EPISODES), IMAGE_SIZE, device)
+    scorer = Scorer(
+        split, Episodes.draw(split, "test", SHAPE, TEST_EPISODES), Transform(IMAGE_SIZE), device
+    )
     scorer.episodes = scorer.episodes[: trainer.method.episodes_at_once]
     scorer.accuracies(trainer.method)
     yield trainer.progress.step

@@ -9,6 +9,7 @@ from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, TEST_EPISODES, WAY, Job
 from metamargin import devices
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Split
+from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building
 from metamargin.study.catalogue import METHODS
@@ -54,7 +55,7 @@ def evaluate(name: str, setting: Setting) -> Job:
 
     def score(episodes: int) -> object:
         drawn = Episodes.draw(split, "test", SHAPE, episodes)
-        return Scorer(split, drawn, IMAGE_SIZE, device).accuracies(method)
+        return Scorer(split, drawn, Transform(IMAGE_SIZE), device).accuracies(method)
 
     return Job(lambda: score(TEST_EPISODES), TEST_EPISODES, warm_up=lambda: score(2))
 

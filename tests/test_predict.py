@@ -10,6 +10,7 @@ import metamargin
 from metamargin import classifier
 from metamargin.cli import main
 from metamargin.data.episodes import Episodes
+from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import saved
 from metamargin.study.catalogue import METHODS
@@ -45,7 +46,7 @@ def test_a_stored_episode_gets_the_evaluations_own_predictions(
 ):
     episodes, images = Episodes.draw(split, "test", SHAPE, 2), split.pools["test"].store.images
     model, record = saved.load(models[method])
-    expected = Scorer(split, episodes, record["run"]["image_size"], CPU).scores(model)[1]
+    expected = Scorer(split, episodes, Transform(record["run"]["image_size"]), CPU).scores(model)[1]
     for number, rows in enumerate(episodes.rows[1]):
         save(tmp_path / "support" / str(number), images[rows[: SHAPE.shot]])
     save(tmp_path / "new", images[episodes.rows[1][:, SHAPE.shot :].ravel()])

@@ -6,6 +6,7 @@ import torch
 from metamargin import devices
 from metamargin.data import feed
 from metamargin.data.episodes import Episodes
+from metamargin.data.transforms import Transform
 from metamargin.errors import Interrupted
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building, saved
@@ -43,8 +44,8 @@ def test_evaluation_has_the_cpus_scores(method, gpu, split):
         building.build(small_run(method, image_size=30), 3, "float32"),
         Episodes.draw(split, "test", SHAPE, 3),
     )
-    expected = Scorer(split, episodes, 30, CPU).scores(model)
-    found = Scorer(split, episodes, 30, gpu).scores(model.to(gpu))
+    expected = Scorer(split, episodes, Transform(30), CPU).scores(model)
+    found = Scorer(split, episodes, Transform(30), gpu).scores(model.to(gpu))
     torch.testing.assert_close(found, expected, atol=1e-2, rtol=1e-2)
 
 

@@ -49,7 +49,7 @@ def test_matches_pillow_but_for_its_rounding(side, size, colours, levels):
 @pytest.mark.parametrize("step", [1, 2])
 def test_random_boxes_match_the_plain_version_even_under_autocast(step):
     images = noise(50, 40 * step)[::step]
-    crops = torch.rand(40, 4), torch.rand(40, 3) + 0.5, 21
+    crops = 1.4 * torch.rand(40, 4) - 0.2, torch.rand(40, 3) + 0.5, 21
     with torch.autocast("cpu", torch.bfloat16):
         found = crop_and_colour(images, *crops)
     expected = plain_images.crop_and_colour(images, *crops)
@@ -74,7 +74,7 @@ def test_reads_no_value_on_another_device():
     ("change", "message"),
     [
         ({"boxes": BOXES[:3]}, "boxes must be"),
-        ({"boxes": BOXES * 2}, "boxes must lie"),
+        ({"boxes": BOXES * 9}, "boxes must lie"),
         ({"boxes": BOXES * torch.nan}, "boxes must lie"),
         ({"colours": COLOURS[:, :2]}, "colours must be"),
         ({"images": torch.zeros(4, 8, 9, 3, dtype=torch.uint8)}, "images must be"),

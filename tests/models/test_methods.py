@@ -5,7 +5,7 @@ import torch
 
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.feed import render
-from metamargin.data.views import centre_views
+from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.losses import cross_entropy
@@ -58,8 +58,8 @@ def test_embedding_each_image_once_scores_as_one_episode_at_a_time(method, split
     episodes = Episodes.draw(split, "test", SHAPE, 3)
     method.episodes_at_once = 2
     before = {key: each.clone() for key, each in method.state_dict().items()}
-    fast = Scorer(split, episodes, 30, CPU).scores(method)
-    views = torch.from_numpy(centre_views(12, 30))
+    fast = Scorer(split, episodes, Transform(30), CPU).scores(method)
+    views = torch.from_numpy(Transform(30).for_evaluation(12))
     for scores, rows in zip(fast, SHAPE.flatten(episodes.rows), strict=True):
         images = render(torch.from_numpy(split.pools["test"].store.images[rows]), views, 30)
         torch.testing.assert_close(scores, method(images, LABELS), atol=1e-3, rtol=1e-4)
@@ -76,7 +76,7 @@ def test_any_way_shot_and_precision(name, shape, precision, split, tmp_path):
     )
     assert fitting.update(fitting.curriculum.batch(0)).isfinite().all()
     episodes = Episodes.draw(split, "test", shape, 2)
-    scores = Scorer(split, episodes, info.smallest_image, CPU).scores(fitting.method)
+    scores = Scorer(split, episodes, Transform(info.smallest_image), CPU).scores(fitting.method)
     assert scores.shape == (2, shape.way * shape.query, shape.way)
     assert scores.dtype == torch.float32 and scores.isfinite().all()
 
@@ -100,4 +100,4 @@ def test_broken_scores_never_become_an_accuracy(split):
     method = building.build(small_run(), 3, "float32")
     method.backbone[3].shift.data[0] = torch.nan
     with pytest.raises(UserError, match="not finite"):
-        Scorer(split, Episodes.draw(split, "test", SHAPE, 2), 30, CPU).accuracies(method)
+        Scorer(split, Episodes.draw(split, "test", SHAPE, 2), Transform(30), CPU).accuracies(method)

@@ -20,6 +20,7 @@ from metamargin.report.export import rebuild
 from metamargin.report.outputs import write_tables
 from metamargin.study.plan import Study
 from metamargin.study.planner import Planner
+from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.training import checkpoints
 from metamargin.training.loop import Trainer
@@ -85,7 +86,7 @@ def test_every_model_gives_the_scores_that_it_gave(study):
     for job in study.evaluations:
         split, episodes = Split.open(Path(job.test.dataset.split)), Episodes.load(Path(job.test.path))
         method, _ = saved.load(Path(job.model), **job.options)
-        scores = Scorer(split, episodes, job.training.run.image_size, CPU).scores(method)[0]
+        scores = Scorer(split, episodes, Transform(job.training.run.image_size), CPU).scores(method)[0]
         then = torch.tensor(expected[job.model])
         assert (scores - then).abs().max() < 0.02 * then.std(), job.model
         predictions = metamargin.load(job.model, trust_code=True).predict(

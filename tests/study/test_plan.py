@@ -98,6 +98,7 @@ def test_a_runs_name_is_the_same_in_every_release():
         {"rhos": [10, 5, 1.0, 0.1]},
         {"shots": [1, 5, 10, 20]},
         {"options": {"baseline_pp": {"head_loss": "cross_entropy"}}},
+        {"augment": "resized_crop", "test_crop": True},
     ],
 )
 def test_changes_that_keep_every_run(change):
@@ -109,6 +110,8 @@ def test_changes_that_keep_every_run(change):
     [
         ({"learning_rate": 0.01}, lambda name: True),
         ({"precision": "bfloat16"}, lambda name: True),
+        ({"augment": "padded_crop"}, lambda name: True),
+        ({"test_crop": False}, lambda name: True),
         ({"way": 3}, lambda name: "baseline_pp" not in name),
         ({"validate_every": 50}, lambda name: "baseline_pp" not in name),
         ({"pretrain_batch_size": 16}, lambda name: "baseline_pp" in name),

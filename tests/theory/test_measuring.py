@@ -6,6 +6,7 @@ import torch
 
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Split
+from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.files import read_record
 from metamargin.models import saved
@@ -57,7 +58,7 @@ def test_every_method_is_measured_as_it_is_evaluated(name, split, tmp_path):
     trainer(run, tmp_path, split).train_to([1])
     record, test = measured(model_file(tmp_path, 1), split, run.info.within_theory)
     method, _ = saved.load(model_file(tmp_path, 1))
-    accuracies = Scorer(split, test, run.image_size, CPU).accuracies(method)
+    accuracies = Scorer(split, test, Transform(run.image_size), CPU).accuracies(method)
     assert record["test"]["query"]["error"] == pytest.approx(1 - accuracies / 100)
     assert record["train"]["support"]["ramp"] != record["train"]["query"]["ramp"]
     assert ("chain" in record) == (name == "saml")

@@ -7,6 +7,7 @@ import pytest
 
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
+from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building, saved
 from metamargin.study.planner import Planner
@@ -58,7 +59,9 @@ def test_training_clearly_beats_the_untrained_network(demo, method, loss, monkey
     (evaluation,) = cells[method, loss, 5].candidates
     run, test = evaluation.training.run, Episodes.load(Path(evaluation.test.path))
     episodes = Episodes(test.part, test.shape, test.rows[:60])
-    scorer = Scorer(Split.open(Path(evaluation.test.dataset.split)), episodes, run.image_size, CPU)
+    scorer = Scorer(
+        Split.open(Path(evaluation.test.dataset.split)), episodes, Transform(run.image_size), CPU
+    )
     trained, record = saved.load(Path(evaluation.model))
     untrained = building.build(run, record["outputs"], "float32")
     assert (scorer.accuracies(trained) - scorer.accuracies(untrained)).mean() > 10

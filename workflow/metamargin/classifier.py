@@ -14,14 +14,15 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from metamargin.data.decode import ImageData, decode, rgb
-from metamargin.data.feed import render_centre, send
+from metamargin.data.feed import render_for_evaluation, send
 from metamargin.data.sources.source import Source
-from metamargin.data.views import centre_views
+from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import BATCH_PIXELS
 from metamargin.files import DamagedFile
 from metamargin.models import saved
 from metamargin.study.catalogue import METHODS
+from metamargin.study.runs import Run
 
 if TYPE_CHECKING:
     from metamargin.alignment import Alignment
@@ -65,7 +66,7 @@ class Classifier:
             self._method.to(self._device)
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"Cannot use the device '{device}' ({error}). Try 'cpu'.") from error
-        self._side, self._size = record["store_side"], self._run["image_size"]
+        self._side, self._transform = record["store_side"], Transform.of(Run(**self._run))
 
     @torch.no_grad()
     def predict(
@@ -126,7 +127,7 @@ class Classifier:
         )
 
     def _as_seen(self, image: Named) -> np.ndarray:
-        start, _, end, _ = (centre_views(1, self._size)[0] * SHOWN_SIDE).round().astype(int)
+        start, _, end, _ = (self._transform.for_evaluation(1)[0] * SHOWN_SIDE).round().astype(int)
         return decode(image[1], image[0], SHOWN_SIDE)[0][start:end, start:end]
 
     def _batches(self, count: int, way: int) -> list[range]:
@@ -143,12 +144,12 @@ class Classifier:
 
     def _embed(self, images: Sequence[Named]) -> Tensor:
         """Exactly as evaluation would, through the size at which the model's store held them."""
-        size = max(1, BATCH_PIXELS[self._device.type] // self._size**2)
+        size = max(1, BATCH_PIXELS[self._device.type] // self._transform.size**2)
         features = []
         for start in range(0, len(images), size):
             chunk = images[start : start + size]
             pixels = np.stack([decode(data, name, self._side)[0] for name, data in chunk])
-            rendered = render_centre(send(pixels, self._device), self._size)
+            rendered = render_for_evaluation(send(pixels, self._device), self._transform)
             features.append(self._method.embed(rendered))
         return torch.cat(features)
 

@@ -23,7 +23,14 @@ def fingerprint(*parts: str) -> str:
 def training_fingerprint() -> str:
     """Changes with the code that shapes a model. It is recorded, and retrains nothing."""
     return fingerprint(
-        *("data/episodes.py", "data/feed.py", "data/views.py", "kernels", "losses.py", "models"),
+        *(
+            "data/episodes.py",
+            "data/feed.py",
+            "data/transforms.py",
+            "kernels",
+            "losses.py",
+            "models",
+        ),
         *("training/curricula.py", "training/graphs.py", "training/loop.py", "training/update.py"),
         "evaluation/scoring.py",  # which chooses the checkpoint
     )

@@ -42,7 +42,8 @@ $defs:
       backbones: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/text"}}
       freeze_backbone: {type: boolean}
       image_size: {$ref: "#/$defs/count"}
-      augment: {type: boolean}
+      augment: {enum: [true, false, resized_crop, padded_crop, enlarged_crop]}
+      test_crop: {type: boolean}
       train_way: {type: integer, minimum: 2}
       halve_every: {$ref: "#/$defs/count"}
       learning_rate: {$ref: "#/$defs/positive"}

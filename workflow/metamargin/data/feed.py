@@ -6,7 +6,7 @@ from torch import Tensor
 
 from metamargin import kernels
 from metamargin.data.store import Store
-from metamargin.data.views import centre_views
+from metamargin.data.transforms import Transform
 
 #: The share of a GPU's memory that one feed's images may take. More than that are streamed.
 RESIDENT_SHARE = 0.25
@@ -27,9 +27,10 @@ def render(pixels: Tensor, views: Tensor, image_size: int) -> Tensor:
     return kernels.crop_and_colour(pixels, views[:, :4], colours, image_size)
 
 
-def render_centre(pixels: Tensor, image_size: int) -> Tensor:
+def render_for_evaluation(pixels: Tensor, transform: Transform) -> Tensor:
     """The images as evaluation sees them."""
-    return render(pixels, send(centre_views(len(pixels), image_size), pixels.device), image_size)
+    boxes = send(transform.for_evaluation(len(pixels)), pixels.device)
+    return render(pixels, boxes, transform.size)
 
 
 class Feed:

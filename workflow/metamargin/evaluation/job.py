@@ -9,11 +9,13 @@ import torch
 from metamargin import devices
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
+from metamargin.data.transforms import Transform
 from metamargin.evaluation.confusions import most_confused
 from metamargin.evaluation.scoring import Scorer
 from metamargin.files import write_record
 from metamargin.models import saved
 from metamargin.study.identity import digest
+from metamargin.study.runs import Run
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +32,9 @@ def evaluate(
     """The validation accuracy is what ρ is later chosen by."""
     method, training = saved.load(model, **options)
     method.to(device)
-    size = training["run"]["image_size"]
-    on_validation = Scorer(split, validation, size, device).accuracies(method)
-    scorer = Scorer(split, test, size, device)
+    transform = Transform.of(Run(**training["run"]))
+    on_validation = Scorer(split, validation, transform, device).accuracies(method)
+    scorer = Scorer(split, test, transform, device)
     predictions = scorer.predictions(method)
     on_test = scorer.grade(predictions)
     log.info("%.2f%% over %d test episodes", on_test.mean(), len(on_test))

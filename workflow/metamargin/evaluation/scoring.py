@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from metamargin.data.episodes import Episodes
-from metamargin.data.feed import Feed, render_centre, send
+from metamargin.data.feed import Feed, render_for_evaluation, send
 from metamargin.data.splits import Split
+from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.models.method import Method
 
@@ -18,9 +19,9 @@ BATCH_PIXELS = {"cpu": 32 * 84**2, "cuda": 512 * 84**2}
 
 class Scorer:
     def __init__(
-        self, split: Split, episodes: Episodes, image_size: int, device: torch.device
+        self, split: Split, episodes: Episodes, transform: Transform, device: torch.device
     ) -> None:
-        self.shape, self.image_size, self.device = episodes.shape, image_size, device
+        self.shape, self.transform, self.device = episodes.shape, transform, device
         self.episodes = episodes.shape.flatten(episodes.rows)
         self.rows = np.unique(self.episodes)
         self.feed = Feed(split.pools[episodes.part].store, self.rows, device)
@@ -58,7 +59,7 @@ class Scorer:
         """A function from rows of the store, in any shape, to their features."""
         if method.transductive:  # its features are the images themselves: large, and cheap
             return lambda rows: self._embed(method, rows.ravel()).unflatten(0, rows.shape)
-        size = max(1, BATCH_PIXELS[self.device.type] // self.image_size**2)
+        size = max(1, BATCH_PIXELS[self.device.type] // self.transform.size**2)
         first = self._embed(method, self.rows[:size])
         table = first.new_empty((len(self.rows), *first.shape[1:]))
         table[:size] = first
@@ -72,4 +73,4 @@ class Scorer:
         return look_up
 
     def _embed(self, method: Method, rows: np.ndarray) -> Tensor:
-        return method.embed(render_centre(self.feed.pixels(rows), self.image_size))
+        return method.embed(render_for_evaluation(self.feed.pixels(rows), self.transform))

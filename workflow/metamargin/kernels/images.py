@@ -7,7 +7,6 @@ from metamargin.kernels import compiler, plain_images
 from metamargin.kernels.plain_images import IMAGENET_DEVIATION, IMAGENET_MEAN
 
 LARGEST_SIDE = 8192  # The kernel keeps a few rows on the stack.
-ROUNDING = 1e-5  # How far a box computed in float32 may overshoot the image.
 
 
 def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size: int) -> Tensor:
@@ -16,7 +15,7 @@ def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size:
     Args:
         images: uint8 (N, S, S, 3).
         boxes: float32 (N, 4): left, top, right and bottom, as fractions of the image.
-            A left beyond the right flips the crop.
+            A left beyond the right flips the crop. What lies outside the image is black.
         colours: float32 (N, 3): brightness, contrast and saturation factors; or None.
         size: the side of the result.
 
@@ -54,6 +53,6 @@ def _check(name: str, tensor: Tensor, dtype: torch.dtype, shape: tuple[int, ...]
 
 
 def _check_boxes(boxes: Tensor) -> None:
-    inside = ((boxes - 0.5).abs() <= 0.5 + ROUNDING).all(1)
+    inside = ((boxes >= -4) & (boxes <= 5)).all(1)
     if not inside.all():
-        raise ValueError(f"boxes must lie within [0, 1], unlike {boxes[~inside][0].tolist()}")
+        raise ValueError(f"boxes must lie within [-4, 5], unlike {boxes[~inside][0].tolist()}")

@@ -26,13 +26,17 @@ def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size:
 
 
 def _filters(start: Tensor, stop: Tensor, side: int, size: int) -> Tensor:
-    """Return (N, size, side) triangle weights, widened when shrinking so as not to alias."""
+    """Return (N, size, side) triangle weights, widened when shrinking so as not to alias.
+
+    A pixel whose centre lies outside the image has none, and so is black.
+    """
     step = ((stop - start) * (side / size)).view(-1, 1, 1)
     targets = torch.arange(size, device=start.device).view(-1, 1) + 0.5
     sources = torch.arange(side, device=start.device) + 0.5
     centres = start.view(-1, 1, 1) * side + targets * step
     weights = (1 - (sources - centres).abs() / step.abs().clamp(min=1)).clamp(min=0)
-    return weights / weights.sum(2, keepdim=True)
+    inside = (centres >= 0) & (centres <= side)
+    return torch.where(inside, weights / weights.sum(2, keepdim=True), 0)
 
 
 def _enhance(pixels: Tensor, colours: Tensor) -> Tensor:

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from metamargin.files import failure_note
+from metamargin.files import failure_note, read_record
 from metamargin.report.outputs import write_partial
 from metamargin.study.plan import Study
 from metamargin.study.planner import Planner
+from metamargin.study.runs import blur_warning
 from metamargin.wording import count
 
 SHOWN_FAILURES = 5
@@ -16,6 +17,12 @@ def opening(planner: Planner, study: Study) -> str:
     gigabytes = planner.gigabytes_to_download(study)
     text = f"The study '{study.name}' has {count(len(study.trainings), 'run')}, {len(left)} to go"
     text += f", and needs a download of {gigabytes:.3g} GB." if gigabytes else "."
+    for dataset in study.datasets.values():
+        # A dataset that is still to be prepared gets this warning from each run, as it starts.
+        runs = [each.run for each in left if each.dataset == dataset and max(each.budgets)]
+        if runs and Path(dataset.split).exists():
+            warning = blur_warning(runs, read_record(Path(dataset.split), "split")["facts"][0])
+            text += f"\n{warning}" if warning else ""
     if study.name == "paper" and left:
         text += "\n`metamargin plan` says how long that takes here. The study 'demo' takes minutes:"
         text += "\n    snakemake --cores all demo"

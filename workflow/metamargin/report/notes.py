@@ -100,6 +100,8 @@ def recipe_differences(study: Study, method: str) -> list[str]:
         for key in ("train_way", "halve_every", "freeze_backbone")
         if settings.get(key) and key not in paper
     ]
+    if not settings.get("test_crop", True):
+        differences.append("test_crop is false")
     if settings["options"].get("first_order"):
         differences.append("first_order is set")
     return differences

@@ -32,6 +32,8 @@ def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, S
         for variant, own in (study.get("variants", {}).get(method) or {"": {}}).items():
             settings = study | overrides | own
             settings["options"] = study["options"].get(method, {}) | own.get("options", {})
+            if settings["augment"] == "resized_crop":  # so that both spellings name one run
+                settings["augment"] = True
             settings["native_size"] &= "image_size" not in overrides | own
             for backbone in settings["backbones"]:
                 # A variant that picks its one backbone has a name for it already.

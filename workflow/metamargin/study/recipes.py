@@ -28,6 +28,7 @@ def runs_of(
         "backbone": None if backbone == CONV4 else backbone,
         "frozen": settings["freeze_backbone"] or None,
         "halve_every": settings.get("halve_every"),
+        "test_crop": None if settings.get("test_crop", True) else False,
         "plugins": plugins or None,
     }
     if backbone.startswith(TIMM) and settings["native_size"]:

@@ -1,6 +1,7 @@
 """A run, the jobs that train and evaluate it, and where their files go."""
 
 import math
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -46,7 +47,8 @@ class Run:
     rho: float | None
     seed: int
     image_size: int
-    augment: bool
+    #: True stands for `resized_crop`.
+    augment: bool | str
     learning_rate: float
     precision: str
     options: dict[str, Any] = field(default_factory=dict)
@@ -65,6 +67,8 @@ class Run:
     native_size: bool | None = None
     train_way: int | None = None
     halve_every: int | None = None
+    #: False where evaluation takes the whole image.
+    test_crop: bool | None = None
     #: The text of the user's "method", "loss" or "backbone".
     plugins: dict[str, str] | None = None
 
@@ -85,6 +89,18 @@ class Run:
         words = [key if value is True else value for key, value in named.items()]
         names = [slug(each) for each in (self.method, *words, self.backbone, self.loss) if each]
         return "-".join([*names, *shot, *rho, f"seed{self.seed}", digest(**vars(self))])
+
+
+def blur_warning(runs: Iterable[Run], images: Mapping[str, Any]) -> str | None:
+    """Warn if a run would enlarge tiny crops of `images`, an entry of a split's facts."""
+    side = min(images["source_side"], images["store_side"])
+    if not any(run.augment is True and side <= run.image_size for run in runs):
+        return None
+    return (
+        f"The images of {images['name']} have {side} pixels a side, no more than the network "
+        "takes. `augment: true` enlarges crops of as little as 8% of an image, which blurs them "
+        "and costs accuracy. Set `augment: enlarged_crop` or `augment: padded_crop`."
+    )
 
 
 def title_of(folder: Path) -> str:

@@ -107,7 +107,10 @@ def _explain(error: ValidationError) -> Iterator[str]:
             for name in sorted(value.keys() - node["properties"].keys()):
                 yield f"{_key([*error.absolute_path, name])}: unknown key. {_advice(name, error)}"
         case "enum":
-            yield f"{key}: {value!r} is not known. {suggest(value, limit)}"
+            words = [str(each).lower() if isinstance(each, bool) else each for each in limit]
+            quoted = value in words  # so it is text, where true or false is meant
+            advice = "Write it without quotes." if quoted else suggest(value, words)
+            yield f"{key}: {value!r} is not known. {advice}"
         case "type":
             kinds = [limit] if isinstance(limit, str) else limit
             found = "empty" if value is None else repr(value)

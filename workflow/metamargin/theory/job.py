@@ -12,14 +12,16 @@ from torch import Tensor
 
 from metamargin import losses
 from metamargin.data.episodes import Episodes, Shape
-from metamargin.data.feed import Feed, render_centre, send
+from metamargin.data.feed import Feed, render_for_evaluation, send
 from metamargin.data.splits import Split
+from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.files import write_record
 from metamargin.models import saved
 from metamargin.models.method import Method
 from metamargin.study.measurements import ASCENT_STEPS, JOINT_TASKS
+from metamargin.study.runs import Run
 from metamargin.theory.complexity import Start, gaussian_complexity
 from metamargin.theory.norms import chain_norms
 
@@ -50,10 +52,12 @@ def measure(
     for budget, path in models.items():
         method, training = saved.load(Path(path), **options)
         method.to(device)
-        size = training["run"]["image_size"]
+        transform = Transform.of(Run(**training["run"]))
         record: dict[str, Any] = {
             each.part: {
-                role: describe(Scorer(split, asked, size, device).scores(method), asked.shape, rho)
+                role: describe(
+                    Scorer(split, asked, transform, device).scores(method), asked.shape, rho
+                )
                 for role, asked in (("support", _own_support(each)), ("query", each))
             }
             for each in (train, test)
@@ -63,9 +67,9 @@ def measure(
         record["b"] = max(*ends, torch.finfo().tiny)
         layers: list[Any] = getattr(method, "chain", list)()
         if layers:
-            record["chain"] = _chain(layers, split, size, device)
+            record["chain"] = _chain(layers, split, transform, device)
         if complexity and int(budget) in complexity["budgets"]:
-            probe = Probe(method, split, test.shape, size, complexity["examples"], record["b"])
+            probe = Probe(method, split, test.shape, transform, complexity["examples"], record["b"])
             record["complexity"] = probe.estimates(complexity["draws"])
         ramps = [np.mean(record[part]["query"]["ramp"]) for part in ("train", "test")]
         log.info("ramp loss at %s: %.3f on training classes, %.3f on test classes", budget, *ramps)
@@ -89,11 +93,13 @@ def describe(scores: Tensor, shape: Shape, rho: float) -> dict[str, list[float]]
     }
 
 
-def _chain(layers: list[Any], split: Split, size: int, device: torch.device) -> dict[str, Any]:
+def _chain(
+    layers: list[Any], split: Split, transform: Transform, device: torch.device
+) -> dict[str, Any]:
     pool = split.pools["train"]
     rows = pool.rows
     sample = rows[:: -(-len(rows) // NORM_IMAGES)]
-    images = render_centre(Feed(pool.store, sample, device).pixels(sample), size)
+    images = render_for_evaluation(Feed(pool.store, sample, device).pixels(sample), transform)
     return chain_norms(layers, images) | {"images": len(rows)}
 
 
@@ -110,10 +116,16 @@ class Probe:
     """
 
     def __init__(
-        self, method: Method, split: Split, shape: Shape, image_size: int, examples: int, b: float
+        self,
+        method: Method,
+        split: Split,
+        shape: Shape,
+        transform: Transform,
+        examples: int,
+        b: float,
     ) -> None:
         self.method, self.split, self.shape = method, split, shape
-        self.image_size, self.examples, self.b = image_size, examples, b
+        self.transform, self.examples, self.b = transform, examples, b
         # A batch's statistics are one choice of the stored ones, so training mode stays inside
         # the class of embeddings as long as all tasks are one batch.
         method.train().requires_grad_(False)
@@ -137,7 +149,7 @@ class Probe:
         for rows in all_rows.reshape(draws, -1):
             for weight, trained in zip(self.weights, self.trained, strict=True):
                 weight.detach().copy_(trained)
-            images = render_centre(feed.pixels(rows), self.image_size)
+            images = render_for_evaluation(feed.pixels(rows), self.transform)
             yield self.weights, partial(self._scores, images)
 
     def _scores(self, images: Tensor) -> Tensor:

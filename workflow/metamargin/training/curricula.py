@@ -11,7 +11,7 @@ from torch import Tensor
 from metamargin.data.episodes import Shape
 from metamargin.data.feed import Feed, send
 from metamargin.data.splits import Pool
-from metamargin.data.views import centre_views, random_views
+from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.models.baseline_pp import BaselinePP
 from metamargin.models.method import Method
@@ -39,14 +39,13 @@ class Curriculum(ABC):
 
     def __init__(self, run: Run, pool: Pool, device: torch.device) -> None:
         self.run, self.pool, self.device = run, pool, device
+        self.transform = Transform.of(run)
         self.feed = Feed(pool.store, pool.rows, device)
 
     def batch(self, step: int) -> Batch:
         rows, labels = self._draw(step)
-        if self.run.augment:
-            views = random_views(self.pool.store.sizes[rows.ravel()], self._random(VIEWS, step))
-        else:
-            views = centre_views(rows.size, self.run.image_size)
+        sizes = self.pool.store.sizes[rows.ravel()]
+        views = self.transform.for_training(sizes, self._random(VIEWS, step))
         views = views.reshape(*rows.shape, -1)
         return Batch(self.feed.pixels(rows), send(views, self.device), send(labels, self.device))
 

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.files import remove_leftovers, write_record
-from metamargin.study.runs import Run, model_file
+from metamargin.study.runs import Run, blur_warning, model_file
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,8 @@ def train(
             from metamargin.training.loop import Trainer
 
             data = Split.open(split)
+            if max(missing) and (warning := blur_warning([run], data.facts[0])):
+                log.warning(warning)
             pools = (data.pools["train"], data.pools["validation"])
             images = sum(len(pool.rows) * pool.store.images[0].nbytes for pool in pools)
             trainer = Trainer(

@@ -50,7 +50,7 @@ class Trainer:
         self.stop = Event()
         self.store_side = split.pools["validation"].store.images.shape[1]
         self.curriculum = curriculum_of(run, split.pools["train"], device)
-        self.validator = validation and Scorer(split, validation, run.image_size, device)
+        self.validator = validation and Scorer(split, validation, self.curriculum.transform, device)
         self.progress = Progress(devices.choose_precision(run.precision, device))
         self.method = building.initial(run, self.curriculum.outputs, self.progress.precision)
         self.method.to(device)

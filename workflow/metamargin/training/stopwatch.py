@@ -42,7 +42,7 @@ def measure(
 
     method.eval()
     episodes = Episodes.draw(split, "test", shape, min(method.episodes_at_once, 100))
-    scorer = Scorer(split, episodes, run.image_size, device)
+    scorer = Scorer(split, episodes, curriculum.transform, device)
     with torch.no_grad():
         embedding = _seconds(lambda: scorer.features(method)(scorer.rows[:1]).cpu(), share=0.5)
     scoring = _seconds(lambda: scorer.scores(method), share=0.5) - embedding

@@ -4,7 +4,8 @@
 /* An RGB pixel with a spare lane, which overlaps the next pixel in memory. */
 typedef float pixel __attribute__((vector_size(16), aligned(4), may_alias));
 
-/* Write the triangle filter of one output pixel as `taps` weights, and return its first source. */
+/* Write the triangle filter of one output pixel as `taps` weights, and return its first source.
+   A pixel whose centre lies outside the image is black. */
 static int64_t triangle(float start, float step, int64_t target, int64_t side, int taps,
                         float *weights) {
     float centre = start + (target + 0.5f) * step, reach = MAX(fabsf(step), 1), total = 0;
@@ -12,7 +13,7 @@ static int64_t triangle(float start, float step, int64_t target, int64_t side, i
     first = MAX(0, MIN(first, side - taps));
     for (int k = 0; k < taps; k++)
         total += weights[k] = MAX(0, 1 - fabsf(first + k + 0.5f - centre) / reach);
-    for (int k = 0; k < taps; k++) weights[k] /= total;
+    for (int k = 0; k < taps; k++) weights[k] = centre < 0 || centre > side ? 0 : weights[k] / total;
     return first;
 }
 
