@@ -24,7 +24,7 @@ defaults:
   validation_episodes: 100
   test_episodes: 600
   score_untrained: false
-  precision: float32 # or bfloat16, or auto
+  precision: float32 # or tf32, bfloat16, auto
   device: auto # or cpu, cuda
   options:
     baseline_pp:

@@ -2,28 +2,29 @@
 
 import pytest
 import torch
+from PIL import Image
 
+import metamargin
 from metamargin import devices
 from metamargin.data import feed
 from metamargin.data.episodes import Episodes
 from metamargin.data.transforms import Transform
 from metamargin.errors import Interrupted
 from metamargin.evaluation.scoring import Scorer
+from metamargin.files import read_record
 from metamargin.models import building, saved
 from metamargin.study.catalogue import METHODS
 from metamargin.study.runs import model_file
-from tests.small import CPU, PAIRS, SHAPE, small_run, trainer
+from metamargin.theory.job import measure
+from tests.small import CPU, PAIRS, SHAPE, pictures, small_run, trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture(scope="module")
 def gpu():
-    device = devices.start("cuda", 1)
-    with torch.backends.cudnn.flags(
-        enabled=True, deterministic=True, allow_tf32=torch.backends.cudnn.allow_tf32
-    ):
-        yield device
+    """Set up as a job is, with cuDNN choosing its fastest kernels."""
+    return devices.start("cuda", 1)
 
 
 def losses(fitting, steps):
@@ -36,6 +37,26 @@ def test_an_update_has_the_cpus_loss_and_gradients(method, loss, gpu, split, tmp
     torch.testing.assert_close(losses(there, 1), losses(here, 1), atol=1e-3, rtol=1e-3)
     for ours, theirs in zip(here.method.parameters(), there.method.parameters(), strict=True):
         assert (theirs.grad.cpu() - ours.grad).norm() <= 0.02 * ours.grad.norm() + 1e-6
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if not METHODS[name].pretrains])
+def test_several_episodes_have_the_cpus_gradients_in_float64(method, gpu):
+    """The GPU has MAML's episodes share kernels, a fused LSTM cell, and a fixed SVM solver."""
+    model = building.build(small_run(method, image_size=32), 3, "float32").double()
+    for name, each in model.named_parameters():
+        if name.startswith("backbone") and name.endswith("scale"):
+            each.detach().normal_()
+    images, weights = torch.randn(36, 3, 32, 32).double(), torch.randn(3, 6, 3).double()
+
+    def outcome(device):
+        features = model.to(device).embed(images.to(device)).unflatten(0, (3, 12))
+        labels = torch.tensor(SHAPE.support_labels).to(features)
+        scores = model.score(features[:, :6], labels, features[:, 6:])
+        grads = torch.autograd.grad((scores * weights.to(device)).sum(), [*model.parameters()])
+        return torch.cat([each.flatten() for each in (scores, *grads)]).cpu()
+
+    expected = outcome(CPU)
+    assert (outcome(gpu) - expected).norm() <= 1e-6 * expected.norm()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -89,3 +110,33 @@ def test_a_run_moves_between_the_gpu_and_the_cpu(gpu, split, tmp_path):
     trainer(small_run(), tmp_path, split, gpu).train_to([6])
     _, record = saved.load(model_file(tmp_path, 6))
     assert (record["steps"], len(record["provenance"])) == (6, 2)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_measuring_and_predicting_agree_with_the_cpu(method, gpu, split, tmp_path):
+    run = small_run(method, "multi_margin")
+    trainer(run, tmp_path, split, gpu).train_to([2])
+    model, output = model_file(tmp_path, 2), tmp_path / "measured.json"
+    complexity = {"budgets": [2], "draws": 2, "examples": 12} if run.info.within_theory else None
+    how = {"options": {}, "rho": 1, "episodes": 2, "complexity": complexity}
+    support = {name: [*map(Image.fromarray, pictures(name))] for name in "abc"}
+    found = []
+    for device in (CPU, gpu):
+        measure({"2": model}, split, Episodes.draw(split, "test", SHAPE, 2), device, output, **how)
+        record = read_record(output, "measurement")["models"]["2"]
+        assert ("complexity" in record) == run.info.within_theory
+        (first, *_) = metamargin.load(model, device=str(device)).predict(support, support["a"])
+        found.append([*record["test"]["query"]["multi_margin"], *first.scores.values()])
+    assert found[1] == pytest.approx(found[0], rel=1e-2, abs=1e-2)
+
+
+@pytest.mark.parametrize("precision", ["float32", "tf32"])
+def test_only_tf32_rounds_to_tf32(precision, gpu, split):
+    if torch.cuda.get_device_capability(gpu) < (8, 0):
+        pytest.skip("this card has no TF32")
+    model = building.build(small_run(image_size=84), 3, precision)
+    episodes = Episodes.draw(split, "test", SHAPE, 3)
+    expected = Scorer(split, episodes, Transform(84), CPU).scores(model)
+    found = Scorer(split, episodes, Transform(84), gpu).scores(model.to(gpu))
+    error = (found - expected).norm() / expected.norm()
+    assert (error > 2e-5) == (precision == "tf32") and error < 1e-2, error

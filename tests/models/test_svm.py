@@ -38,10 +38,20 @@ def test_the_gradient_matches_finite_differences(scale):
     )
 
 
-def test_iterations_past_convergence_do_no_harm(monkeypatch):
-    """A GPU always runs them all."""
-    features, labels = problem(5, 5, 3)
-    gram = features @ features.mT
-    early = solve_svm(gram, labels)
-    monkeypatch.setattr(svm, "_has_converged", lambda *_: False)
-    torch.testing.assert_close(solve_svm(gram, labels), early, atol=1e-10, rtol=0)
+@pytest.mark.parametrize("scale", [0, 0.01, 1, 30])
+@pytest.mark.parametrize(("way", "shot", "width"), [(2, 1, 40), (5, 5, 1600), (5, 20, 40)])
+def test_a_gpus_fixed_number_of_iterations_gives_the_same_solution_and_gradient(
+    way, shot, width, scale, monkeypatch
+):
+    features, labels = problem(way, shot, scale, episodes=4, width=width)
+    weights = torch.randn(4, *labels.shape)
+
+    def solve():
+        gram = (features @ features.mT).requires_grad_()
+        alpha = solve_svm(gram, labels)
+        return alpha, *torch.autograd.grad((alpha * weights).sum(), gram)
+
+    converged = solve()
+    monkeypatch.setattr(svm, "_can_wait", lambda *_, **__: False)
+    for found, expected, tolerance in zip(solve(), converged, (1e-5, 1e-2), strict=True):
+        assert (found - expected).norm() <= tolerance * expected.norm() + 1e-12

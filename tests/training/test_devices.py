@@ -34,7 +34,7 @@ class OnlyOn(TorchDispatchMode):
 def test_an_update_stays_on_its_device_and_reads_nothing_back(method, split, tmp_path, monkeypatch):
     """The meta device holds no values, so any read fails on it. It has no fused Adam."""
     meta = torch.device("meta")
-    monkeypatch.setattr("metamargin.models.svm.MOST_ITERATIONS", 2)
+    monkeypatch.setattr("metamargin.models.svm.UNCHECKED_ITERATIONS", 2)
     monkeypatch.setattr("metamargin.models.maml.INNER_STEPS", 1)
     fitting = trainer(small_run(method, "multi_margin"), tmp_path, split, meta)
     fitting.update.optimiser.step = lambda: None

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from metamargin import kernels
 from metamargin.data.decode import ImageData, decode, rgb
 from metamargin.data.feed import render_for_evaluation, send
 from metamargin.data.sources.source import Source
@@ -88,7 +89,8 @@ class Classifier:
             queries = self._embed([_read(images[row]) for row in rows])
             if self._method.transductive and len(rows) < self._run["way"] * self._run["query"]:
                 queries = torch.cat([queries, examples])
-            found = self._method.score(examples[None], labels, queries[None])
+            with kernels.convolutions_in(self._method.precision):
+                found = self._method.score(examples[None], labels, queries[None])
             scores[list(rows)] = found[0, : len(rows)].cpu()
         if not scores.isfinite().all():
             raise UserError("The model gives scores that are not finite. Train it again.")
@@ -150,7 +152,8 @@ class Classifier:
             chunk = images[start : start + size]
             pixels = np.stack([decode(data, name, self._side)[0] for name, data in chunk])
             rendered = render_for_evaluation(send(pixels, self._device), self._transform)
-            features.append(self._method.embed(rendered))
+            with kernels.convolutions_in(self._method.precision):
+                features.append(self._method.embed(rendered))
         return torch.cat(features)
 
 

@@ -52,7 +52,6 @@ def _claim_gpu(needed: int) -> torch.device:
     index = list(memory).index(name)
     torch.cuda.set_device(index)
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False  # or float32 would keep only 10 bits in convolutions
     return torch.device("cuda", index)
 
 
@@ -68,6 +67,8 @@ def _why_no_gpu() -> str:
 
 def choose_precision(setting: str, device: torch.device) -> str:
     """`auto` is bfloat16 where the hardware computes in it; emulating it is slower than float32."""
+    if setting == "tf32" and device.type != "cuda":
+        return "float32"
     if setting != "auto":
         return setting
     if device.type == "cuda":

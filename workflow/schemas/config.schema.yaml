@@ -51,7 +51,7 @@ $defs:
       pretrain_epochs: {$ref: "#/$defs/budget"}
       validate_every: {$ref: "#/$defs/count"}
       validation_episodes: {$ref: "#/$defs/count"}
-      precision: {enum: [float32, bfloat16, auto]}
+      precision: {enum: [float32, tf32, bfloat16, auto]}
 
   study:
     type: object

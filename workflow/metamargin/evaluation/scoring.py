@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from metamargin import kernels
 from metamargin.data.episodes import Episodes
 from metamargin.data.feed import Feed, render_for_evaluation, send
 from metamargin.data.splits import Split
@@ -46,13 +47,15 @@ class Scorer:
     def scores(self, method: Method) -> Tensor:
         """(episodes, n_queries, way), on the CPU. It leaves `method` in evaluation mode."""
         method.eval()
-        features_of = self.features(method)
         labels = send(self.shape.support_labels, self.device)
+        together = max(method.episodes_at_once, method.episodes_together(len(labels), labels))
         scores = []
-        for start in range(0, len(self.episodes), method.episodes_at_once):
-            rows = self.episodes[start : start + method.episodes_at_once]
-            support, queries = map(features_of, np.split(rows, [len(labels)], axis=1))
-            scores.append(method.score(support, labels, queries))
+        with kernels.convolutions_in(method.precision):
+            features_of = self.features(method)
+            for start in range(0, len(self.episodes), together):
+                rows = self.episodes[start : start + together]
+                support, queries = map(features_of, np.split(rows, [len(labels)], axis=1))
+                scores.append(method.score(support, labels, queries))
         return torch.cat(scores).cpu()
 
     def features(self, method: Method) -> Callable[[np.ndarray], Tensor]:

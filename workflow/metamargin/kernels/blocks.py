@@ -7,7 +7,7 @@ PyTorch, which computes it or says what is wrong.
 import torch
 from torch import Tensor
 
-from metamargin.kernels import compiler, norm, plain_blocks, winograd
+from metamargin.kernels import compiler, norm, patches, plain_blocks, second_order, winograd
 from metamargin.kernels.first_block import first_block, pooled_first_convolution
 from metamargin.kernels.running import Running
 
@@ -15,7 +15,7 @@ GROUP = 64  # The kernels take channels this many at a time.
 
 
 def conv_block(
-    maps: Tensor,
+    maps: Tensor | patches.Patches,
     weight: Tensor,
     scale: Tensor,
     shift: Tensor,
@@ -25,7 +25,19 @@ def conv_block(
     padding: int,
     pool: bool,
 ) -> Tensor:
-    """Apply a bias-free 3×3 convolution to (N, C, H, W) maps, and then `norm_block`."""
+    """Apply a bias-free 3×3 convolution to (N, C, H, W) maps, and then `norm_block`.
+
+    Given the `Patches` of several episodes, or maps that came from those, the parameters have each
+    episode's channels one after another, and so has the result.
+    """
+    if isinstance(maps, patches.Patches):
+        dtype = _working_dtype(maps.matrix)
+        return patches.first_block(
+            maps, weight, scale, shift, running, training=training, dtype=dtype
+        )
+    if training and running is None and _suits_second_order(maps, weight, scale, shift):  # MAML
+        maps = second_order.convolve(maps.to(_working_dtype(maps)), weight, padding)
+        return second_order.norm_block(maps, scale, shift, pool=pool)
     if (
         pool
         and _suits_first(maps, weight, padding)
@@ -37,6 +49,11 @@ def conv_block(
         )
     maps = _convolve(maps, weight, padding)
     return norm_block(maps, scale, shift, running, training=training, pool=pool)
+
+
+def is_compiled(maps: Tensor) -> bool:
+    """Say whether the compiled kernels take maps of this type and device."""
+    return maps.is_cpu and compiler.available(_working_dtype(maps))
 
 
 def convolve_and_pool(maps: Tensor, weight: Tensor, padding: int) -> Tensor:
@@ -100,6 +117,15 @@ def _suits_convolution(maps: Tensor, weight: Tensor, padding: int) -> bool:
         and _is_parameter(weight, (len(weight), maps.shape[1], 3, 3))
         and len(weight) % GROUP == 0
         and compiler.available(_working_dtype(maps))
+    )
+
+
+def _suits_second_order(maps: Tensor, weight: Tensor, scale: Tensor, shift: Tensor) -> bool:
+    channels = len(weight)
+    return (
+        scale.shape == shift.shape == (channels,)
+        and maps.shape[1] in (weight.shape[1], channels)  # the second, of several episodes
+        and not is_compiled(maps)
     )
 
 

@@ -9,6 +9,9 @@ import platform
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import torch
@@ -28,6 +31,19 @@ FLAGS: tuple[str, ...] = (
 PRECISIONS = {torch.float32: "FLOAT32", torch.bfloat16: "BFLOAT16"}
 
 
+_switched_off = ContextVar("switched_off", default=False)
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Use PyTorch's operations meanwhile, so that nothing is built."""
+    token = _switched_off.set(True)
+    try:
+        yield
+    finally:
+        _switched_off.reset(token)
+
+
 def backend() -> str:
     """Return what runs on the CPU: "compiled" or "pytorch"."""
     return "compiled" if available(torch.float32) else "pytorch"
@@ -35,7 +51,11 @@ def backend() -> str:
 
 def available(dtype: torch.dtype) -> bool:
     """Say whether the kernels can run on maps of this type, building them if need be."""
-    if dtype not in PRECISIONS or os.environ.get("METAMARGIN_KERNELS") == "pytorch":
+    if (
+        _switched_off.get()
+        or dtype not in PRECISIONS
+        or os.environ.get("METAMARGIN_KERNELS") == "pytorch"
+    ):
         return False
     return _load(torch.float32) is not None and _load(dtype) is not None
 

@@ -31,20 +31,37 @@ def first_block(
 ) -> Tensor:
     """Return the pooled maps as `dtype`. No gradient reaches the images."""
     images = images.permute(0, 2, 3, 1).float().contiguous()
+    filters = weight.permute(2, 3, 1, 0).flatten(0, 2)
+    statistics = _patch_statistics(images, padding) if training else None
+    folded = fold(filters, scale[None], shift[None], running, statistics).float()
+    return _Filter.apply(folded, images, None, padding, dtype, True).permute(0, 3, 1, 2)
+
+
+def fold(
+    filters: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    running: Running | None,
+    statistics: tuple[Tensor, Tensor, int] | None,
+) -> Tensor:
+    """Fold batch norm into (..., 27, channels) filters, giving (..., TAPS, channels).
+
+    `scale` and `shift` are rows. `statistics` are the patches' mean, as a row, their covariance and
+    their number; without them the running statistics hold.
+    """
     # In float64, wᵀΣw survives cancellation, and autocast leaves it and its derivatives alone.
-    filters = weight.permute(2, 3, 1, 0).flatten(0, 2).double()
-    if training:
-        patch_mean, covariance, count = _patch_statistics(images, padding)
+    filters = filters.double()
+    if statistics:
+        patch_mean, covariance, count = statistics
         mean = patch_mean @ filters
-        var = (filters * (covariance @ filters)).sum(0).clamp(min=0)
+        var = (filters * (covariance @ filters)).sum(-2, keepdim=True).clamp(min=0)
         if running is not None:
-            running.update(mean, var, count)
+            running.update(mean.flatten(), var.flatten(), count)
     else:
         assert running is not None
         mean, var = running.mean.double(), running.var.double()
     gain = scale * (var + EPSILON).rsqrt()
-    folded = torch.vstack([filters * gain, shift - mean * gain]).float()
-    return _Filter.apply(folded, images, None, padding, dtype, True).permute(0, 3, 1, 2)
+    return torch.cat([filters * gain, shift - mean * gain], dim=-2)
 
 
 def pooled_first_convolution(
@@ -66,7 +83,7 @@ def _patch_statistics(images: Tensor, padding: int) -> tuple[Tensor, Tensor, int
     patches = count * (height + 2 * padding - 2) * (width + 2 * padding - 2)
     moments = products.sum(0, dtype=torch.float64)[:, : TAPS - 1] / patches
     mean = moments[-1]
-    return mean, moments[:-1] - mean.outer(mean), patches
+    return mean[None], moments[:-1] - mean.outer(mean), patches
 
 
 class _Filter(torch.autograd.Function):

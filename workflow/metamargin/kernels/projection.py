@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from metamargin.kernels import tf32
+
 #: Smaller products are not worth oneDNN's cost of starting.
 SMALLEST_FOR_ONEDNN = 2**22
 
@@ -32,17 +34,17 @@ class Projection:
 class _Step(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, token: Tensor, weight: Tensor, steps: list) -> Tensor:
-        ctx.save_for_backward(rows, token, weight)
+        ctx.save_for_backward(rows, weight)
         ctx.steps = steps
         return _times_transposed(rows, weight)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        rows, token, weight = ctx.saved_tensors
+        rows, weight = ctx.saved_tensors
         if ctx.needs_input_grad[1]:
             ctx.steps.append((gradient, rows.detach()))
-        return _times_transposed(gradient, weight.T), token, None, None
+        return _times_transposed(gradient, weight.T), None, None, None
 
 
 class _Gather(torch.autograd.Function):
@@ -68,4 +70,5 @@ def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     ):
         return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
-    return left @ right.T
+    with tf32.as_cudnn():
+        return left @ right.T

@@ -16,5 +16,5 @@ class Running(NamedTuple):
 
     def update(self, mean: Tensor, var: Tensor, count: int) -> None:
         """Move towards a batch's mean and biased variance, taken over `count` values."""
-        self.mean.lerp_(mean.detach().float(), self.momentum)
-        self.var.lerp_(var.detach().float() * (count / (count - 1)), self.momentum)
+        self.mean.lerp_(mean.detach().to(self.mean), self.momentum)
+        self.var.lerp_(var.detach().to(self.var) * (count / (count - 1)), self.momentum)

@@ -32,7 +32,7 @@ class ConvBlock(nn.Module):
             self.register_buffer("mean", torch.zeros(WIDTH))
             self.register_buffer("var", torch.ones(WIDTH))
 
-    def forward(self, maps: Tensor) -> Tensor:
+    def forward(self, maps: Tensor | kernels.Patches) -> Tensor:
         return kernels.conv_block(
             maps,
             self.weight,

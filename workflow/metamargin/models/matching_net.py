@@ -50,7 +50,7 @@ class MatchingNet(Method):
         cell = torch.zeros_like(sequence[:, 0])
         states: list[Tensor] = []
         for gates in inputs.unbind(1):
-            hidden, cell = _lstm_step(gates + recur(states[-1]) if states else gates, cell)
+            hidden, cell = _lstm_step(gates, recur(states[-1]) if states else None, cell)
             states.append(hidden)
         return torch.stack(states, dim=1)
 
@@ -66,8 +66,8 @@ class MatchingNet(Method):
         hidden, cell = queries, torch.zeros_like(queries)
         for _ in range(support.shape[1]):
             attention = (hidden @ support.mT).softmax(2)
-            gates = query_gates.baddbmm(attention, read_gates) + recur(hidden)
-            hidden, cell = _lstm_step(gates, cell)
+            gates = query_gates.baddbmm(attention, read_gates)
+            hidden, cell = _lstm_step(gates, recur(hidden), cell)
             hidden = hidden + queries
         return hidden
 
@@ -75,7 +75,16 @@ class MatchingNet(Method):
         return Projection(weight, torch.bfloat16 if self.precision == "bfloat16" else weight.dtype)
 
 
-def _lstm_step(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-    admit, forget, candidate, emit = gates.chunk(4, dim=-1)
-    cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-    return emit.sigmoid() * cell.tanh(), cell
+def _lstm_step(gates: Tensor, recurrent: Tensor | None, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the hidden and cell states. The gates are the sum of the first two arguments."""
+    if not gates.is_cpu:
+        assert recurrent is not None
+        # The meta device, on which kernels are counted, refuses to go without biases.
+        biases = [gates.new_empty(gates.shape[-1])] * 2 if gates.is_meta else []
+        flat = (each.flatten(0, -2) for each in (gates, recurrent, cell))
+        hidden, new_cell, _ = torch.ops.aten._thnn_fused_lstm_cell(*flat, *biases)
+        return hidden.view_as(cell), new_cell.view_as(cell)
+    gates = gates if recurrent is None else gates + recurrent
+    input_gate, forget_gate, cell_gate, output_gate = gates.chunk(4, dim=-1)
+    cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * cell_gate.tanh()
+    return output_gate.sigmoid() * cell.tanh(), cell

@@ -10,6 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from metamargin import kernels
 from metamargin.errors import UserError
 from metamargin.losses import Loss, cross_entropy
 from metamargin.models.conv4 import Conv4
@@ -88,6 +89,13 @@ class Method(nn.Module, ABC):
             support, queries = self.embed(images).split(halves)
         return self.score(support[None], labels, queries[None])[0]
 
+    def episodes_together(self, support_images: int, like: Tensor) -> int:
+        """How many of an update's episodes `score` takes at once. If 1, training calls `forward`.
+
+        `like` has the device and type of the images.
+        """
+        return 1
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         if self.frozen:
@@ -117,4 +125,5 @@ def unit(features: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _output_shape(backbone: nn.Module, image_size: int) -> tuple[int, ...]:
-    return tuple(backbone.eval()(torch.zeros(2, 3, image_size, image_size)).shape[1:])
+    with kernels.uncompiled():  # a job on a GPU needs no C compiler
+        return tuple(backbone.eval()(torch.zeros(2, 3, image_size, image_size)).shape[1:])

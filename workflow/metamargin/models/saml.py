@@ -94,5 +94,6 @@ class Saml(Method):
 class _PoolFirstBlock(ConvBlock):
     """As in the authors' code, it pools ahead of the normalisation."""
 
-    def forward(self, maps: Tensor) -> Tensor:
+    def forward(self, maps: Tensor | kernels.Patches) -> Tensor:
+        assert isinstance(maps, Tensor)
         return self.finish(kernels.convolve_and_pool(maps, self.weight, self.padding))

@@ -16,13 +16,18 @@ from torch.autograd.function import once_differentiable
 
 C = 0.1
 MOST_ITERATIONS = 30
+#: A training step on a GPU cannot wait to ask whether it has converged, and takes this many.
+#: The authors' solver stops at the same number.
+UNCHECKED_ITERATIONS = 15
 #: The mean of s·z that is aimed at. Not zero, so that further iterations do no harm.
 FINAL_GAP = 1e-14
+#: A step goes at most this fraction of the way to where s or z would be zero.
+BOUNDARY = 0.99
 
 
 def solve_svm(gram: Tensor, labels: Tensor) -> Tensor:
     """α (episodes, n, way), from float64 `gram` (episodes, n, n) and `labels` (n, way)."""
-    return _Dual.apply(gram, labels)
+    return _Dual.apply(gram, labels.T.contiguous()).mT
 
 
 class _NewtonSystem:
@@ -31,63 +36,86 @@ class _NewtonSystem:
     The classes meet only in ν, so this takes way + 1 inverses of size n, never one of n·way.
     """
 
-    def __init__(self, quadratic: Tensor, diagonals: Tensor) -> None:
-        blocks = quadratic[:, None] + diagonals.mT.diag_embed()
-        self.inverses = torch.linalg.inv_ex(blocks).inverse
+    def __init__(self, quadratic: Tensor, diagonals: Tensor, identity: Tensor) -> None:
+        blocks = quadratic[:, None].addcmul(identity, diagonals[..., None])
+        self.inverses = torch.linalg.inv_ex(blocks).inverse.mT  # symmetric, and so contiguous
         self.coupling = torch.linalg.inv_ex(self.inverses.sum(1)).inverse
 
     def solve(self, right: Tensor) -> Tensor:
-        free = self.inverses @ right.mT[..., None]
-        multiplier = self.coupling @ free.sum(1)
-        return (free - self.inverses @ multiplier[:, None])[..., 0].mT
+        episodes, _, examples = right.shape
+        free = (self.inverses @ right[..., None]).view(episodes, -1, examples)
+        multiplier = self.coupling @ free.sum(1)[..., None]
+        solution = free.view(episodes, -1, 1).baddbmm(
+            self.inverses.flatten(1, 2), multiplier, alpha=-1
+        )
+        return solution.view(right.shape)
 
 
 class _Dual(torch.autograd.Function):
+    """In here the labels, α, s and z have a row for each class."""
+
     @staticmethod
     def forward(ctx: Any, gram: Tensor, labels: Tensor) -> Tensor:
-        quadratic = gram + torch.eye(len(labels), dtype=gram.dtype, device=gram.device)
-        slack = gram.new_full((len(gram), *labels.shape), C / labels.shape[1])
-        dual = _largest((labels - quadratic @ (C * labels - slack)).abs()).expand_as(slack) + 1
-        for _ in range(MOST_ITERATIONS):
-            if _has_converged(slack, dual):
+        identity = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+        quadratic = gram + identity
+        offset = C * labels @ quadratic - labels
+        slack, dual = _start(quadratic, offset, labels)
+        checked = _can_wait(gram, trains=ctx.needs_input_grad[0])
+        for _ in range(MOST_ITERATIONS if checked else UNCHECKED_ITERATIONS):
+            if checked and (slack * dual).max() < 2 * FINAL_GAP:
                 break
-            slack, dual = _iterate(quadratic, labels, slack, dual)
+            system = _NewtonSystem(quadratic, dual / slack, identity)
+            descent = offset.baddbmm(slack, quadratic, alpha=-1)
+            slack, dual = _iterate(system, descent, slack, dual)
         alpha = C * labels - slack
-        ctx.save_for_backward(quadratic, dual / slack, alpha)
+        ctx.save_for_backward(quadratic, dual / slack, identity, alpha)
         return alpha
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         """Implicit differentiation. z/s is huge where α is at its bound and holds it there."""
-        quadratic, stiffness, alpha = ctx.saved_tensors
-        product = _NewtonSystem(quadratic, stiffness).solve(gradient) @ alpha.mT
-        return -(product + product.mT) / 2, None
+        *system, alpha = ctx.saved_tensors
+        product = _NewtonSystem(*system).solve(gradient).mT @ alpha
+        return (product + product.mT) / -2, None
 
 
-def _has_converged(slack: Tensor, dual: Tensor) -> bool:
-    """Asking a GPU would cost more than the iterations that are left."""
-    return slack.is_cpu and bool((slack * dual).max() < 2 * FINAL_GAP)
+def _can_wait(gram: Tensor, *, trains: bool) -> bool:
+    return gram.is_cpu or (gram.is_cuda and not trains)
 
 
-def _iterate(quadratic: Tensor, labels: Tensor, slack: Tensor, dual: Tensor) -> tuple[Tensor, ...]:
-    descent = quadratic @ (C * labels - slack) - labels
-    system = _NewtonSystem(quadratic, dual / slack)
+def _start(quadratic: Tensor, offset: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a feasible s and z at the solution's scale, which is about 1/Q for α."""
+    length = quadratic.diagonal(dim1=1, dim2=2).mean(1).view(-1, 1, 1)
+    slack = C * labels.lerp(labels.mean(0), (1 / (C * length)).clamp(max=1))
+    gradient = slack @ quadratic - offset
+    dual = gradient - gradient.amin(1, keepdim=True)
+    return slack, dual + (_mean(slack * dual) + FINAL_GAP) / slack
 
-    def step_towards(target: Tensor | float) -> tuple[Tensor, Tensor, Tensor]:
-        """Newton's step towards s·z = target, and the share of it that keeps both positive."""
-        slack_step = system.solve(descent + target / slack)
-        dual_step = (target - dual * slack_step) / slack - dual
-        shrinkage = _largest(-torch.minimum(slack_step / slack, dual_step / dual))
-        return slack_step, dual_step, 1 / (shrinkage / 0.99).clamp(min=1)
 
-    slack_step, dual_step, share = step_towards(0.0)
-    gap = (slack * dual).mean((1, 2), keepdim=True)
-    hoped = ((slack + share * slack_step) * (dual + share * dual_step)).mean((1, 2), keepdim=True)
-    centre = (gap * (hoped / gap) ** 3).clamp(min=FINAL_GAP)
-    slack_step, dual_step, share = step_towards(centre - share**2 * slack_step * dual_step)
-    return slack + share * slack_step, dual + share * dual_step
+def _iterate(
+    system: _NewtonSystem, descent: Tensor, slack: Tensor, dual: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Take one step. Changes are relative: p = Δs/s and q = Δz/z, with p + q + 1 = target/(s·z)."""
+    products = slack * dual
+    # The predictor aims at s·z = 0. The further it can go, the lower the corrector aims.
+    p = system.solve(descent) / slack
+    minus_q = p + 1
+    reach = _largest(torch.maximum(-p, minus_q)).clamp(min=1).reciprocal()
+    centre = (_mean(products) * (1 - reach) ** 3).clamp(min=FINAL_GAP)
+    target = centre.addcmul(products, p * minus_q)
+    p = system.solve(descent.addcdiv(target, slack)) / slack
+    minus_q = (p + 1).addcdiv(target, products, value=-1)
+    shrinkage = _largest(torch.maximum(-p, minus_q)).clamp(min=BOUNDARY)
+    return (
+        slack.addcmul(slack, p / shrinkage, value=BOUNDARY),
+        dual.addcmul(dual, minus_q / shrinkage, value=-BOUNDARY),
+    )
 
 
 def _largest(values: Tensor) -> Tensor:
     return values.amax((1, 2), keepdim=True)
+
+
+def _mean(values: Tensor) -> Tensor:
+    return values.mean((1, 2), keepdim=True)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metamargin import losses
+from metamargin import kernels, losses
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.feed import Feed, render_for_evaluation, send
 from metamargin.data.splits import Split
@@ -67,10 +67,12 @@ def measure(
         record["b"] = max(*ends, torch.finfo().tiny)
         layers: list[Any] = getattr(method, "chain", list)()
         if layers:
-            record["chain"] = _chain(layers, split, transform, device)
+            with kernels.convolutions_in("float32"):
+                record["chain"] = _chain(layers, split, transform, device)
         if complexity and int(budget) in complexity["budgets"]:
             probe = Probe(method, split, test.shape, transform, complexity["examples"], record["b"])
-            record["complexity"] = probe.estimates(complexity["draws"])
+            with kernels.convolutions_in(method.precision):
+                record["complexity"] = probe.estimates(complexity["draws"])
         ramps = [np.mean(record[part]["query"]["ramp"]) for part in ("train", "test")]
         log.info("ramp loss at %s: %.3f on training classes, %.3f on test classes", budget, *ramps)
         measured[budget] = record

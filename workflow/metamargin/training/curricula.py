@@ -62,9 +62,13 @@ class Curriculum(ABC):
         else:
             torch.default_generator.manual_seed(seed)
 
+    def parts_together(self, method: Method) -> int:
+        """How many of a batch's parts `scores` takes at once."""
+        return 1
+
     @abstractmethod
     def scores(self, method: Method, images: Tensor) -> Tensor:
-        """Scores for the labels of one part of a batch."""
+        """Return the scores of (parts, n, 3, size, size) images: a row for each of their labels."""
 
     @abstractmethod
     def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +88,15 @@ class Episodic(Curriculum):
         self.support_labels = send(self.shape.support_labels, device)
 
     def scores(self, method: Method, images: Tensor) -> Tensor:
-        return method(images, self.support_labels)
+        labels = self.support_labels
+        if len(images) == 1:
+            return method(images[0], labels)
+        features = method.embed(images.flatten(0, 1)).unflatten(0, images.shape[:2])
+        support, queries = features.tensor_split([len(labels)], dim=1)
+        return method.score(support, labels, queries).flatten(0, 1)
+
+    def parts_together(self, method: Method) -> int:
+        return method.episodes_together(len(self.support_labels), self.support_labels)
 
     def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         random, count = self._random(ROWS, step), self.run.info.episodes_per_update
@@ -105,7 +117,7 @@ class Pretraining(Curriculum):
         self.steps_per_unit = self.period = math.ceil(len(self.rows) / self.batch_size)
 
     def scores(self, method: Method, images: Tensor) -> Tensor:
-        return cast(BaselinePP, method).classify(images)
+        return cast(BaselinePP, method).classify(images[0])
 
     def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         epoch, position = divmod(step, self.steps_per_unit)

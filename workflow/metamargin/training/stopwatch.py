@@ -30,7 +30,7 @@ def measure(
     """`side` is the store's, and `start` the seconds that a job takes to start."""
     run = building.settle(run)
     way, size = max(shape.way, run.train_way or 0), shape.shot + shape.query
-    split = _noise(way, max(size, (run.batch_size or 0) // way + 1), side)
+    split = noise(way, max(size, (run.batch_size or 0) // way + 1), side)
     curriculum = curriculum_of(run, split.pools["train"], device)
     precision = devices.choose_precision(run.precision, device)
     method = building.build(run, curriculum.outputs, precision).to(device)
@@ -60,7 +60,8 @@ def _seconds(work: Callable[[], object], share: float = 1) -> float:
     return median(times[1:] or times)
 
 
-def _noise(classes: int, examples: int, side: int) -> Split:
+def noise(classes: int, examples: int, side: int) -> Split:
+    """Return a dataset of random pixels, whose three splits share their classes."""
     total = classes * examples
     images = np.random.default_rng(0).integers(256, size=(total, side, side, 3), dtype=np.uint8)
     rows = {str(i): range(i * examples, (i + 1) * examples) for i in range(classes)}

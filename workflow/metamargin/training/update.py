@@ -3,11 +3,31 @@
 import torch
 from torch import Tensor
 
+from metamargin import kernels
 from metamargin.data.feed import render
 from metamargin.errors import UserError
 from metamargin.models.method import Method
 from metamargin.training import graphs
 from metamargin.training.curricula import Batch, Curriculum
+
+
+def accumulate_gradients(method: Method, curriculum: Curriculum, batch: Batch) -> Tensor:
+    """Add the batch's gradients to the method's, and return its mean loss and accuracy."""
+    losses, hits = [], []
+    # A few parts at a time, since MAML's episodes take much memory.
+    groups = (each.split(curriculum.parts_together(method)) for each in batch)
+    for pixels, views, labels in zip(*groups, strict=True):
+        images = render(pixels.flatten(0, 1), views.flatten(0, 1), curriculum.run.image_size)
+        with kernels.convolutions_in(method.precision):
+            scores = curriculum.scores(method, images.unflatten(0, pixels.shape[:2]))
+            loss = method.loss(scores, labels.flatten()) * len(pixels)
+            if not loss.requires_grad:
+                raise UserError("This method has nothing to train. Set `train_episodes: 0`.")
+            loss.backward()
+        losses.append(loss.detach())
+        hits.append(scores.argmax(1) == labels.flatten())
+    mean_loss = torch.stack(losses).sum() / len(batch.pixels)
+    return torch.stack([mean_loss, 100 * torch.cat(hits).float().mean()])
 
 
 class Update:
@@ -34,19 +54,9 @@ class Update:
 
     def _compute(self, batch: Batch) -> Tensor:
         self.optimiser.zero_grad()
-        measures = []
-        # A part at a time, so that only one of MAML's episodes is ever in memory.
-        for pixels, views, labels in zip(*batch, strict=True):
-            images = render(pixels, views, self.curriculum.run.image_size)
-            scores = self.curriculum.scores(self.method, images)
-            loss = self.method.loss(scores, labels)
-            if not loss.requires_grad:
-                raise UserError("This method has nothing to train. Set `train_episodes: 0`.")
-            loss.backward()
-            accuracy = 100 * (scores.argmax(1) == labels).float().mean()
-            measures.append(torch.stack([loss.detach(), accuracy]))
+        measures = accumulate_gradients(self.method, self.curriculum, batch)
         self.optimiser.step()
-        return torch.stack(measures).mean(0)
+        return measures
 
     def state(self) -> dict[str, Tensor]:
         """The optimiser's tensors, by flat names."""

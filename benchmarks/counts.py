@@ -1,0 +1,99 @@
+"""Count each method's kernels and memory traffic in one update, as a GPU would run it.
+
+The update runs on the meta device, so the counts need no GPU and are the same on every machine.
+"""
+
+import argparse
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from benchmarks.ours import run_of
+from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, WAY
+from metamargin.data.episodes import Shape
+from metamargin.models import building
+from metamargin.study.catalogue import METHODS
+from metamargin.study.runs import Run
+from metamargin.training.curricula import curriculum_of
+from metamargin.training.stopwatch import noise
+from metamargin.training.update import accumulate_gradients
+from metamargin.wording import columns
+
+META = torch.device("meta")
+
+
+class Counts(NamedTuple):
+    #: Operations that are neither views nor allocations.
+    kernels: int
+    #: The bytes of their inputs and outputs.
+    traffic: int
+    #: The most bytes that the tensors made meanwhile held at once.
+    peak: int
+
+
+class _Counter(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.kernels = self.traffic = self.live = self.peak = 0
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **kwargs or {})
+        inputs, outputs = _tensors((args, kwargs)), _tensors(result)
+        known = {id(each.untyped_storage()) for each in inputs}
+        for storage in (each.untyped_storage() for each in outputs):
+            if id(storage) not in known:
+                self.live += storage.nbytes()
+                weakref.finalize(storage, self._free, storage.nbytes())
+        self.peak = max(self.peak, self.live)
+        name = op.__name__
+        if outputs and not (op.is_view or "empty" in name or name.startswith("_unsafe_view")):
+            self.kernels += 1
+            self.traffic += sum(each.nbytes for each in inputs + outputs)
+        return result
+
+    def _free(self, size: int) -> None:
+        self.live -= size
+
+
+def _tensors(values: object) -> list[Tensor]:
+    return [each for each in tree_leaves(values) if isinstance(each, Tensor) and each.is_meta]
+
+
+def count(work: Callable[[], object]) -> Counts:
+    with _Counter() as counter:
+        work()
+    return Counts(counter.kernels, counter.traffic, counter.peak)
+
+
+def count_update(run: Run) -> Counts:
+    """Count an update without its optimiser's step, which is one fused kernel."""
+    examples = max((run.shot or 0) + (run.query or 0), (run.batch_size or 0) // WAY + 1)
+    pool = noise(run.train_way or run.way or WAY, examples, IMAGE_SIZE).pools["train"]
+    curriculum = curriculum_of(run, pool, META)
+    with META:
+        method = building.build(run, curriculum.outputs, run.precision).train()
+    if lstm := getattr(method, "support_lstm", None):
+        # cuDNN runs this as one operation, which the meta device would spell out.
+        lstm.forward = lambda support: (support.repeat(1, 1, 2), None)
+    batch = curriculum.batch(0)
+    return count(lambda: accumulate_gradients(method, curriculum, batch))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.counts", description=__doc__)
+    parser.add_argument("--shot", type=int, default=SHOT)
+    shape = Shape(WAY, parser.parse_args().shot, QUERY)
+    rows = [["Method", "Kernels", "Traffic, GB", "Peak, GB"]]
+    for name, info in METHODS.items():
+        kernels, *sizes = count_update(run_of(name, "float32", shape))
+        rows.append([info.title, f"{kernels:,}", *(f"{each / 1e9:.1f}" for each in sizes)])
+    print(columns(rows))
+
+
+if __name__ == "__main__":
+    main()
