@@ -4,8 +4,7 @@
 /* An RGB pixel with a spare lane, which overlaps the next pixel in memory. */
 typedef float pixel __attribute__((vector_size(16), aligned(4), may_alias));
 
-/* Write the triangle filter of one output pixel as `taps` weights, and return its first source.
-   A pixel whose centre lies outside the image is black. */
+/* Write the triangle filter of one output pixel as `taps` weights, and return its first source. */
 static int64_t triangle(float start, float step, int64_t target, int64_t side, int taps,
                         float *weights) {
     float centre = start + (target + 0.5f) * step, reach = MAX(fabsf(step), 1), total = 0;
@@ -13,7 +12,7 @@ static int64_t triangle(float start, float step, int64_t target, int64_t side, i
     first = MAX(0, MIN(first, side - taps));
     for (int k = 0; k < taps; k++)
         total += weights[k] = MAX(0, 1 - fabsf(first + k + 0.5f - centre) / reach);
-    for (int k = 0; k < taps; k++) weights[k] = centre < 0 || centre > side ? 0 : weights[k] / total;
+    for (int k = 0; k < taps; k++) weights[k] /= total;
     return first;
 }
 
@@ -43,6 +42,21 @@ static void resample(const uint8_t *image, int64_t side, const float box[4], flo
             *(pixel *)(line + 3 * x) = sum;
         }
         memcpy(out + 3 * size * y, line, 3 * size * sizeof *out);
+    }
+}
+
+static int is_outside(float from, float to, int64_t target, int64_t size) {
+    float centre = from + (target + 0.5f) * (to - from) / size;
+    return centre < 0 || centre > 1;
+}
+
+/* Blacken each pixel whose centre lies outside the image. */
+static void pad(const float box[4], float *out, int64_t size) {
+    for (int64_t i = 0; i < size; i++) {
+        if (is_outside(box[1], box[3], i, size))
+            memset(out + 3 * size * i, 0, 3 * size * sizeof *out);
+        if (is_outside(box[0], box[2], i, size))
+            for (int64_t y = 0; y < size; y++) memset(out + 3 * (size * y + i), 0, 3 * sizeof *out);
     }
 }
 
@@ -76,6 +90,7 @@ void crop_and_colour(const uint8_t *images, const float *boxes, const float *col
     for (int64_t n = 0; n < count; n++) {
         float *out = result + n * size * size * 3;
         resample(images + n * side * side * 3, side, boxes + 4 * n, out, size);
+        pad(boxes + 4 * n, out, size);
         if (colours) enhance(out, size * size, colours + 3 * n);
         normalise(out, size * size, mean, deviation);
     }
