@@ -88,19 +88,20 @@ def test_editing_the_project_or_dropping_conda_retrains_nothing(tmp_path):
     assert "Activating conda environment" in snakemake("--use-conda", PATH=path)
     assert "Nothing to be done" in snakemake()
     for name in (
-        "report/figures.py",
+        "report/figures/sweeps.py",
         "training/loop.py",
         "../rules/runs.smk",
         "../../envs/metamargin.yaml",
     ):
-        with (checkout / "workflow/metamargin" / name).open("a") as file:
-            file.write("\n# An edit.\n")
+        path = checkout / "workflow/metamargin" / name
+        path.write_text(path.read_text() + "\n# An edit.\n")
     planned = set(re.findall(r"^(?:local)?rule (\S+):", snakemake("-n"), re.M))
     assert "draw_figure" in planned and planned.isdisjoint({"train_run", "evaluate_model"})
 
     # Snakemake's own triggers repeat a job whose software environment has changed.
     before = models(project)
-    assert "reached step" not in snakemake("--forcerun", "train_run")
+    (receipt,) = (each.relative_to(checkout) for each in checkout.glob("results/**/trained-*.json"))
+    assert "rule train_run" in snakemake(receipt, "--forcerun", "train_run")
     assert models(project) == before
 
     snakemake("--report", "snakemake.html")

@@ -109,7 +109,9 @@ def test_run_takes_a_config_as_windows_saves_it(tmp_path):
 def test_a_repeated_job_finds_its_work_done(finished):
     model = finished.folder / finished.rows()[0]["model"]
     written = model.stat().st_mtime_ns
-    finished.snakemake("--forcerun", "prepare_images", "train_run", "--until", "train_run")
+    (receipt,) = (path.relative_to(finished.folder) for path in model.parent.glob("trained-*.json"))
+    output = finished.snakemake(receipt, "--forcerun", "prepare_images", "train_run")
+    assert {"prepare_images", "train_run"} <= {*rules_in(output)}
     assert model.stat().st_mtime_ns == written
 
 
