@@ -13,8 +13,8 @@ from benchmarks import arithmetic, images, markdown, report
 from benchmarks.contest import WORKS, compete
 from benchmarks.isolation import Isolated
 from benchmarks.protocol import Setting
-from metamargin import devices
 from metamargin.errors import UserError
+from metamargin.runtime import devices
 
 
 def parse() -> argparse.Namespace:

@@ -15,11 +15,11 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks.ours import run_of
 from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, WAY
+from metamargin.catalogue import METHODS
 from metamargin.data.episodes import Shape
 from metamargin.models import building
-from metamargin.study.catalogue import METHODS
-from metamargin.study.runs import Run
-from metamargin.training.curricula import curriculum_of
+from metamargin.run import Run
+from metamargin.training.samplers import curriculum_of
 from metamargin.training.stopwatch import noise
 from metamargin.training.update import accumulate_gradients
 from metamargin.wording import columns

@@ -12,7 +12,7 @@ from metamargin.data.prepare import prepare
 from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.sources.source import Source
 from metamargin.data.splits import Images, write_split
-from metamargin.study.datasets import DEFAULT_STORE_SIZE
+from metamargin.planning.datasets import DEFAULT_STORE_SIZE
 
 CACHE = Path("resources/bench")
 #: Classes, and images in each. Only the test part's size bears on a timing.

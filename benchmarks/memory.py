@@ -14,12 +14,12 @@ from benchmarks.isolation import Isolated
 from benchmarks.markdown import gigabytes
 from benchmarks.plain.methods import METHODS
 from benchmarks.protocol import IMAGE_SIZE, QUERY, TEST_EPISODES, WAY, Setting
-from metamargin import devices
+from metamargin import catalogue
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
-from metamargin.study import catalogue
+from metamargin.runtime import devices
 from metamargin.training.loop import Trainer
 
 SHAPE = Shape(WAY, 20, QUERY)

@@ -6,15 +6,15 @@ import torch
 
 from benchmarks import protocol
 from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, TEST_EPISODES, WAY, Job, Setting
-from metamargin import devices
+from metamargin.catalogue import METHODS
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building
-from metamargin.study.catalogue import METHODS
-from metamargin.study.runs import Run
-from metamargin.training.curricula import curriculum_of
+from metamargin.run import Run
+from metamargin.runtime import devices
+from metamargin.training.samplers import curriculum_of
 from metamargin.training.update import Update
 
 SHAPE = Shape(WAY, SHOT, QUERY)

@@ -20,8 +20,8 @@ from benchmarks.protocol import (
     WAY,
     Setting,
 )
+from metamargin.catalogue import METHODS
 from metamargin.data.splits import Split
-from metamargin.study.catalogue import METHODS
 
 PROTO_NET = Work("train", "proto_net")
 #: The work, our precision, the baselines of which the faster counts, and the ratio to reach.

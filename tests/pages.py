@@ -1,6 +1,6 @@
 """Reading the project's own pages."""
 
-from metamargin.project import ROOT
+from metamargin.runtime.project import ROOT
 
 
 def read(page):

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from metamargin import tensorfiles
+from metamargin.catalogue import LOSSES, METHODS
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Images, write_split
 from metamargin.data.store import write_arrays
-from metamargin.study.catalogue import LOSSES, METHODS
-from metamargin.study.runs import Run, model_file
+from metamargin.run import Run, model_file
+from metamargin.storage import tensorfiles
 from metamargin.training.loop import Trainer
 
 CPU = torch.device("cpu")

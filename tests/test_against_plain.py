@@ -11,8 +11,8 @@ from torch import nn
 from benchmarks.plain import svm
 from benchmarks.plain.layers import multi_margin
 from benchmarks.plain.methods import METHODS, CosineHead
+from metamargin import catalogue
 from metamargin.models import building
-from metamargin.study import catalogue
 from tests.small import small_run
 
 SIZE, WAY, RHO = 32, 3, 2.0

@@ -9,11 +9,11 @@ import yaml
 
 from metamargin import __version__
 from metamargin.cli import make_parser
-from metamargin.files import FORMAT_VERSIONS
-from metamargin.project import ROOT
+from metamargin.planning import config, schema
 from metamargin.report import summary
 from metamargin.report.sheets import COLUMNS_AND_ROWS
-from metamargin.study import config, schema
+from metamargin.runtime.project import ROOT
+from metamargin.storage.files import FORMAT_VERSIONS
 from tests.pages import read, section
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("results/*/README.md")]

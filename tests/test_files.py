@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from metamargin import tensorfiles
 from metamargin.errors import UserError
-from metamargin.files import atomic, read_record, write_record
+from metamargin.storage import tensorfiles
+from metamargin.storage.files import atomic, read_record, write_record
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -6,12 +6,12 @@ import shutil
 import pandas as pd
 import pytest
 
+from metamargin.catalogue import METHODS
 from metamargin.cli import main
-from metamargin.files import read_record
-from metamargin.project import ROOT
+from metamargin.planning import config
 from metamargin.report.published.guan import published
-from metamargin.study import config
-from metamargin.study.catalogue import METHODS
+from metamargin.runtime.project import ROOT
+from metamargin.storage.files import read_record
 from tests.pages import read, section
 
 MEASURED = ROOT / "results/measured"

@@ -7,14 +7,14 @@ import pytest
 from PIL import Image
 
 import metamargin
-from metamargin import classifier
+from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.data.episodes import Episodes
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
+from metamargin.inference import classifier
 from metamargin.models import saved
-from metamargin.study.catalogue import METHODS
-from metamargin.study.runs import model_file
+from metamargin.run import model_file
 from tests.small import CPU, SHAPE, pictures, small_run, trainer
 
 

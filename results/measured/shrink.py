@@ -9,7 +9,7 @@ from PIL import Image
 
 from metamargin.data.decode import decode
 from metamargin.data.sources.source import Source
-from metamargin.files import atomic
+from metamargin.storage.files import atomic
 
 SIDE = 42
 #: The 84-pixel copy is in JPEG files of this quality.

@@ -1,6 +1,6 @@
 import pytest
 
-from metamargin.data.division import Classes, divide
+from metamargin.data.class_split import Classes, divide
 from metamargin.errors import UserError
 
 NAMES = [f"{number:03d}" for number in range(20)]

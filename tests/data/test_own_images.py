@@ -14,7 +14,7 @@ from metamargin.data.splits import Images, Split, write_split
 from metamargin.data.store import Store
 from metamargin.data.survey import survey
 from metamargin.errors import UserError
-from metamargin.study import datasets
+from metamargin.planning import datasets
 from tests.data.source_files import pack, pixels, png
 
 pytestmark = pytest.mark.usefixtures("workdir")

@@ -3,8 +3,8 @@ import pytest
 
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.glyphs import CHARACTERS, write_glyphs
-from metamargin.data.shares import PARTS
 from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
+from metamargin.data.split_fractions import PARTS
 from metamargin.data.splits import Images, Split, write_split
 from metamargin.data.store import Store, write_arrays
 from metamargin.errors import UserError

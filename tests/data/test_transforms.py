@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from metamargin.data import feed
+from metamargin.data import loader as feed
 from metamargin.data.transforms import Transform
 from tests.small import CPU
 

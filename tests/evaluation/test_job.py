@@ -6,9 +6,9 @@ from metamargin.data.episodes import Episodes
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.job import evaluate
 from metamargin.evaluation.scoring import Scorer
-from metamargin.files import read_record
 from metamargin.models import saved
-from metamargin.study.runs import model_file
+from metamargin.run import model_file
+from metamargin.storage.files import read_record
 from tests.small import CPU, SHAPE, small_run, trainer
 
 

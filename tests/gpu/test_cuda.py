@@ -5,16 +5,16 @@ import torch
 from PIL import Image
 
 import metamargin
-from metamargin import devices
-from metamargin.data import feed
+from metamargin.catalogue import METHODS
+from metamargin.data import loader as feed
 from metamargin.data.episodes import Episodes
 from metamargin.data.transforms import Transform
 from metamargin.errors import Interrupted
 from metamargin.evaluation.scoring import Scorer
-from metamargin.files import read_record
 from metamargin.models import building, saved
-from metamargin.study.catalogue import METHODS
-from metamargin.study.runs import model_file
+from metamargin.run import model_file
+from metamargin.runtime import devices
+from metamargin.storage.files import read_record
 from metamargin.theory.job import measure
 from tests.small import CPU, PAIRS, SHAPE, pictures, small_run, trainer
 

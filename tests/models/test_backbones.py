@@ -7,11 +7,12 @@ import timm
 import torch
 
 import metamargin
+from metamargin.backbones import pretrained
+from metamargin.catalogue import METHODS
 from metamargin.errors import Interrupted, UserError
-from metamargin.models import building, pretrained, saved
-from metamargin.project import ROOT
-from metamargin.study.catalogue import METHODS
-from metamargin.study.runs import model_file
+from metamargin.models import building, saved
+from metamargin.run import model_file
+from metamargin.runtime.project import ROOT
 from tests.small import SHAPE, outcome, small_run, trainer
 
 STRIDED, NEAREST, SQUARED = (

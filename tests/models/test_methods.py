@@ -3,14 +3,14 @@
 import pytest
 import torch
 
+from metamargin.catalogue import METHODS
 from metamargin.data.episodes import Episodes, Shape
-from metamargin.data.feed import render
+from metamargin.data.loader import render
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.losses import cross_entropy
 from metamargin.models import building
-from metamargin.study.catalogue import METHODS
 from tests.small import CPU, PAIRS, SHAPE, small_run, trainer
 
 LABELS = torch.from_numpy(SHAPE.support_labels)

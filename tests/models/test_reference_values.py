@@ -12,14 +12,14 @@ from torch import nn
 
 from metamargin.data.episodes import Shape
 from metamargin.losses import cross_entropy
-from metamargin.models import baseline_pp
-from metamargin.models.maml import Maml
-from metamargin.models.matching_net import MatchingNet
-from metamargin.models.metaopt_net import MetaOptNet
-from metamargin.models.method import Setup, unit
-from metamargin.models.proto_net import ProtoNet
-from metamargin.models.relation_net import RelationNet
-from metamargin.models.saml import Saml
+from metamargin.methods import baseline_pp
+from metamargin.methods.base import Setup, unit
+from metamargin.methods.maml import Maml
+from metamargin.methods.matching_net import MatchingNet
+from metamargin.methods.metaopt_net import MetaOptNet
+from metamargin.methods.proto_net import ProtoNet
+from metamargin.methods.relation_net import RelationNet
+from metamargin.methods.saml import Saml
 
 SETUP = Setup(image_size=84, outputs=3, loss=cross_entropy)
 RENAMES = [

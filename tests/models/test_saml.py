@@ -3,11 +3,11 @@ import math
 import pytest
 import torch
 
+from metamargin.backbones.wrn28 import WideResNet
 from metamargin.errors import UserError
 from metamargin.losses import cross_entropy
-from metamargin.models.method import Setup
-from metamargin.models.saml import Saml
-from metamargin.models.wide_resnet import WideResNet
+from metamargin.methods.base import Setup
+from metamargin.methods.saml import Saml
 
 SMALL = Setup(30, 5, cross_entropy)
 #: Two regions each. Their cosines are [[0.6, 0.8], [−1, 0]], and their norms 5, 2 and 1, 3.

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from metamargin.models import svm
-from metamargin.models.svm import C, solve_svm
+from metamargin.kernels import svm
+from metamargin.kernels.svm import C, solve_svm
 
 
 def problem(way, shot, scale, episodes=8, width=40):

@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from metamargin.models.wide_resnet import WideResNet
+from metamargin.backbones.wrn28 import WideResNet
 
 
 def test_it_is_the_pre_activation_network_with_its_shortcuts():

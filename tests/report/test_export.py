@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from metamargin.cli import main
-from metamargin.files import write_record
 from metamargin.report.outputs import write_partial
+from metamargin.storage.files import write_record
 from tests.report.invented import invent, plan, rows
 
 pytestmark = pytest.mark.usefixtures("workdir")

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from metamargin.files import failure_note, write_text
 from metamargin.report.outputs import fragment, write_partial
+from metamargin.storage.files import failure_note, write_text
 from tests.report.invented import compile_latex, invent, plan, rows
 
 pytestmark = pytest.mark.usefixtures("workdir")

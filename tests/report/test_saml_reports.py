@@ -3,12 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from metamargin.files import failure_note, write_text
+from metamargin.planning.planner import Planner
 from metamargin.report.bounds import bound_rows
 from metamargin.report.outputs import fragment, write_partial
 from metamargin.report.published.saml import printed, variants_of
 from metamargin.report.verdicts.claims import judge
-from metamargin.study.planner import Planner
+from metamargin.storage.files import failure_note, write_text
 from tests.report.invented import FULL_CUB, compile_latex, invent, invent_measurement, plan
 
 pytestmark = pytest.mark.usefixtures("workdir")

@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 
 from metamargin.cli import main
-from metamargin.files import failure_note, write_text
-from metamargin.project import ROOT
+from metamargin.planning.planner import Planner
 from metamargin.report.export import export
 from metamargin.report.outputs import fragment, write, write_partial
 from metamargin.report.published.guan import published
 from metamargin.report.results import estimate, outcome
 from metamargin.report.tables import latex
-from metamargin.study.planner import Planner
+from metamargin.runtime.project import ROOT
+from metamargin.storage.files import failure_note, write_text
 from tests.report.invented import FULL_CUB, compile_latex, invent, invent_measurement, plan, rows
 from tests.small import write_class_folders
 

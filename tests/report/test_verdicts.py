@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from metamargin.errors import UserError
-from metamargin.files import read_record, write_record
 from metamargin.report.outputs import fragment, write_partial
 from metamargin.report.verdicts.claims import judge
 from metamargin.report.verdicts.comparisons import compare
+from metamargin.storage.files import read_record, write_record
 from tests.report.invented import compile_latex, invent, plan, rows
 
 pytestmark = pytest.mark.usefixtures("workdir")

@@ -14,12 +14,13 @@ from safetensors import safe_open
 import metamargin
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
-from metamargin.files import FORMAT_VERSIONS, read_record
-from metamargin.models import building, pretrained, saved
+from metamargin.storage.files import FORMAT_VERSIONS, read_record
+from metamargin.models import building, saved
+from metamargin.backbones import pretrained
 from metamargin.report.export import rebuild
 from metamargin.report.outputs import write_tables
-from metamargin.study.plan import Study
-from metamargin.study.planner import Planner
+from metamargin.planning.study import Study
+from metamargin.planning.planner import Planner
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.training import checkpoints

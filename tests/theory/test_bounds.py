@@ -10,7 +10,7 @@ import torch
 from metamargin import losses
 from metamargin.cli import main
 from metamargin.cli.bound import CALCULATORS
-from metamargin.project import PACKAGE
+from metamargin.runtime.project import PACKAGE
 from metamargin.theory import bounds, sizes, vc_bound
 
 PAPER = {"way": 5, "m": 100, "n": 40_000, "rho": 1, "v": 1, "b": 1, "c0": 1, "delta": 0.05}

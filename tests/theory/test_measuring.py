@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+from metamargin.catalogue import METHODS
 from metamargin.data.episodes import Episodes, Shape
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
-from metamargin.files import read_record
 from metamargin.models import saved
-from metamargin.study.catalogue import METHODS
-from metamargin.study.runs import model_file
+from metamargin.run import model_file
+from metamargin.storage.files import read_record
 from metamargin.theory.complexity import gaussian_complexity
 from metamargin.theory.job import describe, measure
 from tests.small import CPU, SHAPE, small_run, trainer, write_small_split

@@ -4,8 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from metamargin.backbones.conv4 import ConvBlock
 from metamargin.models import building
-from metamargin.models.conv4 import ConvBlock
 from metamargin.theory.norms import chain_norms, convolution_norms, folded, matrix_norms
 from tests.small import small_run
 

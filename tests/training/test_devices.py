@@ -8,11 +8,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from metamargin import devices, gpus
+from metamargin.catalogue import METHODS
 from metamargin.errors import UserError
-from metamargin.study.catalogue import METHODS
+from metamargin.runtime import devices, gpus
 from metamargin.training import graphs
-from metamargin.training.curricula import Batch
+from metamargin.training.samplers import Batch
 from tests.small import small_run, trainer
 
 GB = 2**30
@@ -34,8 +34,8 @@ class OnlyOn(TorchDispatchMode):
 def test_an_update_stays_on_its_device_and_reads_nothing_back(method, split, tmp_path, monkeypatch):
     """The meta device holds no values, so any read fails on it. It has no fused Adam."""
     meta = torch.device("meta")
-    monkeypatch.setattr("metamargin.models.svm.UNCHECKED_ITERATIONS", 2)
-    monkeypatch.setattr("metamargin.models.maml.INNER_STEPS", 1)
+    monkeypatch.setattr("metamargin.kernels.svm.UNCHECKED_ITERATIONS", 2)
+    monkeypatch.setattr("metamargin.methods.maml.INNER_STEPS", 1)
     fitting = trainer(small_run(method, "multi_margin"), tmp_path, split, meta)
     fitting.update.optimiser.step = lambda: None
     batch = fitting.curriculum.batch(0)

@@ -11,10 +11,10 @@ import time
 
 import pytest
 
+from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.data.episodes import Episodes
-from metamargin.study.catalogue import METHODS
-from metamargin.study.runs import checkpoint_files
+from metamargin.run import checkpoint_files
 from tests.small import SHAPE, outcome, small_run
 
 pytestmark = pytest.mark.slow

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
+from metamargin.catalogue import METHODS
 from metamargin.data.splits import Split
 from metamargin.errors import Interrupted, UserError
 from metamargin.models import saved
-from metamargin.study.catalogue import METHODS
-from metamargin.study.runs import model_file
+from metamargin.run import model_file
 from metamargin.training import checkpoints, loop
 from tests.small import outcome, small_run, trainer, write_small_split
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 import yaml
 
-from metamargin.project import ROOT
+from metamargin.runtime.project import ROOT
 from tests.small import SHAPE, write_class_folders
 
 TINY = {

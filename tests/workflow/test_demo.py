@@ -10,7 +10,7 @@ from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building, saved
-from metamargin.study.planner import Planner
+from metamargin.planning.planner import Planner
 from tests.small import CPU, PAIRS
 from tests.workflow.project import Project
 

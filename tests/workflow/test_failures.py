@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from metamargin.cli import main
-from metamargin.project import ROOT
+from metamargin.runtime.project import ROOT
 from tests.workflow.project import Project, run
 
 pytestmark = pytest.mark.slow

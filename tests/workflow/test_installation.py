@@ -9,7 +9,7 @@ import venv
 import pytest
 import yaml
 
-from metamargin.project import ROOT
+from metamargin.runtime.project import ROOT
 from tests.workflow.project import Project, run
 
 pytestmark = pytest.mark.slow

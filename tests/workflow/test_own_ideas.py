@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from metamargin.project import ROOT
-from metamargin.study.catalogue import METHODS
+from metamargin.catalogue import METHODS
+from metamargin.runtime.project import ROOT
 from tests.workflow.project import Project, run
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from metamargin.project import ROOT
+from metamargin.runtime.project import ROOT
 from tests.small import outcome
 from tests.workflow.project import Project, run
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from metamargin.project import ROOT
+from metamargin.runtime.project import ROOT
 from tests.workflow.project import Project
 
 pytestmark = [

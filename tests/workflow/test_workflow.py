@@ -10,9 +10,9 @@ import tomllib
 import pytest
 import yaml
 
-from metamargin import machine
 from metamargin.cli import main
-from metamargin.project import ROOT
+from metamargin.runtime import machine
+from metamargin.runtime.project import ROOT
 from tests.workflow.project import Project, rules_in, run
 
 

@@ -11,12 +11,12 @@ from snakemake.settings.types import DeploymentMethod, RerunTrigger
 include: "package.smk"
 
 
-from metamargin import machine, project
+from metamargin.runtime import machine, project
 from metamargin.errors import UserError, suggest
-from metamargin.files import log_file
+from metamargin.storage.files import log_file
 from metamargin.report import messages
-from metamargin.study import cost
-from metamargin.study.planner import Planner
+from metamargin.planning import cost
+from metamargin.planning.planner import Planner
 
 
 def plainly(function, *arguments):

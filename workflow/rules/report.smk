@@ -1,4 +1,4 @@
-from metamargin.study.exhibits import SHEETS
+from metamargin.planning.exhibits import SHEETS
 
 
 rule record_study:

@@ -5,8 +5,8 @@ import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
-from metamargin import machine
 from metamargin.errors import UserError
+from metamargin.runtime import machine
 
 #: The entries of each list that are shown without --all.
 SHOWN = 20

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from metamargin.cli.stages import STAGES
 from metamargin.errors import Interrupted, UserError
-from metamargin.files import failure_note, try_lock, write_text
-from metamargin.study.runs import RUNS, title_of
+from metamargin.run import RUNS, title_of
+from metamargin.storage.files import failure_note, try_lock, write_text
 
 log = logging.getLogger("metamargin")
 

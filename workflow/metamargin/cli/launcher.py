@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from metamargin.errors import UserError
-from metamargin.files import decode_text, write_text
-from metamargin.project import PACKAGE, ROOT
+from metamargin.runtime.project import PACKAGE, ROOT
+from metamargin.storage.files import decode_text, write_text
 
 CONFIG = Path("config.yaml")
 SLURM_PROFILE = Path("profiles/slurm/config.yaml")

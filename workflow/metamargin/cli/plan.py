@@ -10,16 +10,17 @@ from pathlib import Path
 
 import torch
 
-from metamargin import devices, machine
+from metamargin.catalogue import METHODS
 from metamargin.data.episodes import Shape
 from metamargin.data.survey import survey
-from metamargin.study import cost
-from metamargin.study.catalogue import METHODS
-from metamargin.study.datasets import EpisodeFile, Splitting
-from metamargin.study.measurements import Measurement
-from metamargin.study.plan import Study
-from metamargin.study.planner import Planner
-from metamargin.study.runs import Evaluation, Training, checkpoint_files
+from metamargin.planning import cost
+from metamargin.planning.datasets import EpisodeFile, Splitting
+from metamargin.planning.jobs import Evaluation, Training
+from metamargin.planning.measurements import Measurement
+from metamargin.planning.planner import Planner
+from metamargin.planning.study import Study
+from metamargin.run import checkpoint_files
+from metamargin.runtime import devices, machine
 from metamargin.training.stopwatch import measure
 from metamargin.wording import columns, count, duration, size
 

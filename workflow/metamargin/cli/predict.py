@@ -5,9 +5,9 @@ import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
-from metamargin import machine
 from metamargin.errors import UserError
-from metamargin.files import print_csv
+from metamargin.runtime import machine
+from metamargin.storage.files import print_csv
 
 COLUMNS = ("file", "label", "margin")
 
@@ -36,14 +36,15 @@ def _predict(options: Namespace) -> None:
     if options.alignment:
         _check_alignment(options.alignment, images)
 
-    from metamargin import devices, load
+    from metamargin import load
+    from metamargin.runtime import devices
 
     device = devices.start(options.device, machine.cores())
     classifier = load(options.model, device=str(device), trust_code=options.trust_code)
     if options.alignment:
         found = classifier.align(options.support, images[0])
 
-        from metamargin.alignment import draw
+        from metamargin.inference.alignment import draw
 
         try:
             draw([(images[0].name, found)], options.alignment)

@@ -9,8 +9,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from metamargin.errors import UserError
-from metamargin.files import write_record, write_text
-from metamargin.study.exhibits import remove_reports
+from metamargin.planning.exhibits import remove_reports
+from metamargin.storage.files import write_record, write_text
 
 CHECKPOINT_SECONDS = 60
 
@@ -62,14 +62,14 @@ def episodes(job: Namespace) -> None:
 
 
 def backbone(job: Namespace) -> None:
-    from metamargin.models.pretrained import fetch
+    from metamargin.backbones.pretrained import fetch
 
     fetch(job.spec["name"], Path(job.spec["weights"]))
     write_text(job.output, "")
 
 
 def train(job: Namespace) -> None:
-    from metamargin.study.runs import Run
+    from metamargin.run import Run
     from metamargin.training.job import train
 
     train(
@@ -86,10 +86,10 @@ def train(job: Namespace) -> None:
 
 
 def evaluate(job: Namespace) -> None:
-    from metamargin import devices
     from metamargin.data.episodes import Episodes
     from metamargin.data.splits import Split
     from metamargin.evaluation.job import evaluate
+    from metamargin.runtime import devices
 
     evaluate(
         Path(job.spec["model"]),
@@ -103,9 +103,9 @@ def evaluate(job: Namespace) -> None:
 
 
 def measure(job: Namespace) -> None:
-    from metamargin import devices
     from metamargin.data.episodes import Episodes
     from metamargin.data.splits import Split
+    from metamargin.runtime import devices
     from metamargin.theory.job import measure
 
     measure(
@@ -125,13 +125,13 @@ def record(job: Namespace) -> None:
 
 
 def report(job: Namespace) -> None:
+    from metamargin.planning.study import Study
     from metamargin.report.outputs import PARTIAL, write
-    from metamargin.study.plan import Study
 
     study = Study.read(Path(job.spec["study"]))
     name = job.output.relative_to(study.folder).as_posix()
     if name.startswith("alignments/"):
-        from metamargin import devices
+        from metamargin.runtime import devices
 
         devices.start("cpu", job.threads)
     write(study, name, Path(study.folder))

@@ -3,9 +3,10 @@
 from collections import Counter
 from pathlib import Path
 
-from metamargin.files import failure_note, is_locked, log_file
-from metamargin.study.plan import Study
-from metamargin.study.runs import Training, checkpoint_files, title_of
+from metamargin.planning.jobs import Training
+from metamargin.planning.study import Study
+from metamargin.run import checkpoint_files, title_of
+from metamargin.storage.files import failure_note, is_locked, log_file
 from metamargin.wording import count
 
 STATES = ("done", "running", "failed", "left")

@@ -5,13 +5,13 @@ from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from metamargin import machine
 from metamargin.cli.launcher import own_config
 from metamargin.errors import UserError
+from metamargin.runtime import machine
 
 if TYPE_CHECKING:
-    from metamargin.study.plan import Study
-    from metamargin.study.planner import Planner
+    from metamargin.planning.planner import Planner
+    from metamargin.planning.study import Study
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
@@ -88,7 +88,7 @@ def _rebuild(options: Namespace) -> None:
 
 def _enter(options: Namespace) -> "Planner":
     """Go to the working directory, with the config read."""
-    from metamargin.study.planner import Planner
+    from metamargin.planning.planner import Planner
 
     files = [file.absolute() for file in options.configfile or own_config()]
     launched_in = Path.cwd()
@@ -103,7 +103,7 @@ def _as_started(options: Namespace) -> "Study":
 
     With no name either, and the config's own never started, the latest is meant.
     """
-    from metamargin.study.plan import Study
+    from metamargin.planning.study import Study
 
     planner = _enter(options)
     name = options.study or planner.config["study"]

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from metamargin.data.inspection import SAMPLES, SIDE, Inspection
 from metamargin.data.store import Picture
 from metamargin.errors import UserError
-from metamargin.files import atomic
+from metamargin.storage.files import atomic
 
 COLUMNS = 3
 #: Of each part. More would make a picture too tall to open.

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from metamargin import tensorfiles
-from metamargin.data.shares import PARTS
+from metamargin.data.split_fractions import PARTS
 from metamargin.data.splits import Pool, Split
 from metamargin.errors import UserError
+from metamargin.storage import tensorfiles
 
 #: Keeps the stored episodes' random numbers apart from those of any run.
 STORED_STREAM = 0x0E9150DE

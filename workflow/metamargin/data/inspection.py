@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from metamargin.data.class_split import Classes, divide
 from metamargin.data.decode_all import Unreadable, decode_all
-from metamargin.data.division import Classes, divide
 from metamargin.data.sources.source import Source
 from metamargin.data.store import Picture
 from metamargin.errors import UserError

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from metamargin.data.division import Classes, divide
+from metamargin.data.class_split import Classes, divide
 from metamargin.data.store import Store
-from metamargin.files import read_record, write_record
+from metamargin.storage.files import read_record, write_record
 
 
 class Images(NamedTuple):

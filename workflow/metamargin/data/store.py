@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock
 
 from metamargin.errors import UserError
-from metamargin.files import atomic, read_record, remove_leftovers, write_record
+from metamargin.storage.files import atomic, read_record, remove_leftovers, write_record
 
 IMAGES = "images.npy"
 #: Written last, so a store that has it is complete.

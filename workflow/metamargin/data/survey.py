@@ -8,16 +8,16 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from metamargin import machine
+from metamargin.data.class_split import Classes, divide
 from metamargin.data.decode import decode
-from metamargin.data.division import Classes, divide
 from metamargin.data.prepare import blamed_on, store_side
-from metamargin.data.shares import Shares
 from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.sources.source import Source
+from metamargin.data.split_fractions import Shares
 from metamargin.data.store import INDEX, Store
 from metamargin.errors import UserError
-from metamargin.study.datasets import ImageSet
+from metamargin.planning.datasets import ImageSet
+from metamargin.runtime import machine
 
 #: The images that are decoded to time a local source.
 SAMPLE = 24

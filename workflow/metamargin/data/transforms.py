@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from metamargin.study.runs import Run
+from metamargin.run import Run
 
 AREAS = (0.08, 1.0)
 ASPECTS = (3 / 4, 4 / 3)

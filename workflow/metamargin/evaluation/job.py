@@ -6,16 +6,16 @@ from typing import Any
 
 import torch
 
-from metamargin import devices
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.confusions import most_confused
 from metamargin.evaluation.scoring import Scorer
-from metamargin.files import write_record
 from metamargin.models import saved
-from metamargin.study.identity import digest
-from metamargin.study.runs import Run
+from metamargin.run import Run
+from metamargin.runtime import devices
+from metamargin.storage.files import write_record
+from metamargin.storage.naming import digest
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from metamargin import kernels
 from metamargin.data.episodes import Episodes
-from metamargin.data.feed import Feed, render_for_evaluation, send
+from metamargin.data.loader import Feed, render_for_evaluation, send
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
-from metamargin.models.method import Method
+from metamargin.methods.base import Method
 
 #: Pixels embedded at once: few enough for a CPU's cache, and enough to keep a GPU busy.
 BATCH_PIXELS = {"cpu": 32 * 84**2, "cuda": 512 * 84**2}

@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from metamargin.machine import cache_folder
+from metamargin.runtime.machine import cache_folder
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""The backbones, and one file per method."""
+"""Building a run's model from its method, loss and backbone, and saving it."""

@@ -11,12 +11,13 @@ import torch
 from torch import nn
 
 from metamargin import losses
+from metamargin.backbones import pretrained
+from metamargin.backbones.wrn28 import WideResNet
+from metamargin.catalogue import WRN28
 from metamargin.errors import UserError
-from metamargin.models import plugins, pretrained
-from metamargin.models.method import Method, Setup
-from metamargin.models.wide_resnet import WideResNet
-from metamargin.study.catalogue import WRN28
-from metamargin.study.runs import Run
+from metamargin.methods.base import Method, Setup
+from metamargin.models import plugins
+from metamargin.run import Run
 
 
 def settle(run: Run) -> Run:
@@ -39,7 +40,7 @@ def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
         frozen=bool(run.frozen),
     )
     module, _, name = run.info.implementation.partition(":")
-    method = own.get("method") or getattr(import_module(f"metamargin.models.{module}"), name)
+    method = own.get("method") or getattr(import_module(f"metamargin.methods.{module}"), name)
     try:
         inspect.signature(method.__init__).bind(None, setup, **run.options, **options)
     except TypeError as error:

@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import Any
 
 from metamargin.errors import UserError
-from metamargin.machine import cache_folder
-from metamargin.models.method import Method
+from metamargin.methods.base import Method
+from metamargin.runtime.machine import cache_folder
 
 
 def load(kind: str, source: str) -> Any:

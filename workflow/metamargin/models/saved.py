@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from metamargin import tensorfiles
 from metamargin.errors import UserError
+from metamargin.methods.base import Method
 from metamargin.models import plugins
 from metamargin.models.building import build
-from metamargin.models.method import Method
-from metamargin.study.runs import Run
+from metamargin.run import Run
+from metamargin.storage import tensorfiles
 
 
 def save(path: Path, weights: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:

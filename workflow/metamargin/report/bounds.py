@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import fmean, variance
 from typing import Any
 
-from metamargin.files import read_record
+from metamargin.planning.jobs import Evaluation
+from metamargin.planning.measurements import Measurement
+from metamargin.planning.study import Study
 from metamargin.report.results import Result, finished, outcome
 from metamargin.report.summary import KEYS, identify
-from metamargin.study.measurements import Measurement
-from metamargin.study.plan import Study
-from metamargin.study.runs import Evaluation
+from metamargin.storage.files import read_record
 from metamargin.theory import bounds
 from metamargin.theory.certificates import certify
 from metamargin.theory.related import spectral_capacity, spectral_terms

@@ -11,11 +11,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from metamargin.errors import UserError
-from metamargin.files import DamagedFile, atomic, read_record, write_record
+from metamargin.planning.exhibits import remove_reports
+from metamargin.planning.study import Study
 from metamargin.report import outputs
-from metamargin.study.exhibits import remove_reports
-from metamargin.study.plan import Study
-from metamargin.study.runs import RUNS
+from metamargin.run import RUNS
+from metamargin.storage.files import DamagedFile, atomic, read_record, write_record
 from metamargin.wording import count
 
 RECORDS = "records"

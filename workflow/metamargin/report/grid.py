@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
+from metamargin.catalogue import METHODS
+from metamargin.planning.exhibits import Cell
 from metamargin.report.results import Estimate, Gap, estimate, finished, grouped, outcome
-from metamargin.study.catalogue import METHODS
-from metamargin.study.exhibits import Cell
 
 
 class Grid:

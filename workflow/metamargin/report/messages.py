@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from metamargin.files import failure_note, read_record
+from metamargin.planning.planner import Planner
+from metamargin.planning.study import Study
 from metamargin.report.outputs import write_partial
-from metamargin.study.plan import Study
-from metamargin.study.planner import Planner
-from metamargin.study.runs import blur_warning
+from metamargin.run import blur_warning
+from metamargin.storage.files import failure_note, read_record
 from metamargin.wording import count
 
 SHOWN_FAILURES = 5

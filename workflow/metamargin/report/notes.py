@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from metamargin.catalogue import CONV4, METHODS, SAML, parts_of
+from metamargin.planning.exhibits import Cell
+from metamargin.planning.study import Study
 from metamargin.report.results import Result
-from metamargin.study.catalogue import CONV4, METHODS, SAML, parts_of
-from metamargin.study.exhibits import Cell
-from metamargin.study.plan import Study
 from metamargin.wording import count
 
 #: By layout: the paper's name for the data, its classes and its images.

@@ -5,7 +5,8 @@ What draws is imported late, since a table needs no Matplotlib and only an align
 
 from pathlib import Path
 
-from metamargin.files import write_text
+from metamargin.planning.exhibits import SAML_TABLES
+from metamargin.planning.study import Study
 from metamargin.report.results import finished, outcome
 from metamargin.report.sheets import write_sheet
 from metamargin.report.summary import write_episodes, write_summary
@@ -16,8 +17,7 @@ from metamargin.report.tables.gains import gain_tables
 from metamargin.report.tables.published import published_tables
 from metamargin.report.tables.saml import SamlTable
 from metamargin.report.tables.verdicts import claims_table, comparison_tables
-from metamargin.study.exhibits import SAML_TABLES
-from metamargin.study.plan import Study
+from metamargin.storage.files import write_text
 
 PARTIAL = "partial"
 TABLES = {

@@ -8,9 +8,9 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, TypeVar
 
-from metamargin.files import failure_note, read_record
-from metamargin.study.exhibits import Cell
-from metamargin.study.runs import Evaluation
+from metamargin.planning.exhibits import Cell
+from metamargin.planning.jobs import Evaluation
+from metamargin.storage.files import failure_note, read_record
 
 Item = TypeVar("Item")
 Name = TypeVar("Name")

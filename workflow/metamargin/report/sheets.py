@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from metamargin.files import write_csv
+from metamargin.planning.study import Study
 from metamargin.report import bounds
 from metamargin.report.verdicts import claims, comparisons, gains
-from metamargin.study.plan import Study
+from metamargin.storage.files import write_csv
 
 COLUMNS_AND_ROWS = {
     "gains": (gains.COLUMNS, gains.gain_rows),

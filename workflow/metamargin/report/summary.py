@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from metamargin.files import write_csv
+from metamargin.catalogue import CONV4, parts_of
+from metamargin.planning.exhibits import Cell
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate
-from metamargin.study.catalogue import CONV4, parts_of
-from metamargin.study.exhibits import Cell
+from metamargin.storage.files import write_csv
 
 KEYS = ("dataset", "method", "variant", "loss", "shot", "rho", "seed")
 COLUMNS = (

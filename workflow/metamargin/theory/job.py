@@ -12,16 +12,16 @@ from torch import Tensor
 
 from metamargin import kernels, losses
 from metamargin.data.episodes import Episodes, Shape
-from metamargin.data.feed import Feed, render_for_evaluation, send
+from metamargin.data.loader import Feed, render_for_evaluation, send
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
-from metamargin.files import write_record
+from metamargin.methods.base import Method
 from metamargin.models import saved
-from metamargin.models.method import Method
-from metamargin.study.measurements import ASCENT_STEPS, JOINT_TASKS
-from metamargin.study.runs import Run
+from metamargin.planning.measurements import ASCENT_STEPS, JOINT_TASKS
+from metamargin.run import Run
+from metamargin.storage.files import write_record
 from metamargin.theory.complexity import Start, gaussian_complexity
 from metamargin.theory.norms import chain_norms
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from metamargin.backbones.conv4 import ConvBlock
 from metamargin.kernels.running import EPSILON
-from metamargin.models.conv4 import ConvBlock
 
 
 @torch.no_grad()

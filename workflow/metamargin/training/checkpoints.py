@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from metamargin import tensorfiles
-from metamargin.files import DamagedFile
-from metamargin.study.runs import LARGE_CHECKPOINT_BYTES, checkpoint_files
+from metamargin.run import LARGE_CHECKPOINT_BYTES, checkpoint_files
+from metamargin.storage import tensorfiles
+from metamargin.storage.files import DamagedFile
 
 log = logging.getLogger(__name__)
 

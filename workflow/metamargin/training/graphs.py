@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from metamargin.training.curricula import Batch
+from metamargin.training.samplers import Batch
 
 log = logging.getLogger(__name__)
 

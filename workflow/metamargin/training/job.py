@@ -9,8 +9,8 @@ from filelock import FileLock, Timeout
 
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
-from metamargin.files import remove_leftovers, write_record
-from metamargin.study.runs import Run, blur_warning, model_file
+from metamargin.run import Run, blur_warning, model_file
+from metamargin.storage.files import remove_leftovers, write_record
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def train(
         remove_leftovers(folder, "checkpoint-*", "model-*", "curve.csv")
         if missing := [each for each in sorted(budgets) if not model_file(folder, each).exists()]:
             # Imported late, because torch takes seconds that a finished run has no use for.
-            from metamargin import devices
+            from metamargin.runtime import devices
             from metamargin.training.loop import Trainer
 
             data = Split.open(split)

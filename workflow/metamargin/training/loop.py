@@ -11,19 +11,19 @@ from threading import Event
 import torch
 from torch import Tensor
 
-from metamargin import devices
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.errors import Interrupted, UserError
 from metamargin.evaluation.scoring import Scorer
-from metamargin.files import write_csv
 from metamargin.models import building, saved
-from metamargin.project import training_fingerprint
-from metamargin.study.runs import Run, model_file
+from metamargin.run import Run, model_file
+from metamargin.runtime import devices
+from metamargin.runtime.project import training_fingerprint
+from metamargin.storage.files import write_csv
 from metamargin.training import checkpoints
 from metamargin.training.checkpoints import Checkpoint, Progress
-from metamargin.training.curricula import curriculum_of
 from metamargin.training.meter import Meter
+from metamargin.training.samplers import curriculum_of
 from metamargin.training.update import Update
 
 log = logging.getLogger(__name__)

@@ -8,16 +8,16 @@ from statistics import median
 import numpy as np
 import torch
 
-from metamargin import devices
 from metamargin.data.episodes import Episodes, Shape
-from metamargin.data.shares import PARTS
+from metamargin.data.split_fractions import PARTS
 from metamargin.data.splits import Pool, Split
 from metamargin.data.store import Store
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building
-from metamargin.study.cost import Speed
-from metamargin.study.runs import Run
-from metamargin.training.curricula import Batch, curriculum_of
+from metamargin.planning.cost import Speed
+from metamargin.run import Run
+from metamargin.runtime import devices
+from metamargin.training.samplers import Batch, curriculum_of
 from metamargin.training.update import Update
 
 #: How long each kind of work is repeated for.

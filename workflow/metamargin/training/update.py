@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from metamargin import kernels
-from metamargin.data.feed import render
+from metamargin.data.loader import render
 from metamargin.errors import UserError
-from metamargin.models.method import Method
+from metamargin.methods.base import Method
 from metamargin.training import graphs
-from metamargin.training.curricula import Batch, Curriculum
+from metamargin.training.samplers import Batch, Curriculum
 
 
 def accumulate_gradients(method: Method, curriculum: Curriculum, batch: Batch) -> Tensor:

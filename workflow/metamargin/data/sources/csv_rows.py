@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from metamargin.data.sources.entry import IMAGE_SUFFIXES, PART_NAMES, File
 from metamargin.errors import UserError
-from metamargin.files import decode_text
+from metamargin.storage.files import decode_text
 
 #: Each column's names, without case, spaces or punctuation. The first that is present counts.
 FILE_COLUMNS = (

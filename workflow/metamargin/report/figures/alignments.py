@@ -4,13 +4,13 @@ from pathlib import Path
 
 from PIL import Image
 
-from metamargin.alignment import draw
-from metamargin.classifier import Classifier
+from metamargin.catalogue import LOSSES, METHODS
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
+from metamargin.inference.alignment import draw
+from metamargin.inference.classifier import Classifier
+from metamargin.planning.study import Study
 from metamargin.report.results import Result, finished, outcome
-from metamargin.study.catalogue import LOSSES, METHODS
-from metamargin.study.plan import Study
 
 QUERIES = 3
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from metamargin.files import atomic
+from metamargin.storage.files import atomic
 
 STYLE = {
     **sns.axes_style("ticks"),

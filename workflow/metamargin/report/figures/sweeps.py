@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from metamargin.files import write_csv
+from metamargin.catalogue import LOSSES, METHODS, parts_of
+from metamargin.planning.exhibits import FIGURES
+from metamargin.planning.study import Study
 from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate, finished, grouped, outcome
-from metamargin.study.catalogue import LOSSES, METHODS, parts_of
-from metamargin.study.exhibits import FIGURES
-from metamargin.study.plan import Study
+from metamargin.storage.files import write_csv
 from metamargin.wording import count
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
-from metamargin.files import write_text
-from metamargin.project import training_fingerprint
+from metamargin.catalogue import LOSSES, METHODS, name_of
+from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import budget_note, data_notes, recipe_summary, rho_note
 from metamargin.report.page import pictures
@@ -17,8 +17,8 @@ from metamargin.report.results import Estimate, Result, finished, grouped, outco
 from metamargin.report.sheets import rows_of
 from metamargin.report.summary import row
 from metamargin.report.tables.verdicts import claim_notes
-from metamargin.study.catalogue import LOSSES, METHODS, name_of
-from metamargin.study.plan import Study
+from metamargin.runtime.project import training_fingerprint
+from metamargin.storage.files import write_text
 from metamargin.wording import duration
 
 

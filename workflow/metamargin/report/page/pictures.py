@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from PIL import Image
 
+from metamargin.catalogue import LOSSES, METHODS
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Pool, Split
 from metamargin.report.figures.canvas import STYLE
 from metamargin.report.results import Result, grouped
-from metamargin.study.catalogue import LOSSES, METHODS
 
 THUMBNAIL = 96
 PIXELS_PER_INCH = 125

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cache
 
+from metamargin.catalogue import CONV4, SAML, WRN28, parts_of
+from metamargin.planning.study import Study
 from metamargin.report.published import rows_of_paper
 from metamargin.report.results import Estimate
-from metamargin.study.catalogue import CONV4, SAML, WRN28, parts_of
-from metamargin.study.plan import Study
 
 #: The loss behind every published figure.
 LOSS = "cross_entropy"

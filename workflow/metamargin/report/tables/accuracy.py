@@ -1,13 +1,13 @@
 """A dataset's accuracies, in the paper's layout: methods down, shots and losses across."""
 
+from metamargin.catalogue import LOSSES
+from metamargin.planning.exhibits import Exhibit
+from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
 from metamargin.report.notes import budget_note, data_notes, rho_note
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import method_label, typeset
 from metamargin.report.verdicts.comparisons import BASELINE, CHALLENGER, compare
-from metamargin.study.catalogue import LOSSES
-from metamargin.study.exhibits import Exhibit
-from metamargin.study.plan import Study
 
 #: More columns of accuracies than this overflow a page, so they continue below.
 MOST_COLUMNS = 6

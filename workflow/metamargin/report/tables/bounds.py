@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from metamargin.catalogue import LOSSES, name_of, parts_of
+from metamargin.planning.study import Study
 from metamargin.report.bounds import LAYERS, OBSERVED_B, TERMS, Row
 from metamargin.report.grid import Grid, dagger_note
 from metamargin.report.notes import data_notes
@@ -11,9 +13,7 @@ from metamargin.report.results import Gap, grouped
 from metamargin.report.sheets import rows_of
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import method_label
-from metamargin.study.catalogue import LOSSES, name_of, parts_of
-from metamargin.study.identity import slug
-from metamargin.study.plan import Study
+from metamargin.storage.naming import slug
 
 INITIALS = {"cross_entropy": "CE", "multi_margin": "MM"}
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from metamargin.catalogue import LOSSES, METHODS
+from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
 from metamargin.report.results import Estimate, Gap
 from metamargin.report.tables.latex import escape, tabular
-from metamargin.study.catalogue import LOSSES, METHODS
-from metamargin.study.plan import Study
 
 
 def method_label(method: str) -> str:

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from metamargin.catalogue import name_of
+from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import budget_note, data_notes, rho_note
 from metamargin.report.results import Gap
 from metamargin.report.sheets import rows_of
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import by_loss, typeset
-from metamargin.study.catalogue import name_of
-from metamargin.study.identity import slug
-from metamargin.study.plan import Study
+from metamargin.storage.naming import slug
 
 
 def gain_tables(study: Study) -> str:

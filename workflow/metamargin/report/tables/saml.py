@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 from string import ascii_lowercase
 from typing import NamedTuple
 
+from metamargin.catalogue import CONV4, LOSSES, parts_of
+from metamargin.planning.exhibits import SAML_TABLES
+from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
 from metamargin.report.notes import budget_note, data_notes, recipe_summary, rho_note
 from metamargin.report.published.saml import (
@@ -18,9 +21,6 @@ from metamargin.report.published.saml import (
 from metamargin.report.results import Estimate, finished, outcome
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import typeset
-from metamargin.study.catalogue import CONV4, LOSSES, parts_of
-from metamargin.study.exhibits import SAML_TABLES
-from metamargin.study.plan import Study
 
 SHOTS_ACROSS = 2
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from metamargin.catalogue import SAML, name_of
+from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Estimate
@@ -10,9 +12,7 @@ from metamargin.report.sheets import rows_of
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import by_method_and_shot, typeset
 from metamargin.report.verdicts.comparisons import BASELINE, CHALLENGER, TOLERANCE
-from metamargin.study.catalogue import SAML, name_of
-from metamargin.study.identity import slug
-from metamargin.study.plan import Study
+from metamargin.storage.naming import slug
 from metamargin.wording import count
 
 

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from metamargin.catalogue import SAML
+from metamargin.planning.exhibits import SAML_TABLES
+from metamargin.planning.study import Study
 from metamargin.report.published.guan import GUAN
 from metamargin.report.verdicts import guan_checks, saml_checks
 from metamargin.report.verdicts.comparisons import TOLERANCE
@@ -15,9 +18,6 @@ from metamargin.report.verdicts.evidence import (
     published_evidence,
 )
 from metamargin.report.verdicts.findings import Finding
-from metamargin.study.catalogue import SAML
-from metamargin.study.exhibits import SAML_TABLES
-from metamargin.study.plan import Study
 
 COLUMNS = (
     *("paper", "number", "claim", "test", "verdict", "met", "conditions", "figures", "tested_on"),

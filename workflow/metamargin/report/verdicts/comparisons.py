@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
+from metamargin.catalogue import parts_of
 from metamargin.errors import UserError
+from metamargin.planning.exhibits import Cell
 from metamargin.report.results import Gap, Result, finished, grouped, outcome
 from metamargin.report.verdicts.statistics import ALPHA, Difference, holm, paired
-from metamargin.study.catalogue import parts_of
-from metamargin.study.exhibits import Cell
 
 BASELINE, CHALLENGER = "cross_entropy", "multi_margin"
 #: Losses within this many points of each other count as equivalent.

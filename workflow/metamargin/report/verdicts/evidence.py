@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from metamargin.catalogue import SAML, SWEEP, name_of
+from metamargin.planning.exhibits import FIGURES, Cell
+from metamargin.planning.study import Study
 from metamargin.report.notes import data_notes, recipe_summary
 from metamargin.report.published.guan import published
 from metamargin.report.published.saml import LOSS, PRINTED, Variant, printed, variants_of
 from metamargin.report.results import Estimate, Result, estimate, finished, grouped, outcome
 from metamargin.report.verdicts.statistics import Difference, paired
-from metamargin.study.catalogue import SAML, SWEEP, name_of
-from metamargin.study.exhibits import FIGURES, Cell
-from metamargin.study.plan import Study
 
 
 @dataclass(frozen=True, order=True)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from metamargin.catalogue import parts_of
+from metamargin.planning.study import Study
 from metamargin.report.results import estimate, finished, grouped, outcome
 from metamargin.report.verdicts.comparisons import subtract
 from metamargin.report.verdicts.statistics import paired
-from metamargin.study.catalogue import parts_of
-from metamargin.study.plan import Study
 
 COLUMNS = (
     *("dataset", "method", "variant", "loss", "shot"),

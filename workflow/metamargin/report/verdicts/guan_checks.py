@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations, pairwise
 
+from metamargin.catalogue import METHODS, SWEPT_LOSS, parts_of
 from metamargin.report.published.guan import published
 from metamargin.report.results import grouped
 from metamargin.report.verdicts.comparisons import (
@@ -12,13 +13,8 @@ from metamargin.report.verdicts.comparisons import (
     TOLERANCE,
     require_same_episodes,
 )
-from metamargin.report.verdicts.evidence import (
-    Evidence,
-    Key,
-    Point,
-)
+from metamargin.report.verdicts.evidence import Evidence, Key, Point
 from metamargin.report.verdicts.findings import Condition, Finding, above, below, close
-from metamargin.study.catalogue import METHODS, SWEPT_LOSS, parts_of
 from metamargin.wording import count, signed
 
 #: The percentage of cells that counts as most.

@@ -1,0 +1,136 @@
+import re
+
+import pytest
+
+from metamargin.catalogue import LOSSES, METHODS
+from metamargin.errors import UserError
+from metamargin.planning import config, conflicts, schema
+from metamargin.report import notes
+from metamargin.runtime.project import ROOT
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+        return config.load({}, [tmp_path / "mine.yaml"])
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("shot: [5]", "studies.mine.shot: unknown key. Did you mean 'shots'?"),
+        ("methods: [ProtoNet]", "'ProtoNet' is not known. Did you mean 'proto_net'?"),
+        ("overrides: {mamal: {}}", "Did you mean 'maml'?"),
+        ("options: {maml: {first_ordr: true}}", "Did you mean 'first_order'?"),
+        ("shots: 5", "shots: must be a list, not 5. Write [5]."),
+        ("way: five", "way: must be a whole number, not 'five'"),
+        ("way: 2.5", "way: must be a whole number"),
+        ("way: true", "way: must be a whole number"),
+        ("way: ", "way: must be a whole number, not empty"),
+        ("way: 1", "way: must be at least 2, not 1"),
+        ("rhos: [0]", "rhos: must be greater than 0"),
+        ("rhos: [.nan]", "rhos: must be a number"),
+        ("learning_rate: 1e999", "learning_rate: must be a number"),
+        ("rhos: [1, 1.0]", "holds a value twice"),
+        ("seeds: []", "seeds: must not be empty"),
+        ("image_size: 20", "RelationNet needs at least 22 pixels"),
+        ("datasets: [cubs]", "'cubs' is not under `datasets`. Did you mean 'cub'?"),
+        ("sweeps: {method: baseline_pp, train_episodes: [1]}", "trains in epochs"),
+        ("sweeps: {method: maml, ways: [2]}", "the bounds do not cover maml"),
+        ("sweeps: {ways: [2]}\n    bounds: {methods: []}", "add proto_net to `bounds.methods`"),
+        ("bounds: {c0: 0.5}", "bounds.c0: must be at least 1"),
+        ("bounds: {delta: 5}", "bounds.delta: must be at most 0.5"),
+        ("way: 5\n    way: 3", "the key 'way' appears twice"),
+        ("backbones: [wrn]", "'wrn' is not known. Did you mean 'wrn28'?"),
+        ("train_way: 7", "MAML has an output per class"),
+        ("freeze_backbone: true", "ProtoNet has nothing to train if frozen"),
+        ("methods: [saml]\n    image_size: 29", "SAML needs at least 30 pixels"),
+        ("variants: {saml: {a: {options: {metrik: htk}}}}", "Did you mean 'metric'?"),
+        ("variants: {maml: {a: {datasets: [glyphs]}}}", "not among the study's"),
+        (
+            "variants: {maml: {a: {backbones: [conv4, wrn28]}, a_wrn28: {}}}",
+            "two rows would be called 'maml/a_wrn28'",
+        ),
+        ("overrides: {baseline_pp: {train_episodes: 3}}", "budget is `pretrain_epochs`"),
+        ("way: [", "is not valid YAML"),
+    ],
+)
+def test_a_bad_study_is_refused_with_the_file_the_key_and_the_fix(load, line, message):
+    with pytest.raises(UserError, match=re.escape(message)) as error:
+        load(f"studies:\n  mine:\n    {line}\n")
+    assert "mine.yaml" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("study: dmeo", "Did you mean 'demo'?"),
+        ("plugins: {methods: {maml: a.py}}", "not built in"),
+        ("", "must hold `key: value` lines"),
+        ("datasets: {plants: {source: a}}", "datasets.plants: no study uses it"),
+        ("way: 5", "It belongs under a study"),
+        ("- a", "must hold `key: value` lines"),
+        ("studies: {runs: {}}", "uses this name itself"),
+        ("studies: {a/b: {}}", "slash"),
+        ("datasets: {plants: {}}", "datasets.plants: needs a `source`"),
+        ("datasets: {x: {train_on: cub}}", "two different datasets"),
+        ("datasets: {mini_to_cub: {source: a}}", "set this on the datasets that"),
+        ("datasets: {x: {download: {mirrors: ['http://a'], files: [{name: b}]}}}", "pin b"),
+    ],
+)
+def test_other_faults(load, text, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        load(text)
+
+
+def test_scientific_notation_is_a_number(load):
+    study = load("studies: {mine: {learning_rate: 1e-3, train_episodes: 4e4, rhos: [1E1]}}")
+    values = [study["studies"]["mine"][key] for key in ("learning_rate", "train_episodes", "rhos")]
+    assert repr(values) == "[0.001, 40000, [10.0]]"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_files_as_windows_saves_them(load, encoding):
+    assert load("studies:\r\n  é:\r\n    way: 3\r\n", encoding)["studies"]["é"]["way"] == 3
+
+
+def test_a_study_takes_the_papers_values_but_not_its_sweeps(load):
+    loaded = load("studies:\n  mine:\n")
+    paper = loaded["studies"]["paper"]
+    assert loaded["studies"]["mine"] == {key: paper[key] for key in paper if key != "sweeps"}
+
+
+def test_a_file_with_a_study_of_its_own_does_not_start_the_paper(load):
+    assert load("defaults: {way: 3}")["study"] == "paper"
+    assert load("studies: {mine: {}}")["study"] == "mine"
+    assert load("study: demo\nstudies: {mine: {}}")["study"] == "demo"
+
+
+def test_defaults_need_not_suit_a_study_that_is_not_run(load):
+    loaded = load("defaults: {image_size: 16}\nstudies: {mine: {methods: [proto_net]}}")
+    assert "RelationNet needs" in "".join(conflicts.in_study(loaded, "paper"))
+
+
+def test_a_plugins_variants_are_numbers_too(load):
+    text = "plugins: {methods: {a: a.py}}\ndefaults: {variants: {a: {b: {train_episodes: 4e4}}}}"
+    assert repr(load(text)["defaults"]["variants"]["a"]["b"]["train_episodes"]) == "40000"
+
+
+def test_the_defaults_are_the_published_recipe():
+    recipe = notes.PAPER_RECIPE | notes.PAPER_EPISODIC | notes.PAPER_PRETRAINING
+    assert recipe.items() <= config.load({})["defaults"].items()
+
+
+def test_the_schema_offers_what_the_catalogue_has():
+    definitions = schema.schema()["$defs"]
+    assert definitions["method"]["enum"] == list(METHODS)
+    assert definitions["loss"]["enum"] == list(LOSSES)
+
+
+def test_no_study_can_take_a_rules_name():
+    files = [ROOT / "Snakefile", ROOT / "workflow/Snakefile", *ROOT.glob("workflow/rules/*.smk")]
+    rules = {name for file in files for name in re.findall(r"^rule (\w+):", file.read_text(), re.M)}
+    assert rules == conflicts.RESERVED_NAMES - {"runs", "measured", "bench"}

@@ -1,0 +1,98 @@
+"""Which classes train, which validate and which test, going by their names alone."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
+from metamargin.data.split_fractions import HELD_OUT, PARTS, Shares, shuffled
+from metamargin.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+class Classes(NamedTuple):
+    """What the division needs to know of one image set."""
+
+    dataset: str
+    layout: str
+    #: The config's `split` block.
+    split: Mapping[str, Any] | None
+    names: Sequence[str]
+    #: Each class's part, where the source gives it one.
+    parts: Mapping[str, str]
+    #: The parts of each class that the source puts in several.
+    overlaps: Mapping[str, Sequence[str]]
+
+
+def divide(image_sets: Sequence[Classes]) -> dict[str, list[str]]:
+    """Each part's classes, sorted. The first set gives those that train, and the last the rest."""
+    first, last = image_sets[0], image_sets[-1]
+    assigned = _assign(last)
+    parts = {
+        part: sorted(name for name in last.names if assigned.get(name) == part) for part in PARTS
+    }
+    if len(image_sets) > 1:
+        parts["train"] = _unseen(first, last, parts["validation"] + parts["test"])
+    elif unused := [name for name in last.names if name not in assigned]:
+        log.info(
+            f"{last.dataset}: `split` leaves out {len(unused)} classes, such as '{unused[0]}'."
+        )
+    if last.split and (empty := [part for part in PARTS if not parts[part]]):
+        raise UserError(
+            f"datasets.{last.dataset}.split leaves none of the {len(last.names)} classes for "
+            f"`{empty[0]}`. Give it a larger share."
+        )
+    return parts
+
+
+def _assign(classes: Classes) -> Mapping[str, str]:
+    if classes.split:
+        return Shares(classes.dataset, classes.split).assign(classes.names)
+    if classes.layout == "mini_imagenet":
+        return mini_imagenet_parts()
+    if classes.layout == "cub":
+        cycle = ("train", "validation", "train", "test")
+        return {name: cycle[number % 4] for number, name in enumerate(sorted(classes.names))}
+    if classes.overlaps:
+        name, parts = min(classes.overlaps.items())
+        others = len(classes.overlaps) - 1
+        raise UserError(
+            f"The class '{name}' of {classes.dataset} is in both the {parts[0]} and the {parts[1]} "
+            f"part{f', and {others} more are in several' if others else ''}. Few-shot learning "
+            "tests on unseen classes, so keep each class in one part. Or pool the parts and split "
+            "them by class: give the dataset `split: {validation: 0.2, test: 0.2}`."
+        )
+    # A source's only part is no more than a wrapping folder.
+    if len(set(classes.parts.values())) > 1:
+        return _completed(classes)
+    return Shares(classes.dataset, {}).assign(classes.names)
+
+
+def _completed(classes: Classes) -> dict[str, str]:
+    """The source's own parts. One that it lacks is taken from its training classes."""
+    parts = {name: classes.parts.get(name, "train") for name in classes.names}
+    training = shuffled(name for name in parts if parts[name] == "train")
+    for part in set(PARTS[1:]) - set(parts.values()):
+        taken = training[: min(round(HELD_OUT * len(parts)), len(training) // 2)]
+        parts |= dict.fromkeys(taken, part)
+        log.info(
+            f"{classes.dataset} has no {part} part, so {len(taken)} of its {len(training)} "
+            "training classes form it. Set `split` to choose otherwise."
+        )
+    return parts
+
+
+def _unseen(first: Classes, last: Classes, held_out: Sequence[str]) -> list[str]:
+    """The classes of `first` whose names are not among those held out of `last`."""
+    taken = {name.casefold() for name in held_out}
+    shared = sorted(name for name in first.names if name.casefold() in taken)
+    if shared:
+        message = (
+            f"{len(shared)} classes of {first.dataset}, such as '{shared[0]}', do not train, "
+            f"because classes of {last.dataset} with the same names validate or test."
+        )
+        if len(first.names) - len(shared) < 2:
+            raise UserError(f"{message} That leaves too few. If they differ, rename them.")
+        log.info(message)
+    return sorted(set(first.names) - set(shared))

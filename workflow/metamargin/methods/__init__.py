@@ -1,0 +1,1 @@
+"""The few-shot methods: their base class, and one file for each."""

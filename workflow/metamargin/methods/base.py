@@ -1,0 +1,129 @@
+"""The one interface through which every method is trained, evaluated and used."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from metamargin import kernels
+from metamargin.backbones.conv4 import Conv4
+from metamargin.errors import UserError
+from metamargin.losses import Loss, cross_entropy
+
+
+@dataclass(frozen=True)
+class Setup:
+    image_size: int
+    #: The classes told apart in training: the way, or all of them if the method pre-trains.
+    outputs: int
+    loss: Loss
+    precision: str = "float32"
+    #: Builds a backbone in place of the method's own, given whether maps are needed.
+    backbone: Callable[[bool], nn.Module] | None = None
+    frozen: bool = False
+
+
+class Method(nn.Module, ABC):
+    """Maps a support set and queries to scores. It keeps nothing from one episode to the next."""
+
+    #: Whether a query's scores depend on the other queries.
+    transductive = False
+    #: How many episodes evaluation gives `score` at once.
+    episodes_at_once = 20
+    #: The smallest side of the maps that it compares region by region; 0 if it takes vectors.
+    smallest_map = 0
+    #: Whether training normalises support and queries apart.
+    separate_batches = False
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.loss, self.precision, self.frozen = setup.loss, setup.precision, setup.frozen
+        if setup.backbone is None:
+            self.backbone = self.own_backbone()
+        else:
+            self.backbone = setup.backbone(self.smallest_map > 0)
+        #: Of one image's features: (width,) or (channels, side, side).
+        self.shape = _output_shape(self.backbone, setup.image_size)
+        if self.smallest_map and min(self.shape[1:], default=0) < self.smallest_map:
+            raise UserError(
+                f"{type(self).__name__} compares maps of at least {self.smallest_map} regions a "
+                f"side, and the backbone gives features of shape {self.shape}. Raise "
+                "`image_size`, or choose other `backbones`."
+            )
+        if setup.backbone and len(self.shape) == 3 and not self.smallest_map:
+            self.backbone = nn.Sequential(self.backbone, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+            self.shape = self.shape[:1]
+        self.width = math.prod(self.shape)
+        if self.frozen:
+            self.backbone.requires_grad_(False)
+        self.train()
+
+    def own_backbone(self) -> nn.Module:
+        return Conv4()
+
+    @abstractmethod
+    def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        """Class scores of shape (episodes, n_queries, way).
+
+        `support` is (episodes, n_support, ...) and `queries` (episodes, n_queries, ...), both
+        from `embed`. `labels` is one-hot, (n_support, way), and holds for every episode.
+        """
+
+    def embed(self, images: Tensor) -> Tensor:
+        """Features of normalised images (n, 3, size, size). Evaluation computes them once."""
+        with self.reduced_precision(images):
+            features = self.backbone(images).to(images.dtype)
+        return features if self.smallest_map else features.flatten(1)
+
+    def forward(self, images: Tensor, labels: Tensor) -> Tensor:
+        """Scores (n_queries, way) in one episode, whose `images` are support and then queries."""
+        halves = [len(labels), len(images) - len(labels)]
+        if self.separate_batches:
+            support, queries = map(self.embed, images.split(halves))
+        else:
+            support, queries = self.embed(images).split(halves)
+        return self.score(support[None], labels, queries[None])[0]
+
+    def episodes_together(self, support_images: int, like: Tensor) -> int:
+        """How many of an update's episodes `score` takes at once. If 1, training calls `forward`.
+
+        `like` has the device and type of the images.
+        """
+        return 1
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.frozen:
+            self.backbone.eval()
+        return self
+
+    def reduced_precision(self, like: Tensor) -> AbstractContextManager[object]:
+        """The run's precision, for the heavy layers. Distances and losses stay outside it."""
+        if self.precision != "bfloat16":
+            return nullcontext()
+        return torch.autocast(like.device.type, torch.bfloat16, cache_enabled=False)
+
+    def fitting_loss(self, option: str) -> Loss:
+        """The loss for fitting to a support set, on which the paper is silent."""
+        return self.loss if option == "same" else cross_entropy
+
+
+def class_means(support: Tensor, labels: Tensor) -> Tensor:
+    """(episodes, n_support, ...) to (episodes, way, ...)."""
+    return torch.einsum("sk,es...->ek...", labels / labels.sum(0), support)
+
+
+def unit(features: Tensor) -> Tensor:
+    """Scaled to length 1, but for the 1e-5 that the reference code adds to each norm."""
+    return features / (features.norm(dim=-1, keepdim=True) + 1e-5)
+
+
+@torch.no_grad()
+def _output_shape(backbone: nn.Module, image_size: int) -> tuple[int, ...]:
+    with kernels.uncompiled():  # a job on a GPU needs no C compiler
+        return tuple(backbone.eval()(torch.zeros(2, 3, image_size, image_size)).shape[1:])

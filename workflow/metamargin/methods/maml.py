@@ -1,0 +1,111 @@
+"""Model-agnostic meta-learning (Finn, Abbeel and Levine, 2017)."""
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, replace_all_batch_norm_modules_
+
+from metamargin import kernels
+from metamargin.backbones.conv4 import Conv4
+from metamargin.errors import UserError
+from metamargin.methods.base import Method, Setup
+
+INNER_STEPS = 5
+INNER_RATE = 0.01
+#: Episodes are adapted together up to this many pixels of support: four 5-way 5-shot ones.
+SUPPORT_PIXELS = 100 * 84**2
+
+Weights = dict[str, Tensor]
+
+
+class Maml(Method):
+    """Every weight takes a few gradient steps on the support set before it scores the queries.
+
+    Batch normalisation always uses the batch at hand, so the queries are scored as a whole.
+    """
+
+    transductive = True
+    episodes_at_once = 1
+
+    def __init__(self, setup: Setup, inner_loss: str = "same", first_order: bool = False) -> None:
+        super().__init__(setup)
+        self.inner_loss, self.first_order = self.fitting_loss(inner_loss), first_order
+        self.image_size = setup.image_size
+        if not self.frozen:
+            replace_all_batch_norm_modules_(self.backbone)
+        self.head = nn.Linear(self.width, setup.outputs)
+        nn.init.zeros_(self.head.bias)
+
+    def own_backbone(self) -> nn.Module:
+        return Conv4(momentum=None)
+
+    def embed(self, images: Tensor) -> Tensor:
+        """Nothing can be computed ahead of the episode, since the backbone itself adapts."""
+        return images
+
+    def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        way = labels.shape[1]
+        if way > self.head.out_features:
+            raise UserError(
+                f"This MAML model has {self.head.out_features} outputs, too few for {way} classes. "
+                f"Train one with `way: {way}`, or use another method."
+            )
+        start: Weights = {
+            name: each for name, each in self.named_parameters() if each.requires_grad
+        }
+        with torch.enable_grad():
+            start |= {name: start[name][:way] for name in ("head.weight", "head.bias")}
+        together = self.episodes_together(len(labels), support)
+        scores = [
+            self._classify(self._adapt(start, examples, labels.argmax(1)), self._inputs(images))
+            for examples, images in zip(
+                support.split(together), queries.split(together), strict=True
+            )
+        ]
+        return torch.cat(scores)
+
+    def episodes_together(self, support_images: int, like: Tensor) -> int:
+        """On a GPU, small episodes share their kernels. Each keeps its own statistics."""
+        if like.is_cpu or not self._takes_patches(like):
+            return 1
+        return max(1, SUPPORT_PIXELS // (support_images * self.image_size**2))
+
+    def _adapt(self, start: Weights, images: Tensor, labels: Tensor) -> Weights:
+        """Return weights that have each episode's copy, one after another along the first axis."""
+        second_order = torch.is_grad_enabled() and not self.first_order
+        episodes, inputs = len(images), self._inputs(images)
+        labels = labels.repeat(episodes)
+        with torch.enable_grad():
+            weights = {name: torch.cat([each] * episodes) for name, each in start.items()}
+            for _ in range(INNER_STEPS):
+                # A loss is a mean over examples, and each episode descends its own.
+                loss = self.inner_loss(self._classify(weights, inputs).flatten(0, 1), labels)
+                grads = torch.autograd.grad(loss, [*weights.values()], create_graph=second_order)
+                weights = {
+                    name: weight.sub(grad, alpha=INNER_RATE * episodes)
+                    for (name, weight), grad in zip(weights.items(), grads, strict=True)
+                }
+        return weights
+
+    def _takes_patches(self, like: Tensor) -> bool:
+        with self.reduced_precision(like):
+            compiled = kernels.is_compiled(like)
+        return isinstance(self.backbone, Conv4) and not self.frozen and not compiled
+
+    def _inputs(self, images: Tensor) -> Tensor | kernels.Patches:
+        """Return what the backbone reads of (episodes, n, 3, h, w) images, at every inner step."""
+        return kernels.Patches(images, padding=1) if self._takes_patches(images) else images[0]
+
+    def _classify(self, weights: Weights, inputs: Tensor | kernels.Patches) -> Tensor:
+        """Return scores (episodes, n, way)."""
+        prefix = "backbone."
+        backbone = {
+            key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)
+        }
+        weight, bias = weights["head.weight"], weights["head.bias"]
+        with self.reduced_precision(weight):
+            features = functional_call(self.backbone, backbone, (inputs,)).to(weight.dtype)
+        features = features.reshape(len(features), -1, self.width).transpose(0, 1)
+        episodes = len(features)
+        return torch.baddbmm(
+            bias.view(episodes, 1, -1), features, weight.view(episodes, -1, self.width).mT
+        )

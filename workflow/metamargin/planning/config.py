@@ -1,0 +1,79 @@
+"""Reading config files, laying them over the defaults, and refusing what cannot work."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from metamargin.errors import UserError
+from metamargin.planning import Settings, conflicts, schema
+from metamargin.runtime.project import ROOT
+from metamargin.storage.files import decode_text
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, which PyYAML would silently let replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen and key.value != "<<":
+                problem = f"the key '{key.value}' appears twice; keep one"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_file(path: Path) -> Settings:
+    try:
+        content = yaml.load(decode_text(path.read_bytes()), _Loader)
+    except OSError as error:
+        raise UserError(f"Cannot read the config file {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold `key: value` lines, such as `study: demo`.")
+    return content
+
+
+def merge(base: Mapping[str, Any], *layers: Mapping[str, Any]) -> Settings:
+    """Lay mappings over one another. Blocks merge key by key; lists replace."""
+    merged = dict(base)
+    for layer in layers:
+        for key, value in layer.items():
+            below = merged.get(key)
+            nested = isinstance(value, dict) and isinstance(below, dict)
+            merged[key] = merge(merged[key], value) if nested else value
+    return merged
+
+
+def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
+    """The checked config: config.yaml, then the user's `files`, then `overrides`.
+
+    Each study comes back whole, with the defaults filled in.
+    """
+    layers = [read_file(path) for path in (ROOT / "config.yaml", *files)] + [dict(overrides)]
+    allowed = schema.extended(merge({}, *layers))
+    base, *layers = [schema.normalise(layer, allowed) for layer in layers]
+    own = merge({}, *layers)
+    config = merge(base, own)
+    refuse(schema.problems(config), files)
+    if own.get("studies") and "study" not in own:  # or days of the paper would start
+        config["study"] = next(iter(own["studies"]))
+    for name, study in config["studies"].items():
+        # A pretrained backbone keeps its own size, unless the user has asked for one.
+        asked = merge(own.get("defaults", {}), own.get("studies", {}).get(name, {}))
+        native = {"native_size": "image_size" not in asked}
+        config["studies"][name] = merge(config["defaults"], study, native)
+    refuse(conflicts.in_config(config, own.get("datasets", {}).keys() - base["datasets"]), files)
+    # The user's `defaults` need not suit a built-in study that they never run.
+    for name in dict.fromkeys([config["study"], *own.get("studies", {})]):
+        refuse(conflicts.in_study(config, name), files)
+    return config
+
+
+def refuse(problems: Iterable[str], files: Sequence[Path]) -> None:
+    if found := list(dict.fromkeys(problems)):
+        where = ", ".join(map(str, files)) or "config.yaml"
+        raise UserError("\n  ".join([f"Please correct the config ({where}):", *found]))

@@ -1,0 +1,115 @@
+"""The faults in a config that the schema cannot see, because they involve several keys."""
+
+from collections.abc import Collection, Iterator
+
+from metamargin.catalogue import BACKBONES, CONV4, LOSSES, METHODS, TIMM, parts_of
+from metamargin.errors import suggest
+from metamargin.planning import Settings
+from metamargin.planning.entries import methods_used, named_rows, sweeps_of
+
+#: Folders under results/, and rules, whose names a study cannot share.
+RESERVED_NAMES = {
+    *("runs", "measured", "bench", "all", "default"),
+    *("download_images", "prepare_images", "split_classes", "draw_episodes", "fetch_backbone"),
+    *("train_run", "evaluate_model", "measure_model", "record_study", "collect_results"),
+    *("write_sheet", "write_table", "write_document", "draw_figure", "draw_alignment"),
+    "write_page",
+}
+
+
+def in_config(config: Settings, own_datasets: Collection[str]) -> Iterator[str]:
+    if config["study"] not in config["studies"]:
+        advice = suggest(config["study"], config["studies"])
+        yield f"study: '{config['study']}' is not under `studies`. {advice}"
+    for name, dataset in config["datasets"].items():
+        yield from _dataset_problems(f"datasets.{name}", dataset, config["datasets"])
+    used = {name for study in config["studies"].values() for name in study["datasets"]}
+    if own_datasets and used.isdisjoint(own_datasets):  # or the paper's would be downloaded
+        name = min(own_datasets)
+        yield f"datasets.{name}: no study uses it. Give a study `datasets: [{name}]`."
+    for key, built_in in (("methods", METHODS), ("losses", LOSSES), ("backbones", BACKBONES)):
+        for name in config.get("plugins", {}).get(key, {}):
+            if name in built_in or "/" in name or not name.strip():
+                yield f"plugins.{key}.{name}: choose a name that is not built in, with no slash."
+    for name in config["studies"]:
+        if name in RESERVED_NAMES:
+            yield f"studies.{name}: the workflow uses this name itself. Choose another."
+        elif not name.isprintable() or name[:1] in ".- " or set(name) & set("/\\{}"):
+            yield (
+                f"studies.{name}: a study's name is a folder's and a target's, so it cannot "
+                "start with a dot, dash or space, or hold a slash or a brace."
+            )
+
+
+def in_study(config: Settings, name: str) -> Iterator[str]:
+    key, study = f"studies.{name}", config["studies"][name]
+    yield from _study_problems(key, study, config["datasets"])
+    backbones = [*BACKBONES, *config.get("plugins", {}).get("backbones", {})]
+    seen = set()
+    for method, settings in named_rows(study, methods_used(study)):
+        if method in seen:
+            yield f"{key}: two rows would be called '{method}'. Rename a variant or a plug-in."
+        seen.add(method)
+        yield from _entry_problems(key, method, settings, backbones)
+        for dataset in sorted({*settings["datasets"]} - {*study["datasets"]}):
+            yield f"{key}.variants: '{dataset}' is not among the study's `datasets`."
+    for method, own in study.get("overrides", {}).items():
+        right = METHODS[method].budget_key
+        for wrong in own.keys() & {"train_episodes", "pretrain_epochs"} - {right}:
+            yield f"{key}.overrides.{method}.{wrong}: this method's budget is `{right}`."
+
+
+def _dataset_problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
+    sides = [side for side in ("train_on", "test_on") if side in dataset]
+    if sides:
+        plain = [name for name, other in datasets.items() if "train_on" not in other]
+        if len(sides) == 1 or dataset["train_on"] == dataset["test_on"]:
+            yield f"{key}: `train_on` and `test_on` must name two different datasets."
+        for side in sides:
+            if dataset[side] not in plain:
+                advice = suggest(dataset[side], plain)
+                yield f"{key}.{side}: '{dataset[side]}' is no dataset with its own images. {advice}"
+        for extra in sorted(dataset.keys() - {"title", *sides}):
+            yield f"{key}.{extra}: set this on the datasets that `train_on` and `test_on` name."
+    elif dataset.get("layout") == "glyphs":
+        for extra in sorted(dataset.keys() & {"source", "download"}):
+            yield f"{key}.{extra}: glyphs are drawn, not read. Give your images another name."
+    elif "source" not in dataset and "download" not in dataset:
+        yield f"{key}: needs a `source`, the folder, archive or CSV file that holds its images."
+    elif "source" not in dataset and "revision" not in dataset["download"]:
+        for file in dataset["download"]["files"]:
+            if "sha256" not in file:
+                yield f"{key}.download: pin {file['name']} with a `sha256`, or give a `revision`."
+
+
+def _study_problems(key: str, study: Settings, datasets: Settings) -> Iterator[str]:
+    sweeps = study.get("sweeps", {})
+    named = [("datasets", name) for name in study["datasets"]]
+    named += [("sweeps.dataset", sweeps["dataset"])] if "dataset" in sweeps else []
+    for where, name in named:
+        if name not in datasets:
+            yield f"{key}.{where}: '{name}' is not under `datasets`. {suggest(name, datasets)}"
+    name = sweeps_of(study)["method"]
+    if METHODS[name].pretrains and sweeps.get("train_episodes"):
+        yield f"{key}.sweeps.train_episodes: {name} trains in epochs. Sweep another method."
+    if sweeps.get("ways"):
+        if not METHODS[name].within_theory:
+            yield f"{key}.sweeps.ways: the bounds do not cover {name}. Sweep another method."
+        elif name not in study["bounds"].get("methods", METHODS):
+            yield f"{key}.sweeps.ways: add {name} to `bounds.methods`, or set `ways: []`."
+
+
+def _entry_problems(key: str, name: str, entry: Settings, backbones: list[str]) -> Iterator[str]:
+    info, backbone = METHODS[name], entry["backbone"]
+    if backbone not in backbones and not backbone.startswith(TIMM):
+        advice = f"{suggest(backbone, backbones)} A pretrained one is written {TIMM}NAME."
+        yield f"{key}.backbones: '{backbone}' is not known. {advice}"
+    if backbone == CONV4 and entry["image_size"] < info.smallest_image:
+        yield (
+            f"{key}.image_size: {info.title} needs at least {info.smallest_image} pixels, "
+            f"not {entry['image_size']}."
+        )
+    if info.fixed_way and entry.get("train_way", entry["way"]) != entry["way"]:
+        yield f"{key}.train_way: {info.title} has an output per class, so it must train at `way`."
+    if parts_of(name)[0] == "proto_net" and entry["freeze_backbone"] and entry["train_episodes"]:
+        yield f"{key}: {info.title} has nothing to train if frozen. Set `train_episodes: 0`."

@@ -1,0 +1,204 @@
+"""Which images a dataset is made of, and where its files go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from metamargin.data.content_hash import content_digest
+from metamargin.data.split_fractions import Shares
+from metamargin.errors import UserError
+from metamargin.planning import Settings
+from metamargin.storage.naming import digest, slug
+
+DEFAULT_STORE_SIZE = 160
+#: Raised whenever the glyphs are drawn differently, so that old stores and runs are not reused.
+GLYPHS_EDITION = 1
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    #: The config's `download` block.
+    settings: Settings
+
+    @property
+    def key(self) -> str:
+        """Mirrors are left out: they all serve the same bytes."""
+        files = sorted((file["name"], file.get("sha256")) for file in self.settings["files"])
+        return digest(files=files, revision=self.settings.get("revision"))
+
+    @property
+    def folder(self) -> str:
+        return f"resources/downloads/{slug(self.name)}-{self.key}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/complete"
+
+    @property
+    def spec(self) -> Settings:
+        revision = self.settings.get("revision", "")
+        mirrors = [mirror.replace("{revision}", revision) for mirror in self.settings["mirrors"]]
+        return {"name": self.name, "mirrors": mirrors, "files": self.settings["files"]}
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Images that are decoded into one store."""
+
+    name: str
+    layout: str
+    store_size: int
+    #: Identifies the raw images.
+    content: str
+    sources: tuple[str, ...] = ()
+    download: Download | None = None
+    skip_unreadable: bool = False
+    #: The config's `split` block. The store does not depend on it.
+    split: Settings | None = None
+
+    @property
+    def key(self) -> str:
+        return digest(
+            content=self.content,
+            layout=self.layout,
+            store_size=self.store_size,
+            skip_unreadable=self.skip_unreadable or None,
+        )
+
+    @property
+    def folder(self) -> str:
+        return f"resources/stores/{slug(self.name)}-{self.key}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/complete"
+
+    @property
+    def threads(self) -> int:
+        """No more than a training job frees, so that a late download need not wait for them all."""
+        return 1 if self.layout == "glyphs" else 4
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.download.path] if self.download else []
+
+    @property
+    def spec(self) -> Settings:
+        fields = {"layout": self.layout, "store_size": self.store_size, "sources": self.sources}
+        return {"dataset": self.name, **fields, "skip_unreadable": self.skip_unreadable}
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """The job that divides a dataset's classes."""
+
+    dataset: "Dataset"
+    image_sets: Sequence[ImageSet]
+
+    @property
+    def path(self) -> str:
+        return self.dataset.split
+
+    @property
+    def inputs(self) -> list[str]:
+        return [images.path for images in self.image_sets]
+
+    @property
+    def spec(self) -> list[Settings]:
+        return [
+            {"name": each.name, "layout": each.layout, "folder": each.folder, "split": each.split}
+            for each in self.image_sets
+        ]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Training, validation and test classes, from one image set or, across domains, from two."""
+
+    name: str
+    title: str
+    key: str
+    cross_domain: bool
+
+    @property
+    def folder(self) -> str:
+        return f"resources/datasets/{slug(self.name)}-{self.key}"
+
+    @property
+    def split(self) -> str:
+        return f"{self.folder}/split.json"
+
+
+@dataclass(frozen=True)
+class EpisodeFile:
+    """Stored episodes, which every method and loss is scored on."""
+
+    dataset: Dataset
+    part: str
+    way: int
+    shot: int
+    query: int
+    count: int
+
+    @property
+    def path(self) -> str:
+        shape = f"{self.way}way-{self.shot}shot-{self.query}query"
+        return f"{self.dataset.folder}/{self.part}-{shape}-{self.count}.safetensors"
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.dataset.split]
+
+    @property
+    def spec(self) -> Settings:
+        shape = [self.way, self.shot, self.query]
+        return {"split": self.dataset.split, "part": self.part, "shape": shape, "count": self.count}
+
+
+def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
+    """A relative `source` is looked for under each of `bases` in turn."""
+    layout = settings.get("layout", "folders")
+    size = settings.get("store_size", DEFAULT_STORE_SIZE)
+    skip, split = settings.get("skip_unreadable", False), _split(name, settings.get("split", {}))
+    images = partial(ImageSet, name, layout, size, skip_unreadable=skip, split=split)
+    if layout == "glyphs":
+        return images(f"edition {GLYPHS_EDITION}")
+    if "source" in settings:
+        given = settings["source"]
+        key, wanted = f"datasets.{name}.source", "the folder, archive or CSV file of the images"
+        paths = [
+            find(key, text, bases, wanted)
+            for text in ([given] if isinstance(given, str) else given)
+        ]
+        try:
+            content = content_digest(paths, layout)
+        except UserError as error:
+            raise UserError(f"{key}: {error}") from error
+        return images(content, tuple(map(str, paths)))
+    download = Download(name, settings["download"])
+    files = tuple(f"{download.folder}/{file['name']}" for file in download.settings["files"])
+    return images(download.key, files, download)
+
+
+def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Dataset:
+    # Across domains all classes of the first set train, whatever its own split.
+    key = digest(images=[images.key for images in image_sets], split=image_sets[-1].split)
+    return Dataset(name, settings.get("title", name), key, cross_domain=len(image_sets) > 1)
+
+
+def _split(name: str, given: Settings) -> Settings | None:
+    """Checked now, rather than after a download, and with the order of names ironed out."""
+    Shares(name, given)
+    tidy = {key: sorted(each) if isinstance(each, list) else each for key, each in given.items()}
+    return {"seed": 0, **tidy} if given else None
+
+
+def find(key: str, source: str, bases: Sequence[Path], wanted: str) -> Path:
+    candidates = [base / Path(source).expanduser() for base in bases]
+    for path in candidates:
+        if path.exists():
+            return path
+    tried = " or ".join(dict.fromkeys(str(path.absolute()) for path in candidates))
+    raise UserError(f"{key}: there is nothing at {tried}. Give {wanted}.")

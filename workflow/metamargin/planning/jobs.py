@@ -1,0 +1,98 @@
+"""The jobs that train and evaluate a run."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from metamargin.planning.datasets import Dataset, EpisodeFile
+from metamargin.run import RUNS, Run, model_file
+from metamargin.runtime import machine
+from metamargin.storage.naming import digest, slug
+
+
+@dataclass
+class Training:
+    """The one job that trains a run, leaving a model file for each budget on its way."""
+
+    dataset: Dataset
+    run: Run
+    #: None for a method that pre-trains.
+    validation: EpisodeFile | None
+    device: str
+    budgets: set[int] = field(default_factory=set)
+    #: All the study's test episodes on this dataset. Drawing them shows that its images suffice.
+    gates: list[str] = field(default_factory=list)
+
+    @property
+    def folder(self) -> str:
+        return f"{RUNS}/{slug(self.dataset.name)}/{self.run.name}"
+
+    @property
+    def path(self) -> str:
+        *earlier, last = sorted(self.budgets)
+        return f"{self.folder}/trained-{last}{'-' + digest(at=earlier) if earlier else ''}.json"
+
+    def void_if_incomplete(self) -> None:
+        """Tear up the receipt if a model was deleted, so that it is made again when needed."""
+        if not all(model_file(Path(self.folder), budget).exists() for budget in self.budgets):
+            with suppress(OSError):
+                Path(self.path).unlink()
+
+    @property
+    def threads(self) -> int:
+        """Not set by what else is running, since the last digits of the weights depend on it."""
+        return 1 if self.run.image_size < 48 or (self.gpus and machine.has_gpu()) else 4
+
+    @property
+    def gpus(self) -> int:
+        """What the job asks a cluster for."""
+        return 0 if self.device == "cpu" else 1
+
+    @property
+    def inputs(self) -> list[str]:
+        jobs = (self.validation, self.run.pretrained)
+        return [self.dataset.split, *(job.path for job in jobs if job)]
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {
+            "run": asdict(self.run),
+            "budgets": sorted(self.budgets),
+            "split": self.dataset.split,
+            "validation": self.validation and self.validation.path,
+        }
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The job that scores one model on stored episodes."""
+
+    training: Training
+    budget: int
+    validation: EpisodeFile
+    test: EpisodeFile
+    options: dict[str, Any]
+
+    @property
+    def but_for_budget(self) -> tuple[str, ...]:
+        """Equal for the evaluations that one job can measure."""
+        return self.training.folder, self.test.path, digest(options=self.options)
+
+    @property
+    def model(self) -> str:
+        return model_file(Path(self.training.folder), self.budget).as_posix()
+
+    @property
+    def path(self) -> str:
+        key = digest(episodes=[self.validation.path, self.test.path], options=self.options)
+        return f"{self.training.folder}/evaluated-{self.budget}-{self.test.shot}shot-{key}.json"
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.test.dataset.split, self.validation.path, self.test.path]
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        files = dict(zip(("split", "validation", "test"), self.inputs, strict=True))
+        return {"model": self.model, **files, "options": self.options}

@@ -1,0 +1,77 @@
+"""The job that measures a run's models for the bounds."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from metamargin.planning import Settings
+from metamargin.planning.datasets import EpisodeFile
+from metamargin.planning.jobs import Training
+from metamargin.run import model_file
+from metamargin.storage.naming import digest
+
+#: The tasks that stand in for all n when Γ_all is estimated.
+JOINT_TASKS = 3
+ASCENT_STEPS = 6
+
+
+@dataclass
+class Measurement:
+    """One job measures all of a run's budgets, since starting it costs more than measuring."""
+
+    training: Training
+    test: EpisodeFile
+    options: dict[str, Any]
+    #: The study's `bounds` block.
+    settings: Settings
+    budgets: set[int] = field(default_factory=set)
+    #: The budgets that the tables show. Their Gaussian complexities are estimated too.
+    tabled: set[int] = field(default_factory=set)
+
+    @property
+    def train(self) -> EpisodeFile:
+        """Its episodes of training classes, which the job draws for itself."""
+        return replace(self.test, part="train", count=self.settings["episodes"])
+
+    @property
+    def rho(self) -> float:
+        """The margin of the ramp loss: the run's own, if it has one."""
+        return self.training.run.rho or self.settings["rho"]
+
+    @property
+    def examples(self) -> int:
+        """The paper's m, which it takes now as k·(s + q) and now as k·s."""
+        queries = self.test.query if self.settings["examples"] == "all" else 0
+        return self.test.way * (self.test.shot + queries)
+
+    @property
+    def estimates_complexity(self) -> bool:
+        """On a larger backbone, the ascent would need several times the memory of training."""
+        run = self.training.run
+        return bool(self.tabled) and run.info.within_theory and not run.backbone
+
+    @property
+    def path(self) -> str:
+        key = digest(test=self.test.path, budgets=sorted(self.budgets), **self._how)
+        name = f"measured-{max(self.budgets)}-{self.test.shot}shot-{key}.json"
+        return f"{self.training.folder}/{name}"
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.test.dataset.split, self.test.path]
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        folder = Path(self.training.folder)
+        models = {budget: model_file(folder, budget).as_posix() for budget in sorted(self.budgets)}
+        files = dict(zip(("split", "test"), self.inputs, strict=True))
+        return {"models": models, **files, "how": self._how}
+
+    @property
+    def _how(self) -> dict[str, Any]:
+        complexity = None
+        if self.estimates_complexity:
+            budgets, draws = sorted(self.tabled), self.settings["draws"]
+            complexity = {"budgets": budgets, "draws": draws, "examples": self.examples}
+        how = {"options": self.options, "rho": self.rho, "episodes": self.settings["episodes"]}
+        return how | {"complexity": complexity}

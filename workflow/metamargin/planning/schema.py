@@ -1,0 +1,140 @@
+"""Holding a config to the schema, with messages that name the key and the fix."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from datetime import date
+from functools import cache
+from typing import Any
+
+import yaml
+from jsonschema import Draft202012Validator, ValidationError
+
+from metamargin.errors import suggest
+from metamargin.runtime.project import ROOT
+
+# YAML 1.1 wants a dot and a signed exponent, so PyYAML reads 1e-3 and 4.0e4 as text.
+SCIENTIFIC = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
+TYPE_NAMES = {
+    "array": "a list",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "number": "a number",
+    "object": "a block of `key: value` lines",
+    "string": "text",
+}
+
+
+@cache
+def schema(methods: tuple[str, ...] = (), losses: tuple[str, ...] = ()) -> dict[str, Any]:
+    """With the names of the user's own `methods` and `losses` allowed."""
+    path = ROOT / "workflow" / "schemas" / "config.schema.yaml"
+    whole = yaml.safe_load(path.read_text(encoding="utf-8"))
+    definitions = whole["$defs"]
+    definitions["method"]["enum"] += methods
+    definitions["loss"]["enum"] += losses
+    study, settings = definitions["study"]["properties"], definitions["method_settings"]
+    options = study["options"]["properties"]
+    options |= {name: {"type": "object"} for name in methods}
+    study["variants"]["properties"] = {}
+    for name in definitions["method"]["enum"]:
+        own = {"datasets": study["datasets"]} | (
+            {"options": options[name]} if name in options else {}
+        )
+        variant = settings | {"properties": settings["properties"] | own}
+        study["variants"]["properties"][name] = {"type": "object", "additionalProperties": variant}
+    return whole
+
+
+def resolve(node: Any, whole: dict[str, Any]) -> dict[str, Any]:
+    """A node of the schema, with its reference followed."""
+    if not isinstance(node, dict):
+        return {}
+    return whole["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+
+
+def normalise(value: Any, whole: dict[str, Any], node: Any = None) -> Any:
+    """Give each value the type that its writer meant, where YAML guessed another."""
+    node = whole if node is None else resolve(node, whole)
+    wanted = node.get("type")
+    if value is None and wanted == "object":
+        return {}
+    if isinstance(value, dict):
+        known, other = node.get("properties", {}), node.get("additionalProperties", {})
+        return {
+            str(key): normalise(item, whole, known.get(key, other)) for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [normalise(item, whole, node.get("items", {})) for item in value]
+    if not node and isinstance(value, str) and SCIENTIFIC.fullmatch(value):  # a plug-in's option
+        return float(value)
+    if isinstance(value, date) or (wanted == "string" and type(value) is int):  # a name like 2024
+        return str(value)
+    if wanted in ("number", "integer", ["number", "array"]):
+        if isinstance(value, str) and SCIENTIFIC.fullmatch(value):
+            value = float(value)
+        if isinstance(value, float) and not math.isfinite(value):
+            return str(value)  # so that the schema refuses it
+        if type(value) in (int, float):
+            return int(value) if wanted == "integer" and value == int(value) else float(value)
+    return value
+
+
+def extended(config: dict[str, Any]) -> dict[str, Any]:
+    """The schema for a config, with the names of its plug-ins."""
+    plugins = config.get("plugins")
+    names = (
+        plugins.get(key) if isinstance(plugins, dict) else None for key in ("methods", "losses")
+    )
+    return schema(*(tuple(map(str, each)) if isinstance(each, dict) else () for each in names))
+
+
+def problems(config: dict[str, Any]) -> Iterator[str]:
+    for error in Draft202012Validator(extended(config)).iter_errors(config):
+        yield from _explain(error)
+
+
+def _key(path: Iterable[str | int]) -> str:
+    return ".".join(part for part in path if isinstance(part, str))
+
+
+def _explain(error: ValidationError) -> Iterator[str]:
+    key, node = _key(error.absolute_path), resolve(error.schema, schema())
+    value: Any = error.instance
+    limit: Any = error.validator_value
+    match error.validator:
+        case "additionalProperties":
+            for name in sorted(value.keys() - node["properties"].keys()):
+                yield f"{_key([*error.absolute_path, name])}: unknown key. {_advice(name, error)}"
+        case "enum":
+            words = [str(each).lower() if isinstance(each, bool) else each for each in limit]
+            quoted = value in words  # so it is text, where true or false is meant
+            advice = "Write it without quotes." if quoted else suggest(value, words)
+            yield f"{key}: {value!r} is not known. {advice}"
+        case "type":
+            kinds = [limit] if isinstance(limit, str) else limit
+            found = "empty" if value is None else repr(value)
+            listable = kinds == ["array"] and isinstance(value, str | int | float)
+            fix = f" Write [{value}]." if listable else ""
+            wanted = " or ".join(TYPE_NAMES[kind] for kind in kinds)
+            yield f"{key}: must be {wanted}, not {found}.{fix}"
+        case "minimum":
+            yield f"{key}: must be at least {limit}, not {value}."
+        case "maximum":
+            yield f"{key}: must be at most {limit}, not {value}."
+        case "exclusiveMinimum":
+            yield f"{key}: must be greater than {limit}, not {value:g}."
+        case "minItems" | "minLength":
+            yield f"{key}: must not be empty."
+        case "uniqueItems":
+            yield f"{key}: {value} holds a value twice. Remove one."
+        case "pattern":
+            yield f"{key}: must be {node['description']}, not {value!r}."
+        case _:
+            yield f"{key}: {error.message}."
+
+
+def _advice(name: str, error: ValidationError) -> str:
+    if not error.absolute_path and name in schema()["$defs"]["study"]["properties"]:
+        return "It belongs under a study in `studies`, or under `defaults`."
+    return suggest(name, resolve(error.schema, schema())["properties"])

@@ -1,0 +1,116 @@
+"""A run's settings, and where its files go."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from metamargin.catalogue import METHODS, TIMM, MethodInfo
+from metamargin.storage.naming import digest, slug
+
+#: Larger checkpoints come less often, and a finished run keeps only one. MatchingNet's is 1.2 GB.
+LARGE_CHECKPOINT_BYTES = 256 * 2**20
+RUNS = "results/runs"
+
+
+@dataclass(frozen=True)
+class PretrainedWeights:
+    """The job that downloads a backbone."""
+
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"resources/backbones/{slug(self.name)}-{digest(name=self.name)}/complete"
+
+    @property
+    def weights(self) -> Path:
+        return Path(self.path).with_name("weights.safetensors")
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {"name": self.name, "weights": self.weights.as_posix()}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Everything that affects the course of a training. The budget only says where it stops."""
+
+    #: The key of the dataset.
+    data: str
+    method: str
+    loss: str
+    rho: float | None
+    seed: int
+    image_size: int
+    #: True stands for `resized_crop`.
+    augment: bool | str
+    learning_rate: float
+    precision: str
+    options: dict[str, Any] = field(default_factory=dict)
+    # Of a method that trains on episodes:
+    way: int | None = None
+    shot: int | None = None
+    query: int | None = None
+    validate_every: int | None = None
+    validation_episodes: int | None = None
+    # Of a method that pre-trains:
+    batch_size: int | None = None
+    # Each of these is None where it is not used:
+    backbone: str | None = None
+    frozen: bool | None = None
+    #: The backbone's own input size holds, and `image_size` is only a guess at it.
+    native_size: bool | None = None
+    train_way: int | None = None
+    halve_every: int | None = None
+    #: False where evaluation takes the whole image.
+    test_crop: bool | None = None
+    #: The text of the user's "method", "loss" or "backbone".
+    plugins: dict[str, str] | None = None
+
+    @property
+    def pretrained(self) -> PretrainedWeights | None:
+        name = self.backbone or ""
+        return PretrainedWeights(name) if name.startswith(TIMM) else None
+
+    @property
+    def info(self) -> MethodInfo:
+        return METHODS[self.method]
+
+    @property
+    def name(self) -> str:
+        shot = [f"{self.shot}shot"] if self.shot else []
+        rho = [f"rho{self.rho:g}"] if self.rho else []
+        named = {key: self.options.get(key) for key in self.info.named_options}
+        words = [key if value is True else value for key, value in named.items()]
+        names = [slug(each) for each in (self.method, *words, self.backbone, self.loss) if each]
+        return "-".join([*names, *shot, *rho, f"seed{self.seed}", digest(**vars(self))])
+
+
+def blur_warning(runs: Iterable[Run], images: Mapping[str, Any]) -> str | None:
+    """Warn if a run would enlarge tiny crops of `images`, an entry of a split's facts."""
+    side = min(images["source_side"], images["store_side"])
+    if not any(run.augment is True and side <= run.image_size for run in runs):
+        return None
+    return (
+        f"The images of {images['name']} have {side} pixels a side, no more than the network "
+        "takes. `augment: true` enlarges crops of as little as 8% of an image, which blurs them "
+        "and costs accuracy. Set `augment: enlarged_crop` or `augment: padded_crop`."
+    )
+
+
+def title_of(folder: Path) -> str:
+    """What messages call a run. Nothing shorter tells all runs apart."""
+    return folder.relative_to(RUNS).as_posix()
+
+
+def model_file(folder: Path, budget: int) -> Path:
+    return folder / f"model-{budget}.safetensors"
+
+
+def checkpoint_files(folder: Path, first: int = 0, last: float = math.inf) -> dict[int, Path]:
+    """By step, newest first."""
+    named = {path.stem.partition("-")[2]: path for path in folder.glob("checkpoint-*.safetensors")}
+    steps = sorted((int(step) for step in named if step.isdecimal()), reverse=True)
+    return {step: named[str(step)] for step in steps if first <= step <= last}

@@ -1,0 +1,1 @@
+"""The machine, its devices, and the project's own files."""

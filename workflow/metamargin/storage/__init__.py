@@ -1,0 +1,1 @@
+"""Writing, reading and naming the files that users keep."""

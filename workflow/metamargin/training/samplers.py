@@ -1,0 +1,130 @@
+"""What a run sees at each step. It is a function of the seed and the step, and of nothing else."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metamargin.data.episodes import Shape
+from metamargin.data.loader import Feed, send
+from metamargin.data.splits import Pool
+from metamargin.data.transforms import Transform
+from metamargin.errors import UserError
+from metamargin.methods.base import Method
+from metamargin.methods.baseline_pp import BaselinePP
+from metamargin.run import Run
+
+# Independent streams of random numbers, so that switching augmentation off changes no episode.
+ROWS, VIEWS, TORCH = range(3)
+
+
+class Batch(NamedTuple):
+    """One update's data. The first axis of each runs over parts whose losses are summed."""
+
+    pixels: Tensor
+    views: Tensor
+    labels: Tensor
+
+
+class Curriculum(ABC):
+    #: The classes told apart at each step.
+    outputs: int
+    #: Steps in one unit of the budget.
+    steps_per_unit: int
+    #: Steps from one point of the learning curve to the next.
+    period: int
+
+    def __init__(self, run: Run, pool: Pool, device: torch.device) -> None:
+        self.run, self.pool, self.device = run, pool, device
+        self.transform = Transform.of(run)
+        self.feed = Feed(pool.store, pool.rows, device)
+
+    def batch(self, step: int) -> Batch:
+        rows, labels = self._draw(step)
+        sizes = self.pool.store.sizes[rows.ravel()]
+        views = self.transform.for_training(sizes, self._random(VIEWS, step))
+        views = views.reshape(*rows.shape, -1)
+        return Batch(self.feed.pixels(rows), send(views, self.device), send(labels, self.device))
+
+    def learning_rate(self, step: int) -> float:
+        if not self.run.halve_every:
+            return self.run.learning_rate
+        return self.run.learning_rate * 0.5 ** (step // self.steps_per_unit // self.run.halve_every)
+
+    def seed_torch(self, step: int) -> None:
+        """For dropout and the like, in a plug-in or a pretrained backbone."""
+        seed = int(self._random(TORCH, step).integers(2**63))
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        else:
+            torch.default_generator.manual_seed(seed)
+
+    def parts_together(self, method: Method) -> int:
+        """How many of a batch's parts `scores` takes at once."""
+        return 1
+
+    @abstractmethod
+    def scores(self, method: Method, images: Tensor) -> Tensor:
+        """Return the scores of (parts, n, 3, size, size) images: a row for each of their labels."""
+
+    @abstractmethod
+    def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """A step's rows of the store, and its labels."""
+
+    def _random(self, stream: int, index: int) -> np.random.Generator:
+        return np.random.default_rng([self.run.seed, stream, index])
+
+
+class Episodic(Curriculum):
+    def __init__(self, run: Run, pool: Pool, device: torch.device) -> None:
+        assert run.way and run.shot and run.query and run.validate_every
+        self.shape = Shape(run.train_way or run.way, run.shot, run.query)
+        self.shape.check(pool)
+        super().__init__(run, pool, device)
+        self.outputs, self.steps_per_unit, self.period = self.shape.way, 1, run.validate_every
+        self.support_labels = send(self.shape.support_labels, device)
+
+    def scores(self, method: Method, images: Tensor) -> Tensor:
+        labels = self.support_labels
+        if len(images) == 1:
+            return method(images[0], labels)
+        features = method.embed(images.flatten(0, 1)).unflatten(0, images.shape[:2])
+        support, queries = features.tensor_split([len(labels)], dim=1)
+        return method.score(support, labels, queries).flatten(0, 1)
+
+    def parts_together(self, method: Method) -> int:
+        return method.episodes_together(len(self.support_labels), self.support_labels)
+
+    def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        random, count = self._random(ROWS, step), self.run.info.episodes_per_update
+        episodes = np.stack([self.shape.draw(self.pool, random) for _ in range(count)])
+        return self.shape.flatten(episodes), np.tile(self.shape.query_labels, (count, 1))
+
+
+class Pretraining(Curriculum):
+    """Ordinary classification of all training classes, in shuffled epochs."""
+
+    def __init__(self, run: Run, pool: Pool, device: torch.device) -> None:
+        assert run.batch_size
+        if len(pool.classes) < 2:
+            raise UserError(f"{pool.source} has under two training classes. Add classes.")
+        super().__init__(run, pool, device)
+        self.rows, self.batch_size, self.outputs = pool.rows, run.batch_size, len(pool.classes)
+        self.labels = np.arange(self.outputs).repeat([len(rows) for rows in pool.classes.values()])
+        self.steps_per_unit = self.period = math.ceil(len(self.rows) / self.batch_size)
+
+    def scores(self, method: Method, images: Tensor) -> Tensor:
+        return cast(BaselinePP, method).classify(images[0])
+
+    def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        epoch, position = divmod(step, self.steps_per_unit)
+        order = self._random(ROWS, epoch).permutation(len(self.rows))
+        chosen = order[None, position * self.batch_size : (position + 1) * self.batch_size]
+        return self.rows[chosen], self.labels[chosen]
+
+
+def curriculum_of(run: Run, pool: Pool, device: torch.device) -> Curriculum:
+    return (Pretraining if run.info.pretrains else Episodic)(run, pool, device)
