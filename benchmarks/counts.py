@@ -16,10 +16,10 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.ours import run_of
 from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, WAY
 from metamargin.catalogue import METHODS
-from metamargin.data.episodes import Shape
+from metamargin.data.episodes import EpisodeSpec
 from metamargin.models import building
 from metamargin.run import Run
-from metamargin.training.samplers import curriculum_of
+from metamargin.training.samplers import sampler_of
 from metamargin.training.stopwatch import noise
 from metamargin.training.update import accumulate_gradients
 from metamargin.wording import columns
@@ -73,21 +73,21 @@ def count(work: Callable[[], object]) -> Counts:
 def count_update(run: Run) -> Counts:
     """Count an update without its optimiser's step, which is one fused kernel."""
     examples = max((run.shot or 0) + (run.query or 0), (run.batch_size or 0) // WAY + 1)
-    pool = noise(run.train_way or run.way or WAY, examples, IMAGE_SIZE).pools["train"]
-    curriculum = curriculum_of(run, pool, META)
+    subset = noise(run.train_way or run.way or WAY, examples, IMAGE_SIZE).subsets["train"]
+    sampler = sampler_of(run, subset, META)
     with META:
-        method = building.build(run, curriculum.outputs, run.precision).train()
+        method = building.build(run, sampler.outputs, run.precision).train()
     if lstm := getattr(method, "support_lstm", None):
         # cuDNN runs this as one operation, which the meta device would spell out.
         lstm.forward = lambda support: (support.repeat(1, 1, 2), None)
-    batch = curriculum.batch(0)
-    return count(lambda: accumulate_gradients(method, curriculum, batch))
+    batch = sampler.batch(0)
+    return count(lambda: accumulate_gradients(method, sampler, batch))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.counts", description=__doc__)
     parser.add_argument("--shot", type=int, default=SHOT)
-    shape = Shape(WAY, parser.parse_args().shot, QUERY)
+    shape = EpisodeSpec(WAY, parser.parse_args().shot, QUERY)
     rows = [["Method", "Kernels", "Traffic, GB", "Peak, GB"]]
     for name, info in METHODS.items():
         kernels, *sizes = count_update(run_of(name, "float32", shape))

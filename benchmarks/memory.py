@@ -15,14 +15,14 @@ from benchmarks.markdown import gigabytes
 from benchmarks.plain.methods import METHODS
 from benchmarks.protocol import IMAGE_SIZE, QUERY, TEST_EPISODES, WAY, Setting
 from metamargin import catalogue
-from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.runtime import devices
 from metamargin.training.loop import Trainer
 
-SHAPE = Shape(WAY, 20, QUERY)
+SHAPE = EpisodeSpec(WAY, 20, QUERY)
 #: A third of a run's budget, in updates or epochs: less where they are slow.
 THIRD, THIRDS = 10, {"baseline_pp": 1, "maml": 1, "matching_net": 2, "relation_net": 5}
 LIMIT, LIMITS = 4e9, {"maml": 8e9}

@@ -7,20 +7,20 @@ import torch
 from benchmarks import protocol
 from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, TEST_EPISODES, WAY, Job, Setting
 from metamargin.catalogue import METHODS
-from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building
 from metamargin.run import Run
 from metamargin.runtime import devices
-from metamargin.training.samplers import curriculum_of
+from metamargin.training.samplers import sampler_of
 from metamargin.training.update import Update
 
-SHAPE = Shape(WAY, SHOT, QUERY)
+SHAPE = EpisodeSpec(WAY, SHOT, QUERY)
 
 
-def run_of(name: str, precision: str, shape: Shape = SHAPE, validate_every: int = 100) -> Run:
+def run_of(name: str, precision: str, shape: EpisodeSpec = SHAPE, validate_every: int = 100) -> Run:
     if METHODS[name].pretrains:
         schedule = {"batch_size": protocol.BATCH_SIZE}
     else:
@@ -42,10 +42,10 @@ def run_of(name: str, precision: str, shape: Shape = SHAPE, validate_every: int 
 def train(name: str, setting: Setting) -> Job:
     device = devices.start(setting.device, setting.threads)
     run = run_of(name, setting.precision)
-    curriculum = curriculum_of(run, Split.open(setting.data / "split.json").pools["train"], device)
-    update = Update(building.build(run, curriculum.outputs, run.precision).to(device), curriculum)
+    sampler = sampler_of(run, Split.open(setting.data / "split.json").subsets["train"], device)
+    update = Update(building.build(run, sampler.outputs, run.precision).to(device), sampler)
     steps = count()
-    return Job(lambda: update(curriculum.batch(next(steps))), run.info.episodes_per_update)
+    return Job(lambda: update(sampler.batch(next(steps))), run.info.episodes_per_update)
 
 
 def evaluate(name: str, setting: Setting) -> Job:

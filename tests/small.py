@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from metamargin.catalogue import LOSSES, METHODS
-from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.splits import Images, write_split
 from metamargin.data.store import write_arrays
 from metamargin.run import Run, model_file
@@ -16,7 +16,7 @@ from metamargin.training.loop import Trainer
 
 CPU = torch.device("cpu")
 PAIRS = list(product(METHODS, LOSSES))
-SHAPE = Shape(way=3, shot=2, query=2)
+SHAPE = EpisodeSpec(way=3, shot=2, query=2)
 PARTS = {f"class{i:02d}": ("train", "train", "validation", "test")[i % 4] for i in range(16)}
 
 
@@ -60,7 +60,7 @@ def small_run(method="proto_net", loss="cross_entropy", **changes):
 def trainer(run, folder, split, device=CPU, **settings):
     validation = None
     if not run.info.pretrains:
-        shape = Shape(run.way, run.shot, run.query)
+        shape = EpisodeSpec(run.way, run.shot, run.query)
         validation = Episodes.draw(split, "validation", shape, run.validation_episodes)
     return Trainer(run, folder, split, validation, device, **settings)
 

@@ -1,16 +1,16 @@
 import numpy as np
 
-from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.evaluation.confusions import most_confused
 
 
 def test_a_rate_counts_only_the_episodes_in_which_the_two_classes_met(split):
-    pool = split.pools["test"]
-    (a, rows_a), (b, rows_b), (c, rows_c), _ = pool.classes.items()
+    subset = split.subsets["test"]
+    (a, rows_a), (b, rows_b), (c, rows_c), _ = subset.classes.items()
     episodes = [[rows_a[:3], rows_b[:3]], [rows_b[:3], rows_a[:3]], [rows_a[:3], rows_c[:3]]]
     predicted = np.array([[1, 1, 1, 1], [0, 0, 1, 0], [0, 0, 0, 1]])
     first, second = most_confused(
-        pool, Episodes("test", Shape(2, 1, 2), np.array(episodes)), predicted
+        subset, Episodes("test", EpisodeSpec(2, 1, 2), np.array(episodes)), predicted
     )
     assert (first["class"], first["taken_for"], first["percent"]) == (a, b, 75)
     assert first["rows"] == [rows_a[2], rows_a[1]]

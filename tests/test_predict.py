@@ -44,7 +44,7 @@ def examples(*counts):
 def test_a_stored_episode_gets_the_evaluations_own_predictions(
     method, models, split, tmp_path, capsys
 ):
-    episodes, images = Episodes.draw(split, "test", SHAPE, 2), split.pools["test"].store.images
+    episodes, images = Episodes.draw(split, "test", SHAPE, 2), split.subsets["test"].store.images
     model, record = saved.load(models[method])
     expected = Scorer(split, episodes, Transform(record["run"]["image_size"]), CPU).scores(model)[1]
     for number, rows in enumerate(episodes.rows[1]):

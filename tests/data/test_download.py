@@ -108,8 +108,8 @@ def fetch(path, *urls, sha256=SHA256, size=SIZE):
 
 def test_several_jobs_download_once(mirror, path):
     server = mirror(serve())
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: fetch(path, server.url), range(3)))
+    with ThreadPoolExecutor(3) as subset:
+        list(subset.map(lambda _: fetch(path, server.url), range(3)))
     assert server.starts == [0]
 
 

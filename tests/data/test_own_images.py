@@ -114,7 +114,7 @@ def test_parts_with_the_same_classes_are_pooled_on_request(workdir):
     )
     with pytest.raises(UserError, match="'a' of pets is in both the train and the test part"):
         split()
-    assert split(split={"test": ["b"]}).pools["test"].classes == {"b": range(4, 8)}
+    assert split(split={"test": ["b"]}).subsets["test"].classes == {"b": range(4, 8)}
 
 
 def test_unreadable_images_are_skipped_on_request(workdir):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.glyphs import CHARACTERS, write_glyphs
 from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.split_fractions import PARTS
@@ -20,8 +20,8 @@ def stored(folder, layout, names):
 
 def classes(folder, *image_sets):
     write_split(folder / "split.json", image_sets)
-    pools = Split.open(folder / "split.json").pools
-    return [list(pools[part].classes) for part in PARTS]
+    subsets = Split.open(folder / "split.json").subsets
+    return [list(subsets[part].classes) for part in PARTS]
 
 
 def test_cub_alternates(tmp_path):
@@ -49,7 +49,7 @@ def test_plain_folders_are_split_three_to_one_to_one(tmp_path):
 
 @pytest.mark.parametrize("part", PARTS)
 def test_episodes_hold_distinct_images_of_distinct_classes_of_their_part(split, part):
-    owner = {row: name for name, rows in split.pools[part].classes.items() for row in rows}
+    owner = {row: name for name, rows in split.subsets[part].classes.items() for row in rows}
     rows = Episodes.draw(split, part, SHAPE, 200).rows
     for episode in rows:
         assert len(np.unique(episode)) == 12
@@ -68,15 +68,15 @@ def test_more_episodes_and_more_shots_only_add(split, tmp_path):
     few = Episodes.load(tmp_path / "few")
     assert (few.part, few.shape) == ("test", SHAPE)
     assert np.array_equal(few.rows, Episodes.draw(split, "test", SHAPE, 9).rows[:5])
-    more_shots = Episodes.draw(split, "test", Shape(3, 5, 2), 5).rows
+    more_shots = Episodes.draw(split, "test", EpisodeSpec(3, 5, 2), 5).rows
     assert np.array_equal(few.rows, more_shots[:, :, [0, 1, 5, 6]])
 
 
 @pytest.mark.parametrize(
     ("shape", "message"),
     [
-        (Shape(5, 1, 1), "small has 4 validation classes, too few for `way: 5`"),
-        (Shape(2, 5, 4), "class 'class00' of small has 8 images, and an episode needs 9"),
+        (EpisodeSpec(5, 1, 1), "small has 4 validation classes, too few for `way: 5`"),
+        (EpisodeSpec(2, 5, 4), "class 'class00' of small has 8 images, and an episode needs 9"),
     ],
 )
 def test_impossible_episodes_name_the_culprit(split, shape, message):

@@ -44,8 +44,8 @@ def test_of_several_writers_only_one_works(tmp_path):
         calls.append(1)
         return Contents({"a": ["x"]}, {}, 4, [Picture("a", "x", images(7)[0], (8, 6))])
 
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: store.write(tmp_path, read), range(4)))
+    with ThreadPoolExecutor(4) as subset:
+        list(subset.map(lambda _: store.write(tmp_path, read), range(4)))
     assert calls == [1]
     assert Store.open(tmp_path).sizes.tolist() == [[8, 6]]
 

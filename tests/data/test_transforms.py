@@ -29,10 +29,10 @@ def test_crops_are_distributed_as_torchvisions(size):
 
 @pytest.mark.parametrize("augment", [True, "padded_crop", "enlarged_crop"])
 def test_half_are_flipped_and_colours_span_their_range(augment):
-    views = Transform(84, augment).for_training(np.full((4000, 2), 84), np.random.default_rng(0))
-    assert (views[:, 0] > views[:, 2]).mean() == pytest.approx(0.5, abs=0.03)
+    crops = Transform(84, augment).for_training(np.full((4000, 2), 84), np.random.default_rng(0))
+    assert (crops[:, 0] > crops[:, 2]).mean() == pytest.approx(0.5, abs=0.03)
     np.testing.assert_allclose(
-        np.quantile(views[:, 4:], [0, 0.5, 1], axis=0).T, [[0.6, 1, 1.4]] * 3, atol=0.02
+        np.quantile(crops[:, 4:], [0, 0.5, 1], axis=0).T, [[0.6, 1, 1.4]] * 3, atol=0.02
     )
 
 
@@ -58,7 +58,9 @@ def test_a_mild_crop_is_any_window_of_the_resized_and_padded_image(
     assert set(corners.ravel()) == set(range(canvas.shape[1] - size + 1))
     for box, (left, top) in zip(boxes[:12], corners, strict=False):
         window = canvas[:, top : top + size, left : left + size]
-        ours = feed.render(torch.from_numpy(pixels)[None], torch.from_numpy(box)[None], size)[0]
+        ours = feed.apply_transform(
+            torch.from_numpy(pixels)[None], torch.from_numpy(box)[None], size
+        )[0]
         torch.testing.assert_close(
             ours, window.flip(2) if box[0] > box[2] else window, atol=0.02, rtol=0
         )
@@ -76,7 +78,7 @@ def test_evaluation_resizes_and_then_crops(side, test_crop, resized):
             NORMALISE,
         ]
     )
-    ours = feed.render_for_evaluation(
+    ours = feed.transform_for_evaluation(
         torch.from_numpy(pixels)[None], Transform(84, True, test_crop)
     )
     torch.testing.assert_close(ours[0], plain(Image.fromarray(pixels)), atol=0.02, rtol=0)
@@ -86,8 +88,8 @@ def test_evaluation_resizes_and_then_crops(side, test_crop, resized):
 def test_a_feed_serves_the_rows_asked_for(resident, split, monkeypatch):
     monkeypatch.setattr(feed, "fits", lambda *_: resident)
     monkeypatch.setattr(feed, "UPLOAD_ROWS", 5)
-    pool = split.pools["test"]
-    rows = np.random.default_rng(0).choice(pool.rows, (2, 9))
+    subset = split.subsets["test"]
+    rows = np.random.default_rng(0).choice(subset.rows, (2, 9))
     assert np.array_equal(
-        feed.Feed(pool.store, pool.rows, CPU).pixels(rows), pool.store.images[rows]
+        feed.ImageLoader(subset.store, subset.rows, CPU).pixels(rows), subset.store.images[rows]
     )

@@ -6,7 +6,7 @@ from PIL import Image
 
 import metamargin
 from metamargin.catalogue import METHODS
-from metamargin.data import loader as feed
+from metamargin.data import loader
 from metamargin.data.episodes import Episodes
 from metamargin.data.transforms import Transform
 from metamargin.errors import Interrupted
@@ -28,7 +28,7 @@ def gpu():
 
 
 def losses(fitting, steps):
-    return torch.stack([fitting.update(fitting.curriculum.batch(i))[0] for i in range(steps)]).cpu()
+    return torch.stack([fitting.update(fitting.sampler.batch(i))[0] for i in range(steps)]).cpu()
 
 
 @pytest.mark.parametrize(("method", "loss"), PAIRS)
@@ -77,19 +77,19 @@ def test_a_step_never_waits_for_the_gpu(method, precision, gpu, split, tmp_path)
     losses(fitting, 2)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        measures = fitting.update(fitting.curriculum.batch(3))
+        measures = fitting.update(fitting.sampler.batch(3))
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert measures.isfinite().all()
 
 
 def test_streamed_images_equal_resident_ones(gpu, split, monkeypatch):
-    pool = split.pools["train"]
-    resident = feed.Feed(pool.store, pool.rows, gpu)
-    monkeypatch.setattr(feed, "RESIDENT_SHARE", 0)
-    streamed = feed.Feed(pool.store, pool.rows, gpu)
+    subset = split.subsets["train"]
+    resident = loader.ImageLoader(subset.store, subset.rows, gpu)
+    monkeypatch.setattr(loader, "RESIDENT_SHARE", 0)
+    streamed = loader.ImageLoader(subset.store, subset.rows, gpu)
     assert resident.resident.is_cuda and streamed.resident is None
-    assert torch.equal(resident.pixels(pool.rows[::3]), streamed.pixels(pool.rows[::3]))
+    assert torch.equal(resident.pixels(subset.rows[::3]), streamed.pixels(subset.rows[::3]))
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from metamargin.catalogue import METHODS
-from metamargin.data.episodes import Episodes, Shape
-from metamargin.data.loader import render
+from metamargin.data.episodes import Episodes, EpisodeSpec
+from metamargin.data.loader import apply_transform
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
@@ -20,7 +20,7 @@ LABELS = torch.from_numpy(SHAPE.support_labels)
 def method(request, split, tmp_path):
     """After an update, so that it has running statistics."""
     fitting = trainer(small_run(request.param, image_size=30), tmp_path, split)
-    fitting.update(fitting.curriculum.batch(0))
+    fitting.update(fitting.sampler.batch(0))
     return fitting.method.eval()
 
 
@@ -29,7 +29,7 @@ def method(request, split, tmp_path):
 def test_one_update_changes_every_trainable_part(name, loss, split, tmp_path):
     fitting = trainer(small_run(name, loss, image_size=32), tmp_path, split)
     before = {key: each.clone() for key, each in fitting.method.named_parameters()}
-    fitting.update(fitting.curriculum.batch(0))
+    fitting.update(fitting.sampler.batch(0))
     moved = {
         key: (each - before[key]).abs().max() for key, each in fitting.method.named_parameters()
     }
@@ -59,9 +59,11 @@ def test_embedding_each_image_once_scores_as_one_episode_at_a_time(method, split
     method.episodes_at_once = 2
     before = {key: each.clone() for key, each in method.state_dict().items()}
     fast = Scorer(split, episodes, Transform(30), CPU).scores(method)
-    views = torch.from_numpy(Transform(30).for_evaluation(12))
+    crops = torch.from_numpy(Transform(30).for_evaluation(12))
     for scores, rows in zip(fast, SHAPE.flatten(episodes.rows), strict=True):
-        images = render(torch.from_numpy(split.pools["test"].store.images[rows]), views, 30)
+        images = apply_transform(
+            torch.from_numpy(split.subsets["test"].store.images[rows]), crops, 30
+        )
         torch.testing.assert_close(scores, method(images, LABELS), atol=1e-3, rtol=1e-4)
     torch.testing.assert_close(method.state_dict(), before, atol=0, rtol=0)
 
@@ -69,12 +71,12 @@ def test_embedding_each_image_once_scores_as_one_episode_at_a_time(method, split
 @pytest.mark.parametrize("name", METHODS)
 @pytest.mark.parametrize(("shape", "precision"), [((2, 1, 1), "float32"), ((4, 5, 3), "bfloat16")])
 def test_any_way_shot_and_precision(name, shape, precision, split, tmp_path):
-    shape, info = Shape(*shape), METHODS[name]
+    shape, info = EpisodeSpec(*shape), METHODS[name]
     changes = {"image_size": info.smallest_image, **({} if info.pretrains else vars(shape))}
     fitting = trainer(
         small_run(name, "multi_margin", precision=precision, **changes), tmp_path, split
     )
-    assert fitting.update(fitting.curriculum.batch(0)).isfinite().all()
+    assert fitting.update(fitting.sampler.batch(0)).isfinite().all()
     episodes = Episodes.draw(split, "test", shape, 2)
     scores = Scorer(split, episodes, Transform(info.smallest_image), CPU).scores(fitting.method)
     assert scores.shape == (2, shape.way * shape.query, shape.way)

@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch import nn
 
-from metamargin.data.episodes import Shape
+from metamargin.data.episodes import EpisodeSpec
 from metamargin.losses import cross_entropy
 from metamargin.methods import baseline_pp
 from metamargin.methods.base import Setup, unit
@@ -59,7 +59,7 @@ class Check:
             )
             for key, entry in self.file["arrays"].items()
         }
-        shape = Shape(self.file["way"], self.file["shot"], self.file["query"])
+        shape = EpisodeSpec(self.file["way"], self.file["shot"], self.file["query"])
         self.labels = torch.from_numpy(shape.support_labels).double()
         self.truth = torch.from_numpy(shape.query_labels)
         self.raw = self.arrays.get("images", self.arrays.get("features")).requires_grad_()

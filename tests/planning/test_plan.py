@@ -146,7 +146,7 @@ def test_a_missing_source_stops_only_the_studies_that_use_it():
 
 def test_planning_imports_only_what_snakemake_brings():
     code = (
-        "import sys, metamargin.report.messages, metamargin.study.planner;"
+        "import sys, metamargin.report.messages, metamargin.planning.planner;"
         "print({'torch', 'numpy', 'pandas', 'filelock', 'snakemake'} & sys.modules.keys())"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True)

@@ -7,7 +7,7 @@ from metamargin.planning.planner import Planner
 from metamargin.report.bounds import bound_rows
 from metamargin.report.outputs import fragment, write_partial
 from metamargin.report.published.saml import printed, variants_of
-from metamargin.report.verdicts.claims import judge
+from metamargin.report.verdicts.claims import claim_rows
 from metamargin.storage.files import failure_note, write_text
 from tests.report.invented import FULL_CUB, compile_latex, invent, invent_measurement, plan
 
@@ -65,7 +65,7 @@ def test_a_variant_is_known_by_its_settings_and_gaps_are_gaps():
 
 
 def test_the_claims_on_the_published_figures():
-    attention, wide = judge(Planner({}).study("saml"))
+    attention, wide = claim_rows(Planner({}).study("saml"))
     assert (attention["published_verdict"], attention["published_conditions"]) == ("supported", 11)
     assert "+1.76 to +6.44" in attention["published_figures"]
     assert (wide["published_verdict"], wide["published_met"]) == ("inconclusive", 16)
@@ -81,7 +81,7 @@ def test_the_claims_on_the_published_figures():
     ],
 )
 def test_verdicts(change, verdicts):
-    found = [row["verdict"] for row in judge(as_printed(change))]
+    found = [row["verdict"] for row in claim_rows(as_printed(change))]
     assert found == [each or "inconclusive" for each in verdicts]
 
 
@@ -94,12 +94,12 @@ def test_unequal_recipes_test_no_claim():
     study = saml(variants, datasets=["mini_imagenet"])
     for evaluation in study.evaluations:
         invent(evaluation, [30, 31] * 9, data=FULL_CUB)
-    assert [row["verdict"] for row in judge(study)] == ["not tested", "inconclusive"]
+    assert [row["verdict"] for row in claim_rows(study)] == ["not tested", "inconclusive"]
 
 
 def test_a_study_of_both_papers_has_the_tables_and_claims_of_both():
     study = plan(methods=["proto_net", "saml"])
-    assert [row["paper"] for row in judge(study)] == ["guan"] * 7 + ["saml"] * 2
+    assert [row["paper"] for row in claim_rows(study)] == ["guan"] * 7 + ["saml"] * 2
     assert "SAML" not in fragment(study, "published")
     assert fragment(study, "saml_table7").count("Cosine + attention") == 2
 

@@ -36,14 +36,14 @@ def test_holm():
 def test_the_test_and_the_interval_agree():
     parts = ((0.2, 2), (0.05, 599))
     for alpha in (0.05, 0.001):
-        edge = Difference(0, parts).reach(alpha)
+        edge = Difference(0, parts).half_width(alpha)
         assert Difference(-edge, parts).p_different() == pytest.approx(alpha)
         assert Difference(20 - edge, parts).p_within(20) == pytest.approx(alpha / 2, rel=0.01)
 
 
 def test_identical_results_are_equivalent():
     same = paired([[0, 0], [0, 0]])
-    assert (same.reach(), same.p_different(), same.p_within(2)) == (0, 1, 0)
+    assert (same.half_width(), same.p_different(), same.p_within(2)) == (0, 1, 0)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_identical_results_are_equivalent():
 )
 def test_equal_losses_are_called_different_about_one_time_in_twenty(seeds, seed_sd, shared_sd):
     found = simulate(seeds, seed_sd, shared_sd)
-    assert 0.935 <= np.mean([abs(each.mean) <= each.reach() for each in found]) <= 0.975
+    assert 0.935 <= np.mean([abs(each.mean) <= each.half_width() for each in found]) <= 0.975
     assert 0.025 <= np.mean([each.p_different() < 0.05 for each in found]) <= 0.065
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from metamargin.errors import UserError
 from metamargin.report.outputs import fragment, write_partial
-from metamargin.report.verdicts.claims import judge
+from metamargin.report.verdicts.claims import claim_rows
 from metamargin.report.verdicts.comparisons import compare
 from metamargin.storage.files import read_record, write_record
 from tests.report.invented import compile_latex, invent, plan, rows
@@ -39,7 +39,7 @@ def as_claimed(dataset, method, margin, shot, n, **_):
 
 
 def verdicts(study):
-    return [row["verdict"] for row in judge(study)]
+    return [row["verdict"] for row in claim_rows(study)]
 
 
 def test_each_verdict_and_its_bold_type():
@@ -82,13 +82,16 @@ def test_results_on_different_episodes_are_not_paired():
     study = fill(plan(rhos=[1]), as_claimed)
     path = Path(study.evaluations[0].path)
     write_record(path, "evaluation", read_record(path, "evaluation") | {"episodes": "others"})
-    for attempt in (lambda: compare(study.cells), lambda: judge(study)):
+    for attempt in (lambda: compare(study.cells), lambda: claim_rows(study)):
         with pytest.raises(UserError, match="cannot be paired"):
             attempt()
 
 
 def test_the_published_figures():
-    found, counts = judge(plan()), [(47, 54), (3, 3), (41, 45), (18, 18), (0, 0), (3, 3), (0, 0)]
+    found, counts = (
+        claim_rows(plan()),
+        [(47, 54), (3, 3), (41, 45), (18, 18), (0, 0), (3, 3), (0, 0)],
+    )
     assert [(row["published_met"], row["published_conditions"]) for row in found] == counts
     assert "overlap in 40" in found[0]["published_figures"]
     assert "−13.15, −5.99, −6.48" in found[1]["published_figures"]
@@ -99,7 +102,7 @@ def test_the_published_figures():
 def test_results_like_the_papers_support_every_claim():
     study = fill(plan(**WHOLE), as_claimed)
     assert verdicts(study) == ["supported"] * 7
-    assert judge(study)[1]["tested_on"] == "CUB; one seed, so only these models."
+    assert claim_rows(study)[1]["tested_on"] == "CUB; one seed, so only these models."
 
 
 @pytest.mark.parametrize(
@@ -132,7 +135,7 @@ def test_noise_and_short_sweeps_settle_nothing():
 def test_only_the_papers_methods_count_towards_its_claims():
     study = plan(methods=["proto_net", "saml"], rhos=[1])
     fill(study, lambda method, margin, **_: 60 - 9 * (margin and method == "saml"))
-    assert [(row["verdict"], row["conditions"]) for row in judge(study)[:3:2]] == [
+    assert [(row["verdict"], row["conditions"]) for row in claim_rows(study)[:3:2]] == [
         ("supported", 1)
     ] * 2
 
@@ -140,6 +143,6 @@ def test_only_the_papers_methods_count_towards_its_claims():
 def test_a_verdict_says_how_each_methods_recipe_differs():
     overrides = {"maml": {"train_episodes": 750}}
     study = plan(methods=["maml", "proto_net"], rhos=[1], augment=False, overrides=overrides)
-    assert judge(fill(study, as_claimed))[0]["tested_on"].endswith(
+    assert claim_rows(fill(study, as_claimed))[0]["tested_on"].endswith(
         "the paper's: augment is false, not true; train_episodes is 750, not 40000 (MAML)."
     )

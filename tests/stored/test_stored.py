@@ -73,10 +73,10 @@ def test_the_same_config_finds_all_its_work_done(study):
 def test_the_dataset_and_its_episodes(study):
     job = study.evaluations[0].test
     split, stored = Split.open(Path(job.dataset.split)), Episodes.load(Path(job.path))
-    pool = split.pools["test"]
-    assert list(pool.classes) == ["class5", "class6", "class7"]
+    subset = split.subsets["test"]
+    assert list(subset.classes) == ["class5", "class6", "class7"]
     with zipfile.ZipFile("patterns.zip") as source, source.open("test/class6/2.png") as file:
-        assert np.array_equal(pool.store.images[pool.classes["class6"][2]], Image.open(file))
+        assert np.array_equal(subset.store.images[subset.classes["class6"][2]], Image.open(file))
     # New results can be paired with old ones only if they get the same episodes.
     assert np.array_equal(stored.rows, Episodes.draw(split, "test", stored.shape, job.count).rows)
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from metamargin.catalogue import METHODS
-from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
@@ -46,7 +46,7 @@ def test_a_linear_class_has_the_complexity_of_its_closed_form():
 
 def test_hand_worked_scores():
     scores = torch.tensor([[[2, 1.5, 0], [0, 3, 1], [4, 0, 3]]])
-    found = describe(scores, Shape(3, 1, 1), rho=1)
+    found = describe(scores, EpisodeSpec(3, 1, 1), rho=1)
     assert found["error"] + found["ramp"] == pytest.approx([1 / 3, 0.5])
     assert found["multi_margin"] == pytest.approx([(0.25 + 0 + 1) / 3])
     assert (found["margins"][::50], found["score_range"]) == ([-1, 0.5, 2], [0, 4])

@@ -38,7 +38,7 @@ def test_an_update_stays_on_its_device_and_reads_nothing_back(method, split, tmp
     monkeypatch.setattr("metamargin.methods.maml.INNER_STEPS", 1)
     fitting = trainer(small_run(method, "multi_margin"), tmp_path, split, meta)
     fitting.update.optimiser.step = lambda: None
-    batch = fitting.curriculum.batch(0)
+    batch = fitting.sampler.batch(0)
     with OnlyOn(meta) as watch:
         measures = fitting.update(batch)
     assert watch.operations > 100 and measures.is_meta

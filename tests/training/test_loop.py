@@ -45,8 +45,8 @@ def test_a_larger_budget_goes_on_and_a_smaller_one_spares_its_checkpoint(split, 
     trainer(small_run(), tmp_path / "whole", split).train_to([3, 9])
     trainer(small_run(), tmp_path, split).train_to([7])
     again, steps = trainer(small_run(), tmp_path, split), []
-    batch = again.curriculum.batch
-    again.curriculum.batch = lambda step: steps.append(step) or batch(step)
+    batch = again.sampler.batch
+    again.sampler.batch = lambda step: steps.append(step) or batch(step)
     again.train_to([3, 9])
     assert steps == [0, 1, 2, 7, 8]
     assert all(outcome(tmp_path, each) == outcome(tmp_path / "whole", each) for each in (3, 9))
@@ -74,7 +74,9 @@ def test_the_model_is_the_one_that_validates_best(split, tmp_path, monkeypatch):
 @pytest.mark.parametrize("method", ["proto_net", "baseline_pp"])
 def test_test_images_play_no_part(method, split, tmp_path):
     other = Split.open(write_small_split(tmp_path, test_seed=1))
-    assert not np.array_equal(other.pools["test"].store.images, split.pools["test"].store.images)
+    assert not np.array_equal(
+        other.subsets["test"].store.images, split.subsets["test"].store.images
+    )
     trainer(small_run(method), tmp_path / "a", split).train_to([4])
     trainer(small_run(method), tmp_path / "b", other).train_to([4])
     assert outcome(tmp_path / "a", 4) == outcome(tmp_path / "b", 4)
@@ -83,25 +85,25 @@ def test_test_images_play_no_part(method, split, tmp_path):
 def test_seeds_differ(split, tmp_path):
     first, second = (trainer(small_run(seed=seed), tmp_path, split) for seed in (0, 1))
     assert not torch.equal(first.method.backbone[0].weight, second.method.backbone[0].weight)
-    assert not torch.equal(first.curriculum.batch(0).pixels, second.curriculum.batch(0).pixels)
+    assert not torch.equal(first.sampler.batch(0).pixels, second.sampler.batch(0).pixels)
 
 
 def test_an_epoch_shows_every_training_image_once_with_its_class(split, tmp_path):
-    curriculum, pool = (
-        trainer(small_run("baseline_pp"), tmp_path, split).curriculum,
-        split.pools["train"],
+    sampler, subset = (
+        trainer(small_run("baseline_pp"), tmp_path, split).sampler,
+        split.subsets["train"],
     )
-    epochs = [[curriculum._draw(3 * epoch + step) for step in range(3)] for epoch in range(2)]
+    epochs = [[sampler._draw(3 * epoch + step) for step in range(3)] for epoch in range(2)]
     orders = [np.hstack([rows for rows, _ in epoch])[0] for epoch in epochs]
-    assert sorted(orders[0]) == sorted(orders[1]) == list(pool.rows)
+    assert sorted(orders[0]) == sorted(orders[1]) == list(subset.rows)
     assert list(orders[0]) != list(orders[1])
     rows, labels = epochs[0][0]
-    classes = list(pool.classes.values())
+    classes = list(subset.classes.values())
     assert all(row in classes[label] for row, label in zip(rows[0], labels[0], strict=True))
 
 
 def test_a_maml_update_is_four_episodes(split, tmp_path):
-    pixels = trainer(small_run("maml"), tmp_path, split).curriculum.batch(0).pixels
+    pixels = trainer(small_run("maml"), tmp_path, split).sampler.batch(0).pixels
     assert len(pixels) == len(pixels.unique(dim=0)) == 4
 
 
@@ -165,4 +167,4 @@ def test_the_rate_halves_and_training_may_have_its_own_way(split, tmp_path):
     )
     fitting.train_to([5])
     assert rates == [1e-3, 1e-3, 5e-4, 5e-4, 2.5e-4]
-    assert (fitting.curriculum.batch(0).labels.max(), fitting.validator.shape.way) == (4, 3)
+    assert (fitting.sampler.batch(0).labels.max(), fitting.validator.shape.way) == (4, 3)

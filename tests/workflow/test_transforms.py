@@ -28,7 +28,7 @@ def test_whole_images_are_scored_and_tiny_crops_of_small_ones_are_warned_of(work
 
     (evaluation,) = Planner(project.config).study("mine").evaluations
     split_file, _, test_file = (workdir / each for each in evaluation.inputs)
-    store = Split.open(split_file).pools["test"].store.images
+    store = Split.open(split_file).subsets["test"].store.images
     episodes = Episodes.load(test_file).rows
     method, _ = saved.load(workdir / evaluation.model)
     whole = torch.stack([to_tensor(each) for each in store])

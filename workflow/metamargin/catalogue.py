@@ -105,6 +105,17 @@ LOSSES = _Losses(
     multi_margin=LossInfo("Multi-margin", has_rho=True),
 )
 
+
+def method_info(row: str, source: str | None) -> MethodInfo:
+    """Describe a "method" or "method/variant". `source` is the text of its plug-in, if any."""
+    return METHODS[row]
+
+
+def loss_info(name: str, source: str | None) -> LossInfo:
+    """Describe a loss. `source` is the text of its plug-in, if any."""
+    return LOSSES[name]
+
+
 #: Conv-4 stands for each method's own four convolutions.
 BACKBONES = CONV4, WRN28 = "conv4", "wrn28"
 #: What the name of a pretrained backbone starts with.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from metamargin.catalogue import METHODS, TIMM, MethodInfo
+from metamargin.catalogue import TIMM, MethodInfo, method_info
 from metamargin.storage.naming import digest, slug
 
 #: Larger checkpoints come less often, and a finished run keeps only one. MatchingNet's is 1.2 GB.
@@ -76,7 +76,7 @@ class Run:
 
     @property
     def info(self) -> MethodInfo:
-        return METHODS[self.method]
+        return method_info(self.method, (self.plugins or {}).get("method"))
 
     @property
     def name(self) -> str:

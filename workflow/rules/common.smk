@@ -19,7 +19,7 @@ from metamargin.planning import cost
 from metamargin.planning.planner import Planner
 
 
-def plainly(function, *arguments):
+def or_exit(function, *arguments):
     """Call a function. If the user is at fault, say how, and stop with no traceback."""
     try:
         return function(*arguments)
@@ -29,7 +29,7 @@ def plainly(function, *arguments):
 
 # In a module, the config files are the importing workflow's, and hold its keys too.
 config_files = [] if workflow.modifier.parent_modifier else workflow.configfiles
-planner = plainly(Planner, config, [*map(Path, config_files)], Path(workflow.workdir_init))
+planner = or_exit(Planner, config, [*map(Path, config_files)], Path(workflow.workdir_init))
 
 # On one machine, start no more jobs than memory holds, unless --resources says otherwise.
 if workflow.resource_settings.nodes is None and "mem_mb" not in workflow.global_resources.keys():
@@ -70,7 +70,7 @@ class Planned:
         self.log = str(log_file(Path(output)))
 
     def job(self, wildcards):
-        return plainly(planner.job, self.output.format(**wildcards))
+        return or_exit(planner.job, self.output.format(**wildcards))
 
     def get(self, attribute):
         return lambda wildcards: attrgetter(attribute)(self.job(wildcards))
@@ -117,7 +117,7 @@ def gates(wildcards):
 
 
 def study_of(wildcards):
-    return plainly(planner.study, wildcards.study)
+    return or_exit(planner.study, wildcards.study)
 
 
 def change_of_study(wildcards):
@@ -133,7 +133,7 @@ def change_of_study(wildcards):
 
 
 def outputs_of(name):
-    return lambda wildcards: plainly(planner.study, name).outputs
+    return lambda wildcards: or_exit(planner.study, name).outputs
 
 
 def results_for(kind):

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from metamargin.catalogue import METHODS
-from metamargin.data.episodes import Shape
+from metamargin.data.episodes import EpisodeSpec
 from metamargin.data.survey import survey
 from metamargin.planning import cost
 from metamargin.planning.datasets import EpisodeFile, Splitting
@@ -39,7 +39,7 @@ class Need:
     disk_bytes: int = 0
 
 
-class Pricer:
+class CostEstimator:
     def __init__(self, planner: Planner, study: Study, cores: int) -> None:
         self.study, self.cores, self.jobs = study, cores, planner.jobs(study)
         splits = [job for job in self.jobs if isinstance(job, Splitting)]
@@ -109,12 +109,12 @@ class Pricer:
         if key not in self._speeds:
             print(f"Timing {METHODS[run.method].title}, {episodes.shot}-shot", file=sys.stderr)
             torch.set_num_threads(min(training.threads, self.cores))
-            shape = Shape(episodes.way, episodes.shot, episodes.query)
+            shape = EpisodeSpec(episodes.way, episodes.shot, episodes.query)
             side = self.surveys[training.dataset.name].store_side
             self._speeds[key] = self._measure(training, shape, side)
         return self._speeds[key]
 
-    def _measure(self, training: Training, shape: Shape, side: int) -> cost.Speed:
+    def _measure(self, training: Training, shape: EpisodeSpec, side: int) -> cost.Speed:
         run, on_gpu = training.run, self.device.type == "cuda"
         # One WRN-28 episode takes minutes on a CPU, and more memory than many have.
         reference = cost.reference_speed(run, training.validation, on_gpu)
@@ -133,8 +133,8 @@ def _start_seconds() -> float:
 
 
 def price(planner: Planner, study: Study, cores: int) -> str:
-    pricer = Pricer(planner, study, cores)
-    needs = pricer.needs()
+    estimator = CostEstimator(planner, study, cores)
+    needs = estimator.needs()
     needs["In all"] = total = Need(
         runs=sum(need.runs for need in needs.values()),
         done=sum(need.done for need in needs.values()),
@@ -152,12 +152,12 @@ def price(planner: Planner, study: Study, cores: int) -> str:
         ]
         for title, need in needs.items()
     ]
-    hardware = devices.describe(pricer.device)["device"]
+    hardware = devices.describe(estimator.device)["device"]
     lines = [f"The study '{study.name}' on {hardware}, with {count(cores, 'core')}:", columns(rows)]
-    if pricer.device.type == "cuda":
+    if estimator.device.type == "cuda":
         lines.append("This is for one run on each GPU at a time; several may well be faster.")
-    if pricer.download_bytes:
-        lines.append(f"The time leaves out a download of {size(pricer.download_bytes)}.")
+    if estimator.download_bytes:
+        lines.append(f"The time leaves out a download of {size(estimator.download_bytes)}.")
     memory, free = machine.memory_mb() * 2**20, shutil.disk_usage(".").free
     lines.append(f"This machine has {size(memory)} of memory and {size(free)} of free disk.")
     if total.disk_bytes > free:

@@ -51,12 +51,12 @@ def split(job: Namespace) -> None:
 
 
 def episodes(job: Namespace) -> None:
-    from metamargin.data.episodes import Episodes, Shape
+    from metamargin.data.episodes import Episodes, EpisodeSpec
     from metamargin.data.splits import Split
 
     spec = job.spec
     drawn = Episodes.draw(
-        Split.open(Path(spec["split"])), spec["part"], Shape(*spec["shape"]), spec["count"]
+        Split.open(Path(spec["split"])), spec["part"], EpisodeSpec(*spec["shape"]), spec["count"]
     )
     drawn.save(job.output)
 

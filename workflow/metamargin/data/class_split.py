@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
-from metamargin.data.split_fractions import HELD_OUT, PARTS, Shares, shuffled
+from metamargin.data.split_fractions import HELD_OUT, PARTS, SplitFractions, shuffled
 from metamargin.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def divide(image_sets: Sequence[Classes]) -> dict[str, list[str]]:
 
 def _assign(classes: Classes) -> Mapping[str, str]:
     if classes.split:
-        return Shares(classes.dataset, classes.split).assign(classes.names)
+        return SplitFractions(classes.dataset, classes.split).assign(classes.names)
     if classes.layout == "mini_imagenet":
         return mini_imagenet_parts()
     if classes.layout == "cub":
@@ -66,7 +66,7 @@ def _assign(classes: Classes) -> Mapping[str, str]:
     # A source's only part is no more than a wrapping folder.
     if len(set(classes.parts.values())) > 1:
         return _completed(classes)
-    return Shares(classes.dataset, {}).assign(classes.names)
+    return SplitFractions(classes.dataset, {}).assign(classes.names)
 
 
 def _completed(classes: Classes) -> dict[str, str]:

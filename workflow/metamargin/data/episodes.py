@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from metamargin.data.split_fractions import PARTS
-from metamargin.data.splits import Pool, Split
+from metamargin.data.splits import ClassSubset, Split
 from metamargin.errors import UserError
 from metamargin.storage import tensorfiles
 
@@ -16,33 +16,33 @@ STORED_STREAM = 0x0E9150DE
 
 
 @dataclass(frozen=True)
-class Shape:
+class EpisodeSpec:
     way: int
     shot: int
     query: int
 
-    def check(self, pool: Pool) -> None:
+    def check(self, subset: ClassSubset) -> None:
         """Refuse a pool from which such episodes cannot be drawn."""
-        if len(pool.classes) < self.way:
+        if len(subset.classes) < self.way:
             raise UserError(
-                f"{pool.source} has {len(pool.classes)} {pool.part} classes, too few for "
+                f"{subset.source} has {len(subset.classes)} {subset.part} classes, too few for "
                 f"`way: {self.way}`. Lower `way`, add classes, or give this part more of them with "
                 "the dataset's `split`."
             )
-        name, rows = min(pool.classes.items(), key=lambda item: len(item[1]))
+        name, rows = min(subset.classes.items(), key=lambda item: len(item[1]))
         if len(rows) < self.shot + self.query:
             raise UserError(
-                f"The {pool.part} class '{name}' of {pool.source} has {len(rows)} images, and an "
-                f"episode needs {self.shot + self.query} ({self.shot} shots and {self.query} "
+                f"The {subset.part} class '{name}' of {subset.source} has {len(rows)} images, and "
+                f"an episode needs {self.shot + self.query} ({self.shot} shots and {self.query} "
                 "queries). Lower `shots` or `query`, or add images."
             )
 
-    def draw(self, pool: Pool, random: np.random.Generator) -> np.ndarray:
+    def draw(self, subset: ClassSubset, random: np.random.Generator) -> np.ndarray:
         """Classes, then images, uniformly and without replacement.
 
         The same random numbers give the same classes and queries at every shot.
         """
-        classes = list(pool.classes.values())
+        classes = list(subset.classes.values())
         episode = []
         for choice in random.choice(len(classes), self.way, replace=False):
             rows = classes[choice].start + random.permutation(len(classes[choice]))
@@ -67,24 +67,26 @@ class Shape:
 @dataclass(frozen=True)
 class Episodes:
     part: str
-    shape: Shape
+    shape: EpisodeSpec
     #: (episodes, way, shot + query).
     rows: np.ndarray
 
     @classmethod
-    def draw(cls, split: Split, part: str, shape: Shape, count: int) -> Self:
+    def draw(cls, split: Split, part: str, shape: EpisodeSpec, count: int) -> Self:
         """Episode i depends on i alone, so a larger count only adds episodes."""
-        for pool in split.pools.values():  # now, rather than after days of training
-            shape.check(pool)
+        for subset in split.subsets.values():  # now, rather than after days of training
+            shape.check(subset)
         streams = (
             np.random.default_rng([STORED_STREAM, PARTS.index(part), i]) for i in range(count)
         )
-        return cls(part, shape, np.stack([shape.draw(split.pools[part], each) for each in streams]))
+        return cls(
+            part, shape, np.stack([shape.draw(split.subsets[part], each) for each in streams])
+        )
 
     @classmethod
     def load(cls, path: Path) -> Self:
         arrays, record = tensorfiles.load(path, "episodes")
-        return cls(record["part"], Shape(**record["shape"]), arrays["rows"])
+        return cls(record["part"], EpisodeSpec(**record["shape"]), arrays["rows"])
 
     def save(self, path: Path) -> None:
         record = {"part": self.part, "shape": vars(self.shape)}

@@ -13,7 +13,7 @@ RESIDENT_SHARE = 0.25
 UPLOAD_ROWS = 2048
 
 
-def send(array: np.ndarray, device: torch.device) -> Tensor:
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     """Copy to the device without waiting for it."""
     tensor = torch.from_numpy(array)
     if device.type == "cuda":
@@ -21,19 +21,19 @@ def send(array: np.ndarray, device: torch.device) -> Tensor:
     return tensor.to(device, non_blocking=True)
 
 
-def render(pixels: Tensor, views: Tensor, image_size: int) -> Tensor:
+def apply_transform(pixels: Tensor, crops: Tensor, image_size: int) -> Tensor:
     """Normalised images (n, 3, size, size) from stored `pixels` and their views."""
-    colours = views[:, 4:] if views.shape[1] > 4 else None
-    return kernels.crop_and_colour(pixels, views[:, :4], colours, image_size)
+    colours = crops[:, 4:] if crops.shape[1] > 4 else None
+    return kernels.crop_and_colour(pixels, crops[:, :4], colours, image_size)
 
 
-def render_for_evaluation(pixels: Tensor, transform: Transform) -> Tensor:
+def transform_for_evaluation(pixels: Tensor, transform: Transform) -> Tensor:
     """The images as evaluation sees them."""
-    boxes = send(transform.for_evaluation(len(pixels)), pixels.device)
-    return render(pixels, boxes, transform.size)
+    boxes = to_device(transform.for_evaluation(len(pixels)), pixels.device)
+    return apply_transform(pixels, boxes, transform.size)
 
 
-class Feed:
+class ImageLoader:
     """Serves some of a store's rows: from a copy on the GPU if they fit, else from the map."""
 
     def __init__(self, store: Store, rows: np.ndarray, device: torch.device) -> None:
@@ -44,8 +44,8 @@ class Feed:
     def pixels(self, rows: np.ndarray) -> Tensor:
         """uint8, of shape (*rows.shape, side, side, 3)."""
         if self.resident is None:
-            return send(self.images[rows], self.device)
-        return self.resident[send(np.searchsorted(self.rows, rows), self.device)]
+            return to_device(self.images[rows], self.device)
+        return self.resident[to_device(np.searchsorted(self.rows, rows), self.device)]
 
     def _upload(self) -> Tensor:
         shape = (len(self.rows), *self.images.shape[1:])

@@ -16,7 +16,7 @@ PARTS = ("train", "validation", "test")
 HELD_OUT = 0.2
 
 
-class Shares:
+class SplitFractions:
     """Creating one refuses what is wrong whatever the classes are."""
 
     def __init__(self, dataset: str, settings: Mapping[str, Any]) -> None:

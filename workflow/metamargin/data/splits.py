@@ -22,7 +22,7 @@ class Images(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pool:
+class ClassSubset:
     """The classes of one part, and the store that holds their images."""
 
     part: str
@@ -42,7 +42,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class Split:
-    pools: dict[str, Pool]
+    subsets: dict[str, ClassSubset]
     #: What each store holds, so that a table can say where that is not the paper's data.
     facts: list[dict[str, Any]]
 
@@ -51,12 +51,12 @@ class Split:
         record = read_record(path, "split")
         folders = {entry["store"] for entry in record["parts"].values()}
         stores = {folder: Store.open(Path(folder)) for folder in folders}
-        pools = {}
+        subsets = {}
         for part, entry in record["parts"].items():
             store = stores[entry["store"]]
             classes = {name: store.classes[name] for name in entry["classes"]}
-            pools[part] = Pool(part, entry["source"], store, classes)
-        return cls(pools, record["facts"])
+            subsets[part] = ClassSubset(part, entry["source"], store, classes)
+        return cls(subsets, record["facts"])
 
 
 def write_split(path: Path, image_sets: Sequence[Images]) -> None:

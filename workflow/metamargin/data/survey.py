@@ -13,7 +13,7 @@ from metamargin.data.decode import decode
 from metamargin.data.prepare import blamed_on, store_side
 from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.sources.source import Source
-from metamargin.data.split_fractions import Shares
+from metamargin.data.split_fractions import SplitFractions
 from metamargin.data.store import INDEX, Store
 from metamargin.errors import UserError
 from metamargin.planning.datasets import ImageSet
@@ -106,7 +106,7 @@ def _published_counts(images: ImageSet) -> dict[str, int]:
     if images.layout != "cub":
         return {}
     # CUB's names come with its images, so those in `split` are taken on trust.
-    named = Shares(images.name, images.split or {}).named
+    named = SplitFractions(images.name, images.split or {}).named
     names = [*named, *(f"{number:03d}" for number in range(len(named), CUB_CLASSES))]
     return {name: (CUB_IMAGES + number) // len(names) for number, name in enumerate(names)}
 

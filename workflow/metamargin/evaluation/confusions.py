@@ -5,19 +5,21 @@ from typing import Any
 import numpy as np
 
 from metamargin.data.episodes import Episodes
-from metamargin.data.splits import Pool
+from metamargin.data.splits import ClassSubset
 
 PAIRS, EXAMPLES = 6, 4
 
 
-def most_confused(pool: Pool, episodes: Episodes, predicted: np.ndarray) -> list[dict[str, Any]]:
+def most_confused(
+    subset: ClassSubset, episodes: Episodes, predicted: np.ndarray
+) -> list[dict[str, Any]]:
     """Pairs by the percentage of one's queries that went to the other, where the two met.
 
     `predicted` is (episodes, n_queries). `rows` are in the store: the queries most often
     mistaken. `others` are examples of the class that they were taken for.
     """
-    names, shape = list(pool.classes), episodes.shape
-    starts = [rows.start for rows in pool.classes.values()]
+    names, shape = list(subset.classes), episodes.shape
+    starts = [rows.start for rows in subset.classes.values()]
     classes = np.searchsorted(starts, episodes.rows[:, :, 0], side="right") - 1
     true, said = classes[:, shape.query_labels], np.take_along_axis(classes, predicted, axis=1)
     queries = episodes.rows[:, :, shape.shot :].reshape(true.shape)
@@ -38,7 +40,7 @@ def most_confused(pool: Pool, episodes: Episodes, predicted: np.ndarray) -> list
                 "taken_for": names[other],
                 "percent": 100 * rates[one, other],
                 "rows": rows[np.argsort(-counts, kind="stable")[:EXAMPLES]].tolist(),
-                "others": list(pool.classes[names[other]][:EXAMPLES]),
+                "others": list(subset.classes[names[other]][:EXAMPLES]),
             }
         )
     return found

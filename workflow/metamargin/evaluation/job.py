@@ -46,6 +46,6 @@ def evaluate(
         "validation_accuracy": on_validation.mean(),
         "episodes": digest(rows=test.rows.tolist()),
         "accuracies": on_test.tolist(),
-        "confusions": most_confused(split.pools["test"], test, predictions),
+        "confusions": most_confused(split.subsets["test"], test, predictions),
     }
     write_record(output, "evaluation", record)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from metamargin import kernels
 from metamargin.data.episodes import Episodes
-from metamargin.data.loader import Feed, render_for_evaluation, send
+from metamargin.data.loader import ImageLoader, to_device, transform_for_evaluation
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
@@ -25,7 +25,7 @@ class Scorer:
         self.shape, self.transform, self.device = episodes.shape, transform, device
         self.episodes = episodes.shape.flatten(episodes.rows)
         self.rows = np.unique(self.episodes)
-        self.feed = Feed(split.pools[episodes.part].store, self.rows, device)
+        self.loader = ImageLoader(split.subsets[episodes.part].store, self.rows, device)
 
     def accuracies(self, method: Method) -> np.ndarray:
         """Each episode's accuracy, in percent."""
@@ -47,7 +47,7 @@ class Scorer:
     def scores(self, method: Method) -> Tensor:
         """(episodes, n_queries, way), on the CPU. It leaves `method` in evaluation mode."""
         method.eval()
-        labels = send(self.shape.support_labels, self.device)
+        labels = to_device(self.shape.support_labels, self.device)
         together = max(method.episodes_at_once, method.episodes_together(len(labels), labels))
         scores = []
         with kernels.convolutions_in(method.precision):
@@ -70,10 +70,10 @@ class Scorer:
             table[start : start + size] = self._embed(method, self.rows[start : start + size])
 
         def look_up(rows: np.ndarray) -> Tensor:
-            positions = send(np.searchsorted(self.rows, rows.ravel()), self.device)
+            positions = to_device(np.searchsorted(self.rows, rows.ravel()), self.device)
             return table.index_select(0, positions).unflatten(0, rows.shape)
 
         return look_up
 
     def _embed(self, method: Method, rows: np.ndarray) -> Tensor:
-        return method.embed(render_for_evaluation(self.feed.pixels(rows), self.transform))
+        return method.embed(transform_for_evaluation(self.loader.pixels(rows), self.transform))

@@ -16,7 +16,7 @@ from torch import Tensor
 from metamargin import kernels
 from metamargin.catalogue import METHODS
 from metamargin.data.decode import ImageData, decode, rgb
-from metamargin.data.loader import render_for_evaluation, send
+from metamargin.data.loader import to_device, transform_for_evaluation
 from metamargin.data.sources.source import Source
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
@@ -153,7 +153,7 @@ class Classifier:
         for start in range(0, len(images), size):
             chunk = images[start : start + size]
             pixels = np.stack([decode(data, name, self._side)[0] for name, data in chunk])
-            rendered = render_for_evaluation(send(pixels, self._device), self._transform)
+            rendered = transform_for_evaluation(to_device(pixels, self._device), self._transform)
             with kernels.convolutions_in(self._method.precision):
                 features.append(self._method.embed(rendered))
         return torch.cat(features)

@@ -78,13 +78,13 @@ def fit_heads(
             with torch.enable_grad():
                 scores = head_scores(support[:, rows], *head.split([basis.shape[2], 1], dim=2))
                 total = episodes * loss(scores.flatten(0, 1), labels[rows].repeat(episodes))
-                (slope,) = torch.autograd.grad(total, head)
+                (grad,) = torch.autograd.grad(total, head)
             with torch.no_grad():
-                slope.add_(head, alpha=WEIGHT_DECAY)
+                grad.add_(head, alpha=WEIGHT_DECAY)
                 if velocity is None:
-                    velocity = slope
+                    velocity = grad
                 else:
-                    velocity.mul_(MOMENTUM).add_(slope, alpha=1 - DAMPENING)
+                    velocity.mul_(MOMENTUM).add_(grad, alpha=1 - DAMPENING)
                 head.sub_(velocity, alpha=RATE)
     head = head.detach()
     return head[..., :-1] @ basis.mT, head[..., -1:]

@@ -20,7 +20,7 @@ from metamargin.models import plugins
 from metamargin.run import Run
 
 
-def settle(run: Run) -> Run:
+def with_native_size(run: Run) -> Run:
     """Fill in what planning could not know without importing the backbone."""
     if run.native_size and run.backbone:
         return replace(run, image_size=pretrained.input_size(run.backbone))

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from metamargin.errors import UserError
-from metamargin.planning import Settings, conflicts, schema
+from metamargin.planning import Settings, conflicts, dataset_config, schema
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import decode_text
 
@@ -57,6 +57,9 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
     allowed = schema.extended(merge({}, *layers))
     base, *layers = [schema.normalise(layer, allowed) for layer in layers]
     own = merge({}, *layers)
+    given = own.get("datasets")
+    built_in = {"datasets": dataset_config.defaults(given if isinstance(given, dict) else {})}
+    base = merge(schema.normalise(built_in, allowed), base)
     config = merge(base, own)
     refuse(schema.problems(config), files)
     if own.get("studies") and "study" not in own:  # or days of the paper would start

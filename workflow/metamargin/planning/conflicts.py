@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from metamargin.catalogue import BACKBONES, CONV4, LOSSES, METHODS, TIMM, parts_of
 from metamargin.errors import suggest
-from metamargin.planning import Settings
+from metamargin.planning import Settings, dataset_config
 from metamargin.planning.entries import methods_used, named_rows, sweeps_of
 
 #: Folders under results/, and rules, whose names a study cannot share.
@@ -22,7 +22,7 @@ def in_config(config: Settings, own_datasets: Collection[str]) -> Iterator[str]:
         advice = suggest(config["study"], config["studies"])
         yield f"study: '{config['study']}' is not under `studies`. {advice}"
     for name, dataset in config["datasets"].items():
-        yield from _dataset_problems(f"datasets.{name}", dataset, config["datasets"])
+        yield from dataset_config.problems(f"datasets.{name}", dataset, config["datasets"])
     used = {name for study in config["studies"].values() for name in study["datasets"]}
     if own_datasets and used.isdisjoint(own_datasets):  # or the paper's would be downloaded
         name = min(own_datasets)
@@ -57,29 +57,6 @@ def in_study(config: Settings, name: str) -> Iterator[str]:
         right = METHODS[method].budget_key
         for wrong in own.keys() & {"train_episodes", "pretrain_epochs"} - {right}:
             yield f"{key}.overrides.{method}.{wrong}: this method's budget is `{right}`."
-
-
-def _dataset_problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
-    sides = [side for side in ("train_on", "test_on") if side in dataset]
-    if sides:
-        plain = [name for name, other in datasets.items() if "train_on" not in other]
-        if len(sides) == 1 or dataset["train_on"] == dataset["test_on"]:
-            yield f"{key}: `train_on` and `test_on` must name two different datasets."
-        for side in sides:
-            if dataset[side] not in plain:
-                advice = suggest(dataset[side], plain)
-                yield f"{key}.{side}: '{dataset[side]}' is no dataset with its own images. {advice}"
-        for extra in sorted(dataset.keys() - {"title", *sides}):
-            yield f"{key}.{extra}: set this on the datasets that `train_on` and `test_on` name."
-    elif dataset.get("layout") == "glyphs":
-        for extra in sorted(dataset.keys() & {"source", "download"}):
-            yield f"{key}.{extra}: glyphs are drawn, not read. Give your images another name."
-    elif "source" not in dataset and "download" not in dataset:
-        yield f"{key}: needs a `source`, the folder, archive or CSV file that holds its images."
-    elif "source" not in dataset and "revision" not in dataset["download"]:
-        for file in dataset["download"]["files"]:
-            if "sha256" not in file:
-                yield f"{key}.download: pin {file['name']} with a `sha256`, or give a `revision`."
 
 
 def _study_problems(key: str, study: Settings, datasets: Settings) -> Iterator[str]:

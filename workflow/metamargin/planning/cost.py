@@ -122,9 +122,9 @@ def _seconds(episodes: EpisodeFile, speed: Speed, images: Images) -> float:
 
 def _distinct(episodes: EpisodeFile, images: Images) -> float:
     """How many different images the episodes are expected to hold."""
-    pool = max(1, images[episodes.part])
-    share = min(1, episodes.way * (episodes.shot + episodes.query) / pool)
-    return pool * (1 - (1 - share) ** episodes.count)
+    subset = max(1, images[episodes.part])
+    share = min(1, episodes.way * (episodes.shot + episodes.query) / subset)
+    return subset * (1 - (1 - share) ** episodes.count)
 
 
 def _counts(run: Run, episodes: EpisodeFile | None) -> tuple[int, int, int]:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from metamargin.data.content_hash import content_digest
-from metamargin.data.split_fractions import Shares
+from metamargin.data.split_fractions import SplitFractions
 from metamargin.errors import UserError
 from metamargin.planning import Settings
 from metamargin.storage.naming import digest, slug
@@ -190,7 +190,7 @@ def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Da
 
 def _split(name: str, given: Settings) -> Settings | None:
     """Checked now, rather than after a download, and with the order of names ironed out."""
-    Shares(name, given)
+    SplitFractions(name, given)
     tidy = {key: sorted(each) if isinstance(each, list) else each for key, each in given.items()}
     return {"seed": 0, **tidy} if given else None
 

@@ -11,6 +11,7 @@ import yaml
 from jsonschema import Draft202012Validator, ValidationError
 
 from metamargin.errors import suggest
+from metamargin.planning import dataset_config
 from metamargin.runtime.project import ROOT
 
 # YAML 1.1 wants a dot and a signed exponent, so PyYAML reads 1e-3 and 4.0e4 as text.
@@ -28,9 +29,9 @@ TYPE_NAMES = {
 @cache
 def schema(methods: tuple[str, ...] = (), losses: tuple[str, ...] = ()) -> dict[str, Any]:
     """With the names of the user's own `methods` and `losses` allowed."""
-    path = ROOT / "workflow" / "schemas" / "config.schema.yaml"
-    whole = yaml.safe_load(path.read_text(encoding="utf-8"))
+    whole = yaml.safe_load((ROOT / "workflow" / "schemas" / "config.schema.yaml").read_bytes())
     definitions = whole["$defs"]
+    definitions["dataset"] = dataset_config.schema()
     definitions["method"]["enum"] += methods
     definitions["loss"]["enum"] += losses
     study, settings = definitions["study"]["properties"], definitions["method_settings"]

@@ -6,7 +6,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from metamargin.catalogue import METHODS, SAML, SWEPT_LOSS, parts_of
+from metamargin.catalogue import (
+    METHODS,
+    SAML,
+    SWEPT_LOSS,
+    LossInfo,
+    MethodInfo,
+    loss_info,
+    method_info,
+    parts_of,
+)
 from metamargin.planning import Settings
 from metamargin.planning.datasets import Dataset, EpisodeFile
 from metamargin.planning.entries import entries, sweeps_of
@@ -73,6 +82,17 @@ class Study:
 
     def settings_of(self, method: str) -> Settings:
         return self._entries[method]
+
+    def info(self, row: str) -> MethodInfo:
+        """Describe a "method" or "method/variant", built in or the user's."""
+        return method_info(row, self._plugin("method", parts_of(row)[0]))
+
+    def loss_info(self, loss: str) -> LossInfo:
+        """Describe a loss, built in or the user's."""
+        return loss_info(loss, self._plugin("loss", loss))
+
+    def _plugin(self, kind: str, name: str) -> str | None:
+        return self.settings.get("plugins", {}).get(kind, {}).get(name)
 
     def measures(self, method: str) -> bool:
         """An untrained model has no training tasks, and so nothing to bound."""

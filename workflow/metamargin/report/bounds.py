@@ -113,11 +113,11 @@ class Measured:
 
     def facts(self) -> Row:
         ranges = [each["score_range"] for each in self.record["train"].values()]
-        gap, reach = self.gap()
+        gap, half_width = self.gap()
         return {
             **{"_".join(key): fmean(self.record[key[0]][key[1]][key[2]]) for key in MEAN_LOSSES},
             "gap": gap,
-            "gap_ci95": reach,
+            "gap_ci95": half_width,
             "m": self.job.examples,
             "n": self.n,
             "ramp_rho": self.job.rho,

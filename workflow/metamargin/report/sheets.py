@@ -15,7 +15,7 @@ COLUMNS_AND_ROWS = {
         comparisons.COLUMNS,
         lambda study: [each.row() for each in comparisons.compare(study.cells)],
     ),
-    "claims": (claims.COLUMNS, claims.judge),
+    "claims": (claims.COLUMNS, claims.claim_rows),
     "bounds": (bounds.COLUMNS, bounds.bound_rows),
 }
 

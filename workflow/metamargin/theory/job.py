@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from metamargin import kernels, losses
-from metamargin.data.episodes import Episodes, Shape
-from metamargin.data.loader import Feed, render_for_evaluation, send
+from metamargin.data.episodes import Episodes, EpisodeSpec
+from metamargin.data.loader import ImageLoader, to_device, transform_for_evaluation
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
@@ -79,7 +79,7 @@ def measure(
     write_record(output, "measurement", {"data": split.facts, "models": measured})
 
 
-def describe(scores: Tensor, shape: Shape, rho: float) -> dict[str, list[float]]:
+def describe(scores: Tensor, shape: EpisodeSpec, rho: float) -> dict[str, list[float]]:
     """Each episode's losses, the margins' percentiles, and the least and greatest score."""
     if not scores.isfinite().all():
         raise UserError("The model gives scores that are not finite. Lower `learning_rate`.")
@@ -98,17 +98,21 @@ def describe(scores: Tensor, shape: Shape, rho: float) -> dict[str, list[float]]
 def _chain(
     layers: list[Any], split: Split, transform: Transform, device: torch.device
 ) -> dict[str, Any]:
-    pool = split.pools["train"]
-    rows = pool.rows
+    subset = split.subsets["train"]
+    rows = subset.rows
     sample = rows[:: -(-len(rows) // NORM_IMAGES)]
-    images = render_for_evaluation(Feed(pool.store, sample, device).pixels(sample), transform)
+    images = transform_for_evaluation(
+        ImageLoader(subset.store, sample, device).pixels(sample), transform
+    )
     return chain_norms(layers, images) | {"images": len(rows)}
 
 
 def _own_support(episodes: Episodes) -> Episodes:
     """The same episodes, with the support images as their queries."""
     way, shot = episodes.shape.way, episodes.shape.shot
-    return Episodes(episodes.part, Shape(way, shot, shot), np.tile(episodes.rows[..., :shot], 2))
+    return Episodes(
+        episodes.part, EpisodeSpec(way, shot, shot), np.tile(episodes.rows[..., :shot], 2)
+    )
 
 
 class Probe:
@@ -121,7 +125,7 @@ class Probe:
         self,
         method: Method,
         split: Split,
-        shape: Shape,
+        shape: EpisodeSpec,
         transform: Transform,
         examples: int,
         b: float,
@@ -147,15 +151,15 @@ class Probe:
     def _starts(self, draws: int, tasks: int) -> Iterator[Start]:
         episodes = Episodes.draw(self.split, "train", self.shape, draws * tasks)
         all_rows = self.shape.flatten(episodes.rows)[:, : self.examples]
-        feed = Feed(self.split.pools["train"].store, np.unique(all_rows), self.device)
+        loader = ImageLoader(self.split.subsets["train"].store, np.unique(all_rows), self.device)
         for rows in all_rows.reshape(draws, -1):
             for weight, trained in zip(self.weights, self.trained, strict=True):
                 weight.detach().copy_(trained)
-            images = render_for_evaluation(feed.pixels(rows), self.transform)
+            images = transform_for_evaluation(loader.pixels(rows), self.transform)
             yield self.weights, partial(self._scores, images)
 
     def _scores(self, images: Tensor) -> Tensor:
-        labels = send(self.shape.support_labels, self.device)
+        labels = to_device(self.shape.support_labels, self.device)
         features = self.method.embed(images).unflatten(0, (-1, self.examples))
         scores = self.method.score(features[:, : len(labels)], labels, features)
         return scores.flatten(0, 1).clamp(-self.b, self.b)

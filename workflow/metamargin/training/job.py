@@ -46,8 +46,8 @@ def train(
             data = Split.open(split)
             if max(missing) and (warning := blur_warning([run], data.facts[0])):
                 log.warning(warning)
-            pools = (data.pools["train"], data.pools["validation"])
-            images = sum(len(pool.rows) * pool.store.images[0].nbytes for pool in pools)
+            subsets = (data.subsets["train"], data.subsets["validation"])
+            images = sum(len(subset.rows) * subset.store.images[0].nbytes for subset in subsets)
             trainer = Trainer(
                 run,
                 folder,

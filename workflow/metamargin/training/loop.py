@@ -23,7 +23,7 @@ from metamargin.storage.files import write_csv
 from metamargin.training import checkpoints
 from metamargin.training.checkpoints import Checkpoint, Progress
 from metamargin.training.meter import Meter
-from metamargin.training.samplers import curriculum_of
+from metamargin.training.samplers import sampler_of
 from metamargin.training.update import Update
 
 log = logging.getLogger(__name__)
@@ -45,23 +45,23 @@ class Trainer:
         device: torch.device,
         checkpoint_seconds: float = math.inf,
     ) -> None:
-        run = building.settle(run)
+        run = building.with_native_size(run)
         self.run, self.folder, self.checkpoint_seconds = run, folder, checkpoint_seconds
         self.stop = Event()
-        self.store_side = split.pools["validation"].store.images.shape[1]
-        self.curriculum = curriculum_of(run, split.pools["train"], device)
-        self.validator = validation and Scorer(split, validation, self.curriculum.transform, device)
+        self.store_side = split.subsets["validation"].store.images.shape[1]
+        self.sampler = sampler_of(run, split.subsets["train"], device)
+        self.validator = validation and Scorer(split, validation, self.sampler.transform, device)
         self.progress = Progress(devices.choose_precision(run.precision, device))
-        self.method = building.initial(run, self.curriculum.outputs, self.progress.precision)
+        self.method = building.initial(run, self.sampler.outputs, self.progress.precision)
         self.method.to(device)
-        self.update = Update(self.method, self.curriculum)
+        self.update = Update(self.method, self.sampler)
         self.best: dict[str, Tensor] = {}
         self.provenance = {"code": training_fingerprint(), **devices.describe(device)}
         self._unread: list[Tensor] = []
 
     def train_to(self, budgets: list[int]) -> None:
         """Leave a model file for each of `budgets`, which rise."""
-        ends = [budget * self.curriculum.steps_per_unit for budget in budgets]
+        ends = [budget * self.sampler.steps_per_unit for budget in budgets]
         meter = Meter(ends[-1])
         for budget, end in zip(budgets, ends, strict=True):
             self._resume(end)
@@ -78,7 +78,7 @@ class Trainer:
         while progress.step < end:
             self._unread.append(self.update.take(progress.step))
             progress.step += 1
-            if progress.step % self.curriculum.period == 0:
+            if progress.step % self.sampler.period == 0:
                 self._mark_curve()
             elif len(self._unread) >= READ_EVERY:
                 self._read_losses()
@@ -136,7 +136,7 @@ class Trainer:
         record = {
             "run": asdict(self.run),
             "budget": budget,
-            "outputs": self.curriculum.outputs,
+            "outputs": self.sampler.outputs,
             "store_side": self.store_side,
             "steps": progress.step,
             "chosen_step": step,

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metamargin.data.episodes import Shape
-from metamargin.data.loader import Feed, send
-from metamargin.data.splits import Pool
+from metamargin.data.episodes import EpisodeSpec
+from metamargin.data.loader import ImageLoader, to_device
+from metamargin.data.splits import ClassSubset
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
@@ -18,18 +18,18 @@ from metamargin.methods.baseline_pp import BaselinePP
 from metamargin.run import Run
 
 # Independent streams of random numbers, so that switching augmentation off changes no episode.
-ROWS, VIEWS, TORCH = range(3)
+ROWS, CROPS, TORCH = range(3)
 
 
 class Batch(NamedTuple):
     """One update's data. The first axis of each runs over parts whose losses are summed."""
 
     pixels: Tensor
-    views: Tensor
+    crops: Tensor
     labels: Tensor
 
 
-class Curriculum(ABC):
+class BatchSampler(ABC):
     #: The classes told apart at each step.
     outputs: int
     #: Steps in one unit of the budget.
@@ -37,17 +37,19 @@ class Curriculum(ABC):
     #: Steps from one point of the learning curve to the next.
     period: int
 
-    def __init__(self, run: Run, pool: Pool, device: torch.device) -> None:
-        self.run, self.pool, self.device = run, pool, device
+    def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
+        self.run, self.subset, self.device = run, subset, device
         self.transform = Transform.of(run)
-        self.feed = Feed(pool.store, pool.rows, device)
+        self.loader = ImageLoader(subset.store, subset.rows, device)
 
     def batch(self, step: int) -> Batch:
         rows, labels = self._draw(step)
-        sizes = self.pool.store.sizes[rows.ravel()]
-        views = self.transform.for_training(sizes, self._random(VIEWS, step))
-        views = views.reshape(*rows.shape, -1)
-        return Batch(self.feed.pixels(rows), send(views, self.device), send(labels, self.device))
+        sizes = self.subset.store.sizes[rows.ravel()]
+        crops = self.transform.for_training(sizes, self._random(CROPS, step))
+        crops = crops.reshape(*rows.shape, -1)
+        return Batch(
+            self.loader.pixels(rows), to_device(crops, self.device), to_device(labels, self.device)
+        )
 
     def learning_rate(self, step: int) -> float:
         if not self.run.halve_every:
@@ -78,14 +80,14 @@ class Curriculum(ABC):
         return np.random.default_rng([self.run.seed, stream, index])
 
 
-class Episodic(Curriculum):
-    def __init__(self, run: Run, pool: Pool, device: torch.device) -> None:
+class EpisodeSampler(BatchSampler):
+    def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
         assert run.way and run.shot and run.query and run.validate_every
-        self.shape = Shape(run.train_way or run.way, run.shot, run.query)
-        self.shape.check(pool)
-        super().__init__(run, pool, device)
+        self.shape = EpisodeSpec(run.train_way or run.way, run.shot, run.query)
+        self.shape.check(subset)
+        super().__init__(run, subset, device)
         self.outputs, self.steps_per_unit, self.period = self.shape.way, 1, run.validate_every
-        self.support_labels = send(self.shape.support_labels, device)
+        self.support_labels = to_device(self.shape.support_labels, device)
 
     def scores(self, method: Method, images: Tensor) -> Tensor:
         labels = self.support_labels
@@ -100,20 +102,22 @@ class Episodic(Curriculum):
 
     def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         random, count = self._random(ROWS, step), self.run.info.episodes_per_update
-        episodes = np.stack([self.shape.draw(self.pool, random) for _ in range(count)])
+        episodes = np.stack([self.shape.draw(self.subset, random) for _ in range(count)])
         return self.shape.flatten(episodes), np.tile(self.shape.query_labels, (count, 1))
 
 
-class Pretraining(Curriculum):
+class EpochSampler(BatchSampler):
     """Ordinary classification of all training classes, in shuffled epochs."""
 
-    def __init__(self, run: Run, pool: Pool, device: torch.device) -> None:
+    def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
         assert run.batch_size
-        if len(pool.classes) < 2:
-            raise UserError(f"{pool.source} has under two training classes. Add classes.")
-        super().__init__(run, pool, device)
-        self.rows, self.batch_size, self.outputs = pool.rows, run.batch_size, len(pool.classes)
-        self.labels = np.arange(self.outputs).repeat([len(rows) for rows in pool.classes.values()])
+        if len(subset.classes) < 2:
+            raise UserError(f"{subset.source} has under two training classes. Add classes.")
+        super().__init__(run, subset, device)
+        self.rows, self.batch_size, self.outputs = subset.rows, run.batch_size, len(subset.classes)
+        self.labels = np.arange(self.outputs).repeat(
+            [len(rows) for rows in subset.classes.values()]
+        )
         self.steps_per_unit = self.period = math.ceil(len(self.rows) / self.batch_size)
 
     def scores(self, method: Method, images: Tensor) -> Tensor:
@@ -126,5 +130,5 @@ class Pretraining(Curriculum):
         return self.rows[chosen], self.labels[chosen]
 
 
-def curriculum_of(run: Run, pool: Pool, device: torch.device) -> Curriculum:
-    return (Pretraining if run.info.pretrains else Episodic)(run, pool, device)
+def sampler_of(run: Run, subset: ClassSubset, device: torch.device) -> BatchSampler:
+    return (EpochSampler if run.info.pretrains else EpisodeSampler)(run, subset, device)

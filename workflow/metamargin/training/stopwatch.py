@@ -8,16 +8,16 @@ from statistics import median
 import numpy as np
 import torch
 
-from metamargin.data.episodes import Episodes, Shape
+from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.split_fractions import PARTS
-from metamargin.data.splits import Pool, Split
+from metamargin.data.splits import ClassSubset, Split
 from metamargin.data.store import Store
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building
 from metamargin.planning.cost import Speed
 from metamargin.run import Run
 from metamargin.runtime import devices
-from metamargin.training.samplers import Batch, curriculum_of
+from metamargin.training.samplers import Batch, sampler_of
 from metamargin.training.update import Update
 
 #: How long each kind of work is repeated for.
@@ -25,24 +25,24 @@ SECONDS, MOST_SECONDS = 0.7, 20
 
 
 def measure(
-    run: Run, shape: Shape, side: int, device: torch.device, start: float, *, trains: bool
+    run: Run, shape: EpisodeSpec, side: int, device: torch.device, start: float, *, trains: bool
 ) -> Speed:
     """`side` is the store's, and `start` the seconds that a job takes to start."""
-    run = building.settle(run)
+    run = building.with_native_size(run)
     way, size = max(shape.way, run.train_way or 0), shape.shot + shape.query
     split = noise(way, max(size, (run.batch_size or 0) // way + 1), side)
-    curriculum = curriculum_of(run, split.pools["train"], device)
+    sampler = sampler_of(run, split.subsets["train"], device)
     precision = devices.choose_precision(run.precision, device)
-    method = building.build(run, curriculum.outputs, precision).to(device)
+    method = building.build(run, sampler.outputs, precision).to(device)
     # Of an update of several episodes, one is enough to time.
-    batch, step = Batch(*(part[:1] for part in curriculum.batch(0))), Update(method, curriculum)
+    batch, step = Batch(*(part[:1] for part in sampler.batch(0))), Update(method, sampler)
     update = _seconds(lambda: step(batch).tolist()) * run.info.episodes_per_update if trains else 0
     steps = count()
-    update += _seconds(lambda: curriculum.batch(next(steps)), share=0.05)
+    update += _seconds(lambda: sampler.batch(next(steps)), share=0.05)
 
     method.eval()
     episodes = Episodes.draw(split, "test", shape, min(method.episodes_at_once, 100))
-    scorer = Scorer(split, episodes, curriculum.transform, device)
+    scorer = Scorer(split, episodes, sampler.transform, device)
     with torch.no_grad():
         embedding = _seconds(lambda: scorer.features(method)(scorer.rows[:1]).cpu(), share=0.5)
     scoring = _seconds(lambda: scorer.scores(method), share=0.5) - embedding
@@ -66,4 +66,4 @@ def noise(classes: int, examples: int, side: int) -> Split:
     images = np.random.default_rng(0).integers(256, size=(total, side, side, 3), dtype=np.uint8)
     rows = {str(i): range(i * examples, (i + 1) * examples) for i in range(classes)}
     store = Store(images, np.full((total, 2), side), [], rows, {}, [], side)
-    return Split({part: Pool(part, "noise", store, rows) for part in PARTS}, [])
+    return Split({part: ClassSubset(part, "noise", store, rows) for part in PARTS}, [])

@@ -4,22 +4,22 @@ import torch
 from torch import Tensor
 
 from metamargin import kernels
-from metamargin.data.loader import render
+from metamargin.data.loader import apply_transform
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
 from metamargin.training import graphs
-from metamargin.training.samplers import Batch, Curriculum
+from metamargin.training.samplers import Batch, BatchSampler
 
 
-def accumulate_gradients(method: Method, curriculum: Curriculum, batch: Batch) -> Tensor:
+def accumulate_gradients(method: Method, sampler: BatchSampler, batch: Batch) -> Tensor:
     """Add the batch's gradients to the method's, and return its mean loss and accuracy."""
     losses, hits = [], []
     # A few parts at a time, since MAML's episodes take much memory.
-    groups = (each.split(curriculum.parts_together(method)) for each in batch)
-    for pixels, views, labels in zip(*groups, strict=True):
-        images = render(pixels.flatten(0, 1), views.flatten(0, 1), curriculum.run.image_size)
+    groups = (each.split(sampler.parts_together(method)) for each in batch)
+    for pixels, crops, labels in zip(*groups, strict=True):
+        images = apply_transform(pixels.flatten(0, 1), crops.flatten(0, 1), sampler.run.image_size)
         with kernels.convolutions_in(method.precision):
-            scores = curriculum.scores(method, images.unflatten(0, pixels.shape[:2]))
+            scores = sampler.scores(method, images.unflatten(0, pixels.shape[:2]))
             loss = method.loss(scores, labels.flatten()) * len(pixels)
             if not loss.requires_grad:
                 raise UserError("This method has nothing to train. Set `train_episodes: 0`.")
@@ -31,21 +31,21 @@ def accumulate_gradients(method: Method, curriculum: Curriculum, batch: Batch) -
 
 
 class Update:
-    def __init__(self, method: Method, curriculum: Curriculum) -> None:
-        self.method, self.curriculum = method, curriculum
-        self.graphed = graphs.wanted(curriculum.device)
+    def __init__(self, method: Method, sampler: BatchSampler) -> None:
+        self.method, self.sampler = method, sampler
+        self.graphed = graphs.wanted(sampler.device)
         self.optimiser = torch.optim.Adam(
-            method.parameters(), curriculum.run.learning_rate, fused=True, capturable=self.graphed
+            method.parameters(), sampler.run.learning_rate, fused=True, capturable=self.graphed
         )
         self._forget_graphs()
 
     def take(self, step: int) -> Tensor:
-        (settings,), rate = self.optimiser.param_groups, self.curriculum.learning_rate(step)
+        (settings,), rate = self.optimiser.param_groups, self.sampler.learning_rate(step)
         if rate != settings["lr"]:
             settings["lr"] = rate
             self._forget_graphs()
-        self.curriculum.seed_torch(step)
-        return self(self.curriculum.batch(step))
+        self.sampler.seed_torch(step)
+        return self(self.sampler.batch(step))
 
     def __call__(self, batch: Batch) -> Tensor:
         """The batch's mean loss and accuracy, left on the device so that nothing waits for it."""
@@ -54,7 +54,7 @@ class Update:
 
     def _compute(self, batch: Batch) -> Tensor:
         self.optimiser.zero_grad()
-        measures = accumulate_gradients(self.method, self.curriculum, batch)
+        measures = accumulate_gradients(self.method, self.sampler, batch)
         self.optimiser.step()
         return measures
 

@@ -18,10 +18,10 @@ QUERIES = 3
 def draw_alignments(study: Study, path: Path) -> None:
     best = max(finished(map(outcome, study.alignments[path.stem].cells)), key=_merit)
     test, cell = best.evaluation.test, best.cell
-    pool = Split.open(Path(test.dataset.split)).pools["test"]
+    subset = Split.open(Path(test.dataset.split)).subsets["test"]
     episode = {
-        pool.class_of(rows[0]): [
-            Image.fromarray(pool.store.images[row]) for row in rows[: test.shot + 1]
+        subset.class_of(rows[0]): [
+            Image.fromarray(subset.store.images[row]) for row in rows[: test.shot + 1]
         ]
         for rows in Episodes.load(Path(test.path)).rows[0].tolist()
     }

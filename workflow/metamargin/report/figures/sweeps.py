@@ -77,9 +77,11 @@ def _curves(axes: Axes, points: pd.DataFrame, swept: str) -> None:
     curves = list(points.groupby("shot"))
     palette = sns.color_palette("colorblind", len(curves))
     for number, (shot, curve) in enumerate(curves):
-        x, y, reach = curve[swept], curve["accuracy"], curve["ci95"]
+        x, y, half_width = curve[swept], curve["accuracy"], curve["ci95"]
         marker = MARKERS[number % len(MARKERS)]
         axes.plot(x, y, color=palette[number], marker=marker, markersize=4, label=f"{shot}-shot")
-        axes.fill_between(x, y - reach, y + reach, color=palette[number], alpha=0.2, linewidth=0)
+        axes.fill_between(
+            x, y - half_width, y + half_width, color=palette[number], alpha=0.2, linewidth=0
+        )
     axes.margins(y=0.12)
     axes.legend(frameon=False, reverse=True)

@@ -136,10 +136,10 @@ def _theory_point(symbol: str, cell: Cell, model: Measured) -> Row:
 
 
 def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
-    x, gap, reach = curve.index, curve["gap"], curve["gap_ci95"]
+    x, gap, half_width = curve.index, curve["gap"], curve["gap_ci95"]
     above.axhline(0, color="0.6", linewidth=0.6)
     above.plot(x, gap, color="0.15", marker="o", markersize=3.5)
-    above.fill_between(x, gap - reach, gap + reach, color="0.15", alpha=0.15, linewidth=0)
+    above.fill_between(x, gap - half_width, gap + half_width, color="0.15", alpha=0.15, linewidth=0)
     palette = sns.color_palette("colorblind")
     for (term, label), colour, marker in zip(CURVES.items(), palette, MARKERS, strict=False):
         below.plot(x, curve[term], color=colour, marker=marker, markersize=3.5, label=label)

@@ -15,7 +15,7 @@ from PIL import Image
 
 from metamargin.catalogue import LOSSES, METHODS
 from metamargin.data.episodes import Episodes
-from metamargin.data.splits import Pool, Split
+from metamargin.data.splits import ClassSubset, Split
 from metamargin.report.figures.canvas import STYLE
 from metamargin.report.results import Result, grouped
 
@@ -36,10 +36,10 @@ def figure(path: Path) -> dict[str, Any]:
     return {"address": address(path.read_bytes(), "png"), "width": width}
 
 
-def thumbnails(pool: Pool, rows: Sequence[int] | np.ndarray) -> list[str]:
+def thumbnails(subset: ClassSubset, rows: Sequence[int] | np.ndarray) -> list[str]:
     found = []
     for row in rows:
-        image, buffer = Image.fromarray(pool.store.images[row]), io.BytesIO()
+        image, buffer = Image.fromarray(subset.store.images[row]), io.BytesIO()
         image.thumbnail((THUMBNAIL, THUMBNAIL))
         image.save(buffer, "JPEG", quality=88)
         found.append(address(buffer.getvalue(), "jpeg"))
@@ -49,18 +49,18 @@ def thumbnails(pool: Pool, rows: Sequence[int] | np.ndarray) -> list[str]:
 def gallery(result: Result) -> dict[str, Any]:
     """The first of a result's test episodes, and the classes that its model confuses most."""
     test = result.evaluation.test
-    pool = Split.open(Path(test.dataset.split)).pools["test"]
+    subset = Split.open(Path(test.dataset.split)).subsets["test"]
     episodes = Episodes.load(Path(test.path))
     episode = [
         {
-            "name": pool.class_of(rows[0]),
-            "support": thumbnails(pool, rows[: test.shot][:SHOWN_IMAGES]),
-            "queries": thumbnails(pool, rows[test.shot :][:SHOWN_IMAGES]),
+            "name": subset.class_of(rows[0]),
+            "support": thumbnails(subset, rows[: test.shot][:SHOWN_IMAGES]),
+            "queries": thumbnails(subset, rows[test.shot :][:SHOWN_IMAGES]),
         }
         for rows in episodes.rows[0][:SHOWN_CLASSES].tolist()
     ]
     confusions = [
-        pair | {key: thumbnails(pool, pair[key]) for key in ("rows", "others")}
+        pair | {key: thumbnails(subset, pair[key]) for key in ("rows", "others")}
         for pair in result.record["confusions"]
     ]
     return {"episode": episode, "confusions": confusions, "test": test}

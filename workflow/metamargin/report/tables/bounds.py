@@ -98,11 +98,11 @@ class BoundTables:
                 for part in ("train", "test")
                 for role in ("support", "query")
             ]
-            gap, reach = (fmean(seeds.values(key)) for key in ("gap", "gap_ci95"))
+            gap, half_width = (fmean(seeds.values(key)) for key in ("gap", "gap_ci95"))
             return [
                 f"${fmean(seeds.values('ramp_rho')):.3g}$",
                 *losses,
-                rf"${gap:+.3f} \pm {reach:.3f}$",
+                rf"${gap:+.3f} \pm {half_width:.3f}$",
             ]
 
         groups = [

@@ -90,7 +90,7 @@ CLAIMS = {
 }
 
 
-def judge(study: Study) -> list[dict[str, Any]]:
+def claim_rows(study: Study) -> list[dict[str, Any]]:
     """A row per claim, with the same check run on the study and on the published figures.
 
     Of a paper that the study is not about, only the claims that it happens to test are listed.

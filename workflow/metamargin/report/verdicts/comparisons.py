@@ -46,7 +46,11 @@ class Comparison:
         return {"better": CHALLENGER, "worse": BASELINE}.get(self.verdict)
 
     def row(self) -> dict[str, Any]:
-        mean, reach, seeds = self.difference.mean, self.difference.reach(), len(self.by_seed)
+        mean, half_width, seeds = (
+            self.difference.mean,
+            self.difference.half_width(),
+            len(self.by_seed),
+        )
         method, variant = parts_of(self.method)
         return {
             "dataset": self.dataset,
@@ -56,8 +60,8 @@ class Comparison:
             "seeds": seeds,
             "episodes": self.episodes,
             "difference": mean,
-            "low": mean - reach,
-            "high": mean + reach,
+            "low": mean - half_width,
+            "high": mean + half_width,
             "seed_sd": stdev(self.by_seed) if seeds > 1 else None,
             "p": self.difference.p_different(),
             "p_holm": self.p_holm,

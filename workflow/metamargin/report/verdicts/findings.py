@@ -28,14 +28,14 @@ class Condition:
 
     @property
     def certain(self) -> bool:
-        return self._clears(self.difference.reach())
+        return self._clears(self.difference.half_width())
 
     def refuted(self, among: int) -> bool:
         """The interval is widened, since one of many is bound to stray."""
-        return not self._clears(-self.difference.reach(ALPHA / among))
+        return not self._clears(-self.difference.half_width(ALPHA / among))
 
-    def _clears(self, reach: float) -> bool:
-        room = min(self.difference.mean - self.low, self.high - self.difference.mean) - reach
+    def _clears(self, half_width: float) -> bool:
+        room = min(self.difference.mean - self.low, self.high - self.difference.mean) - half_width
         return room > (ROUNDING if self.strict else -ROUNDING)
 
 

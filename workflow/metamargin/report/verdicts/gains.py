@@ -37,8 +37,8 @@ def gain_rows(study: Study) -> list[dict[str, Any]]:
                 "untrained": estimate(before).accuracy,
                 "trained": estimate(after).accuracy,
                 "gain": gain.mean,
-                "low": gain.mean - gain.reach(),
-                "high": gain.mean + gain.reach(),
+                "low": gain.mean - gain.half_width(),
+                "high": gain.mean + gain.half_width(),
             }
         )
     return rows

@@ -19,7 +19,7 @@ class Difference:
     mean: float
     parts: tuple[tuple[float, int], ...] = ()
 
-    def reach(self, alpha: float = ALPHA) -> float:
+    def half_width(self, alpha: float = ALPHA) -> float:
         """Half the width of its interval at level 1 − α.
 
         Each part gets its own Student quantile (Banerjee's interval). Pooled degrees of freedom

@@ -1,0 +1,45 @@
+"""The jobs that download a dataset, prepare its store and split its classes."""
+
+from pathlib import Path
+
+from metamargin.errors import UserError
+from metamargin.planning.datasets import Download, ImageSet, Splitting
+from metamargin.storage.files import write_text
+
+
+def download(job: Download) -> None:
+    """Fetch each of a dataset's files that is not here yet."""
+    from metamargin.data.download import download
+
+    for file in job.spec["files"]:
+        urls = [f"{mirror.rstrip('/')}/{file['name']}" for mirror in job.spec["mirrors"]]
+        try:
+            destination = Path(job.folder, file["name"])
+            download(urls, destination, sha256=file.get("sha256"), size=file.get("bytes"))
+        except UserError as error:
+            raise UserError(
+                f"{error}\nTo use a copy that you have, set `datasets.{job.name}.source` "
+                "to its folder or archive. The study `demo` needs no download."
+            ) from error
+    write_text(Path(job.path), "")
+
+
+def prepare(job: ImageSet, threads: int) -> None:
+    """Decode a dataset's images into its store."""
+    spec, folder = job.spec, Path(job.folder)
+    if job.layout == "glyphs":
+        from metamargin.data.glyphs import write_glyphs
+
+        write_glyphs(folder, job.store_size)
+    else:
+        from metamargin.data.prepare import prepare
+
+        prepare([Path(each) for each in spec.pop("sources")], folder, threads=threads, **spec)
+    write_text(Path(job.path), "")
+
+
+def split(job: Splitting) -> None:
+    """Divide a dataset's classes into training, validation and test classes."""
+    from metamargin.data.splits import Images, write_split
+
+    write_split(Path(job.path), [Images(**images) for images in job.spec])
