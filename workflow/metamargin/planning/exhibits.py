@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from metamargin.catalogue import LossInfo, MethodInfo
 from metamargin.planning.jobs import Evaluation
 from metamargin.planning.measurements import Measurement
 
@@ -46,6 +47,8 @@ class Cell:
     shot: int
     seed: int
     candidates: tuple[Evaluation, ...]
+    info: MethodInfo
+    loss_info: LossInfo
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from metamargin.catalogue import (
-    METHODS,
     SAML,
     SWEPT_LOSS,
     LossInfo,
@@ -97,7 +96,7 @@ class Study:
     def measures(self, method: str) -> bool:
         """An untrained model has no training tasks, and so nothing to bound."""
         settings, (name, _) = self.settings_of(method), parts_of(method)
-        budget = settings[METHODS[name].budget_key]
+        budget = settings[self.info(method).budget_key]
         return budget > 0 and name in settings["bounds"].get("methods", [name])
 
     def measurement_of(self, evaluation: Evaluation) -> Measurement | None:
@@ -178,7 +177,7 @@ class Study:
 
     def _alignments(self) -> list[Exhibit]:
         """A picture for each dataset. The number keeps apart names that have the same slug."""
-        own = [cell for cell in self.cells if METHODS[cell.method].aligns]
+        own = [cell for cell in self.cells if cell.info.aligns]
         return [
             Exhibit(f"{number}-{slug(name)}", cells)
             for number, name in enumerate(self.settings["datasets"], 1)
@@ -201,7 +200,7 @@ class Study:
     def _theory_sweeps(self) -> dict[str, tuple[Cell, ...]]:
         """Each varies one thing, from the smallest shot and the sweeps' own ρ."""
         method = self.sweeps["method"]
-        if not (self.measures(method) and METHODS[method].within_theory):
+        if not (self.measures(method) and self.info(method).within_theory):
             return {}
         shots = sorted(self.settings_of(method)["shots"])
         keys = {"n": "train_episodes", "rho": "rhos", "way": "ways"}
@@ -239,7 +238,7 @@ class Study:
 
     def _untrained(self, cell: Cell) -> Cell:
         """The losses share one, unless the method adapts to each episode by its loss."""
-        info = METHODS[cell.method]
+        info = cell.info
         loss = cell.loss if info.adapts else self.settings["losses"][0]
         changes = {info.budget_key: 0}
         shared = self._cell(cell.dataset, cell.method, loss, cell.shot, cell.seed, changes)
@@ -249,7 +248,7 @@ class Study:
         self, dataset: str, method: str, loss: str, shot: int, seed: int, changes: Settings
     ) -> Cell:
         settings = self.settings_of(method) | changes
-        info = METHODS[method]
+        info = self.info(method)
         shape = (settings["way"], shot, settings["query"])
         data = self.datasets[dataset]
         validation = EpisodeFile(data, "validation", *shape, settings["validation_episodes"])
@@ -262,4 +261,6 @@ class Study:
             training = self.trainings.setdefault(fresh.folder, fresh)
             training.budgets.add(budget)
             candidates.append(Evaluation(training, budget, validation, test, evaluation_options))
-        return Cell(dataset, method, loss, shot, seed, tuple(candidates))
+        return Cell(
+            dataset, method, loss, shot, seed, tuple(candidates), info, self.loss_info(loss)
+        )

@@ -1,9 +1,9 @@
 """The results behind one table, by method, shot and loss."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import MethodInfo
 from metamargin.planning.exhibits import Cell
 from metamargin.report.results import Estimate, Gap, estimate, finished, grouped, outcome
 
@@ -13,8 +13,9 @@ class Grid:
 
     def __init__(self, cells: Sequence[Cell]) -> None:
         self.cells = cells
-        self.methods = list(dict.fromkeys(cell.method for cell in cells))
-        self.losses = list(dict.fromkeys(cell.loss for cell in cells))
+        self.methods = {cell.method: cell.info for cell in cells}
+        self.loss_titles = {cell.loss: cell.loss_info.title for cell in cells}
+        self.losses = list(self.loss_titles)
         self.shots = sorted({cell.shot for cell in cells})
         self.seeds = {cell.seed for cell in cells}
         entries = grouped(cells, lambda cell: (cell.method, cell.shot, cell.loss))
@@ -33,7 +34,7 @@ class Grid:
 
     @property
     def dagger_note(self) -> str:
-        return dagger_note(self.methods)
+        return dagger_note(self.methods.values())
 
     def seed_spreads(self) -> list[float]:
         """The standard deviation between seeds, in each finished entry that has several."""
@@ -45,8 +46,8 @@ class Grid:
         ]
 
 
-def dagger_note(methods: Sequence[str]) -> str:
-    marked = any(not METHODS[method].within_theory for method in methods)
+def dagger_note(methods: Iterable[MethodInfo]) -> str:
+    marked = any(not info.within_theory for info in methods)
     return "†Not covered by the paper's transfer bounds." if marked else ""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from metamargin.catalogue import CONV4, METHODS, SAML, parts_of
+from metamargin.catalogue import CONV4, SAML, parts_of
 from metamargin.planning.exhibits import Cell
 from metamargin.planning.study import Study
 from metamargin.report.results import Result
@@ -85,7 +85,7 @@ def store_notes(stores: Iterable[dict[str, Any]]) -> list[str]:
 
 def recipe_differences(study: Study, method: str) -> list[str]:
     settings = study.settings_of(method)
-    paper = PAPER_RECIPE | (PAPER_PRETRAINING if METHODS[method].pretrains else PAPER_EPISODIC)
+    paper = PAPER_RECIPE | (PAPER_PRETRAINING if study.info(method).pretrains else PAPER_EPISODIC)
     if parts_of(method)[0] == SAML:
         paper = dict(SAML_RECIPE)
         if settings["backbone"] != CONV4:  # whose input size was not published
@@ -113,7 +113,7 @@ def recipe_summary(study: Study, methods: Iterable[str]) -> str:
     titles: dict[str, list[str]] = {}
     for method, differences in found.items():
         for difference in differences:
-            titles.setdefault(difference, []).append(METHODS[method].title)
+            titles.setdefault(difference, []).append(study.info(method).title)
     return "; ".join(
         difference if len(some) == len(found) else f"{difference} ({', '.join(some)})"
         for difference, some in titles.items()
@@ -123,7 +123,7 @@ def recipe_summary(study: Study, methods: Iterable[str]) -> str:
 def budget_note(cells: Sequence[Cell]) -> str:
     titles: dict[str, dict[str, None]] = {}
     for cell in cells:
-        info, budget = METHODS[cell.method], cell.candidates[0].budget
+        info, budget = cell.info, cell.candidates[0].budget
         words = count(budget, "epoch" if info.pretrains else "episode")
         if info.episodes_per_update > 1:
             words = f"{count(budget, 'update')} on {budget * info.episodes_per_update:,} episodes"

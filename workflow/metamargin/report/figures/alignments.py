@@ -4,7 +4,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from metamargin.catalogue import LOSSES, METHODS
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.inference.alignment import draw
@@ -29,7 +28,7 @@ def draw_alignments(study: Study, path: Path) -> None:
     support = {name: images[:-1] for name, images in episode.items()}
     found = [(name, classifier.align(support, episode[name][-1])) for name in [*episode][:QUERIES]]
     note = (
-        f"{METHODS[cell.method].title}, {LOSSES[cell.loss].title.lower()}, {cell.shot}-shot. Each "
+        f"{cell.info.title}, {cell.loss_info.title.lower()}, {cell.shot}-shot. Each "
         "query (left) is beside the best example of the class that it was taken for."
     )
     draw(found, path, note)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from metamargin.catalogue import LOSSES, METHODS, parts_of
+from metamargin.catalogue import parts_of
 from metamargin.planning.exhibits import FIGURES
 from metamargin.planning.study import Study
 from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
@@ -31,7 +31,7 @@ def draw_sweep(study: Study, stem: Path) -> None:
     figure = Figure(figsize=(4.2, 3.3), layout="constrained")
     axes = figure.subplots()
     if stem.name == FIGURES["rhos"]:
-        unit = "epoch" if METHODS[first.cell.method].pretrains else "episode"
+        unit = "epoch" if first.cell.info.pretrains else "episode"
         fixed = count(first.evaluation.budget, unit)
         _curves(axes, pd.DataFrame(points), "rho")
         axes.set(xlabel="Margin ρ")
@@ -43,7 +43,7 @@ def draw_sweep(study: Study, stem: Path) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     title = (
-        f"{LOSSES[first.cell.loss].title} {METHODS[first.cell.method].title} on "
+        f"{first.cell.loss_info.title} {first.cell.info.title} on "
         f"{study.datasets[first.cell.dataset].title}, {study.settings['way']}-way, {fixed}"
     )
     axes.set(title=textwrap.fill(title, 68), ylabel="Test accuracy (%)")
@@ -64,7 +64,7 @@ def _points(results: list[Result]) -> list[dict[str, Any]]:
                 "loss": cell.loss,
                 "shot": shot,
                 "rho": rho,
-                "train_episodes": None if METHODS[cell.method].pretrains else budget,
+                "train_episodes": None if cell.info.pretrains else budget,
                 "accuracy": round(figures.accuracy, 4),
                 "ci95": round(figures.ci95, 4),
                 "note": " ".join(data_notes(group)),

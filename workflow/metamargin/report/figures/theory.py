@@ -1,7 +1,6 @@
 """Theory against measurement: the gap beside the bound's terms, and the margins."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -13,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from metamargin.catalogue import LOSSES, METHODS, SWEPT_LOSS, name_of
+from metamargin.catalogue import SWEPT_LOSS, name_of
 from metamargin.planning.exhibits import Cell
 from metamargin.planning.jobs import Evaluation
 from metamargin.planning.study import Study
@@ -65,10 +64,10 @@ def draw_theory(study: Study, stem: Path) -> None:
     handles = grid[1, 0].get_legend_handles_labels()
     for text in figure.legend(*handles, loc="outside upper center", ncols=4, frameon=False).texts:
         text.set(parse_math=True, math_fontfamily="stix")
-    method, dataset = METHODS[study.sweeps["method"]], study.datasets[study.sweeps["dataset"]]
+    method, dataset = study.info(study.sweeps["method"]), study.datasets[study.sweeps["dataset"]]
     own_settings = study.settings_of(study.sweeps["method"])
     notes = [
-        f"{LOSSES[SWEPT_LOSS].title} {method.title} on {dataset.title}, "
+        f"{study.loss_info(SWEPT_LOSS).title} {method.title} on {dataset.title}, "
         f"{count(len(study.settings['seeds']), 'seed')}. Unless varied: "
         f"{own_settings['way']}-way, {min(own_settings['shots'])}-shot, "
         f"ρ = {study.sweeps['rho']:g}, {count(own_settings['train_episodes'], 'episode')}.",
@@ -107,8 +106,8 @@ def draw_margins(study: Study, stem: Path) -> None:
             axes.remove()
             continue
         (method, shot), own = panels[number]
-        _distributions(axes, own, study.settings["losses"])
-        axes.set(title=f"{METHODS[str(method)].title}, {shot}-shot", ylim=(0, 100))
+        _distributions(axes, own, study)
+        axes.set(title=f"{study.info(str(method)).title}, {shot}-shot", ylim=(0, 100))
         axes.set(xlabel="Margin" if number + across >= len(panels) else "")
         axes.set(ylabel="" if number % across else "Queries below (%)")
     handles = grid[0, 0].get_legend_handles_labels()
@@ -150,12 +149,14 @@ def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
     below.yaxis.set_major_formatter("{x:,.10g}")
 
 
-def _distributions(axes: Axes, points: pd.DataFrame, losses: Sequence[str]) -> None:
+def _distributions(axes: Axes, points: pd.DataFrame, study: Study) -> None:
+    losses = study.settings["losses"]
     axes.axvline(0, color="0.5", linewidth=0.6)
     colours = dict(zip(losses, sns.color_palette("colorblind", len(losses)), strict=True))
     for (loss, part), own in points.groupby(["loss", "classes"], sort=False):
         curve = own.groupby("percentile")["margin"].mean()
-        label = f"{LOSSES[str(loss)].title}, {'test' if part == 'test' else 'training'} classes"
+        classes = "test" if part == "test" else "training"
+        label = f"{study.loss_info(str(loss)).title}, {classes} classes"
         style = "-" if part == "test" else "--"
         axes.plot(curve, curve.index, style, color=colours[str(loss)], linewidth=1.1, label=label)
 

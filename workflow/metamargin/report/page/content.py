@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from metamargin.catalogue import LOSSES, METHODS, name_of
+from metamargin.catalogue import name_of
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import budget_note, data_notes, recipe_summary, rho_note
@@ -31,7 +31,7 @@ def write_page(study: Study, path: Path) -> None:
         lstrip_blocks=True,
     )
     environment.filters["duration"] = duration
-    environment.globals |= {"METHODS": METHODS, "LOSSES": LOSSES, "name_of": name_of}
+    environment.globals |= {"name_of": name_of}
     environment.globals["claim_notes"] = claim_notes
     write_text(path, environment.get_template("page.html.j2").render(_content(study)))
 

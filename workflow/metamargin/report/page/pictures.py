@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from PIL import Image
 
-from metamargin.catalogue import LOSSES, METHODS
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import ClassSubset, Split
 from metamargin.report.figures.canvas import STYLE
@@ -71,7 +70,7 @@ def learning_curves(results: Sequence[Result]) -> list[tuple[str, str]]:
     trained = [each for each in results if each.record["training"]["curve"]]
     methods = grouped(trained, lambda each: each.cell.method)
     with matplotlib.rc_context(STYLE):
-        return [(METHODS[method].title, _curves(own)) for method, own in methods.items()]
+        return [(own[0].cell.info.title, _curves(own)) for own in methods.values()]
 
 
 def _curves(results: Sequence[Result]) -> str:
@@ -94,7 +93,7 @@ def _curves(results: Sequence[Result]) -> str:
             )
             axes.set(xlabel="Step")
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-        lines[LOSSES[each.cell.loss].title + (f", {shot}-shot" if shot else "")] = line
+        lines[each.cell.loss_info.title + (f", {shot}-shot" if shot else "")] = line
         right.set(ylabel=f"{'Validation' if shot else 'Training'} accuracy (%)")
     left.set(ylabel="Training loss")
     low, high = left.dataLim.intervaly

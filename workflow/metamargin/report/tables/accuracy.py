@@ -1,6 +1,5 @@
 """A dataset's accuracies, in the paper's layout: methods down, shots and losses across."""
 
-from metamargin.catalogue import LOSSES
 from metamargin.planning.exhibits import Exhibit
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
@@ -15,20 +14,20 @@ MOST_COLUMNS = 6
 
 def accuracy_table(study: Study, exhibit: Exhibit) -> str:
     grid, settings = Grid(exhibit.cells), study.settings
-    losses = [latex.escape(LOSSES[loss].title) for loss in grid.losses]
+    losses = [*map(latex.escape, grid.loss_titles.values())]
     across = max(1, MOST_COLUMNS // len(losses))
     winners = {(each.method, each.shot, each.winner) for each in compare(exhibit.context)}
     tabulars = []
     for start in range(0, len(grid.shots), across):
         shots = grid.shots[start : start + across]
         rows = [
-            [method_label(method)]
+            [method_label(info)]
             + [
                 typeset(grid.entry(method, shot, loss), bold=(method, shot, loss) in winners)
                 for shot in shots
                 for loss in grid.losses
             ]
-            for method in grid.methods
+            for method, info in grid.methods.items()
         ]
         groups = [(f"{settings['way']}-way {shot}-shot", losses) for shot in shots]
         tabulars.append(latex.tabular(["Method"], groups, [rows]))

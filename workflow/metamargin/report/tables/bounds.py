@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from metamargin.catalogue import LOSSES, name_of, parts_of
+from metamargin.catalogue import name_of, parts_of
 from metamargin.planning.study import Study
 from metamargin.report.bounds import LAYERS, OBSERVED_B, TERMS, Row
 from metamargin.report.grid import Grid, dagger_note
@@ -86,7 +86,7 @@ class BoundTables:
         if any(rows[0]["gap"] is None for rows in self.rows.values()):
             note += " A dash marks a ramp loss that has not been measured."
         groups = [("Error", columns), ("Ramp loss", columns)]
-        return self._table("certificates", caption, groups, entries, note, self.grid.methods)
+        return self._table("certificates", caption, groups, entries, note, [*self.grid.methods])
 
     def _measurements(self) -> str:
         def entries(seeds: Seeds) -> list[str] | str:
@@ -241,17 +241,19 @@ class BoundTables:
         for method in methods:
             shots = sorted(self.study.settings_of(method)["shots"])
             lines = [line(method, shot, loss) for shot in shots for loss in grid.losses]
-            labels = [_narrow_label(method), *[""] * (len(lines) - 1)]
+            labels = [_narrow_label(self.study, method), *[""] * (len(lines) - 1)]
             sections.append([[label, *each] for label, each in zip(labels, lines, strict=True)])
         seeds = len(grid.seeds)
         means = f"Figures are means over {seeds} seeds; bounds.csv has each model's own."
-        key = (f"{INITIALS[x]}: {LOSSES[x].title.lower()}." for x in grid.losses if x in INITIALS)
+        key = (
+            f"{INITIALS[x]}: {grid.loss_titles[x].lower()}." for x in grid.losses if x in INITIALS
+        )
         notes = [
             *data_notes(grid.results),
             *key,
             note,
             means if seeds > 1 else "",
-            dagger_note(methods),
+            dagger_note(map(self.study.info, methods)),
         ]
         tabular = latex.tabular(["Method", "$s$", "Loss"], groups, sections)
         return latex.table(
@@ -265,10 +267,11 @@ def bound_tables(study: Study) -> str:
     return "\n".join(table for name in datasets for table in BoundTables(study, name, rows).all())
 
 
-def _narrow_label(method: str) -> str:
+def _narrow_label(study: Study, method: str) -> str:
     """These tables have no room for a variant's name at full size."""
     name, variant = parts_of(method)
-    return method_label(name) + (rf" {{\scriptsize {latex.escape(variant)}}}" if variant else "")
+    aside = rf" {{\scriptsize {latex.escape(variant)}}}" if variant else ""
+    return method_label(study.info(name)) + aside
 
 
 def _number(value: float) -> str:

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from metamargin.catalogue import LOSSES, METHODS
+from metamargin.catalogue import MethodInfo
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
 from metamargin.report.results import Estimate, Gap
 from metamargin.report.tables.latex import escape, tabular
 
 
-def method_label(method: str) -> str:
-    return escape(METHODS[method].title + ("" if METHODS[method].within_theory else "†"))
+def method_label(info: MethodInfo) -> str:
+    return escape(info.title + ("" if info.within_theory else "†"))
 
 
 def typeset(entry: Estimate | Gap | None, *, bold: bool = False) -> str:
@@ -26,10 +26,10 @@ def by_method_and_shot(
     """A section for each method, with a row of `entries` for each of its shots."""
     return [
         [
-            [method_label(method) if index == 0 else "", str(shot), *entries(method, shot)]
+            [method_label(info) if index == 0 else "", str(shot), *entries(method, shot)]
             for index, shot in enumerate(sorted(study.settings_of(method)["shots"]))
         ]
-        for method in grid.methods
+        for method, info in grid.methods.items()
     ]
 
 
@@ -45,7 +45,7 @@ def by_loss(
         def row(method: str, shot: int) -> list[str]:
             return [entry for loss in losses for entry in entries(method, shot, loss)]
 
-        groups = [(escape(LOSSES[loss].title), columns) for loss in losses]
+        groups = [(escape(grid.loss_titles[loss]), columns) for loss in losses]
         return tabular(["Method", "Shots"], groups, by_method_and_shot(study, grid, row))
 
     return [part(grid.losses[start : start + 2]) for start in range(0, len(grid.losses), 2)]

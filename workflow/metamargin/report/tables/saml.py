@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from metamargin.catalogue import CONV4, LOSSES, parts_of
+from metamargin.catalogue import CONV4, parts_of
 from metamargin.planning.exhibits import SAML_TABLES
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
@@ -83,7 +83,7 @@ class SamlTable:
         for method in methods:
             for loss in self.grid.losses:
                 details = [parts_of(method)[1]] if len(methods) > 1 else []
-                details += [] if loss == LOSS else [LOSSES[loss].title.lower()]
+                details += [] if loss == LOSS else [self.grid.loss_titles[loss].lower()]
                 aside = ", ".join(filter(None, details))
                 yield Line(title + (f" ({aside})" if aside else ""), variant, method, loss)
 

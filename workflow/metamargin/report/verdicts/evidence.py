@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from metamargin.catalogue import SAML, SWEEP, name_of
+from metamargin.catalogue import SAML, name_of
 from metamargin.planning.exhibits import FIGURES, Cell
 from metamargin.planning.study import Study
 from metamargin.report.notes import data_notes, recipe_summary
@@ -40,6 +40,7 @@ class Evidence:
     sweeps: Mapping[str, Mapping[Key, Point]]
     #: The dataset and method of the sweeps.
     swept: tuple[str, str]
+    swept_title: str
     cross_domain: frozenset[str]
     #: Whether some of the study's results are not in yet.
     partial: bool = False
@@ -75,6 +76,7 @@ def our_evidence(study: Study) -> Evidence:
         tabled=_points(study.cells),
         sweeps={key: _points(cells, key) for key, cells in sweeps.items()},
         swept=(study.sweeps["dataset"], study.sweeps["method"]),
+        swept_title=study.info(study.sweeps["method"]).title,
         cross_domain=frozenset(name for name, each in study.datasets.items() if each.cross_domain),
         partial=not all(Path(each).exists() for each in study.tables["claims"].inputs),
         variants=variants,
@@ -98,7 +100,8 @@ def published_evidence() -> Evidence:
     return Evidence(
         tabled={key: Point(key, figures) for key, figures in keys.items()},
         sweeps={},
-        swept=("mini_imagenet", SWEEP["method"]),
+        swept=("mini_imagenet", "proto_net"),
+        swept_title="ProtoNet",
         cross_domain=frozenset(["mini_to_cub"]),
         variants=variants,
         without_attention=_twins(variants, {}),

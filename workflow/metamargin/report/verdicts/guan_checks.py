@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations, pairwise
 
-from metamargin.catalogue import METHODS, SWEPT_LOSS, parts_of
+from metamargin.catalogue import SWEPT_LOSS, parts_of
 from metamargin.report.published.guan import published
 from metamargin.report.results import grouped
 from metamargin.report.verdicts.comparisons import (
@@ -38,7 +38,7 @@ def baseline_suffers(evidence: Evidence) -> Finding:
 
 
 def meta_learners_agree(evidence: Evidence) -> Finding:
-    pairs = _pairs(evidence, lambda key: not METHODS[key.method].pretrains)
+    pairs = _pairs(evidence, lambda key: parts_of(key.method)[0] != "baseline_pp")
     return _closeness(pairs, MOSTLY, "a meta-learner, with both losses")
 
 
@@ -72,7 +72,7 @@ def shots_help(evidence: Evidence) -> Finding:
     ]
     steps = [(1 / (more.key.shot - few.key.shot), few, more) for few, more in pairwise(points)]
     if not steps:
-        return Finding(f"Needs multi-margin {METHODS[evidence.swept[1]].title} at several shots.")
+        return Finding(f"Needs multi-margin {evidence.swept_title} at several shots.")
     gains = [above(0, (rate, more), (-rate, few)) for rate, few, more in steps]
     falls = [
         below(0, (later, last), (-later - earlier, middle), (earlier, first))
