@@ -9,9 +9,9 @@ from PIL import Image
 
 from benchmarks.protocol import IMAGE_SIZE
 from metamargin.data.prepare import prepare
-from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.sources.source import Source
 from metamargin.data.splits import Images, write_split
+from metamargin.datasets.mini_imagenet import mini_imagenet_parts
 from metamargin.planning.datasets import DEFAULT_STORE_SIZE
 
 CACHE = Path("resources/bench")

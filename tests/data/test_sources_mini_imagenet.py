@@ -9,9 +9,9 @@ import pyarrow.parquet
 import pytest
 
 from metamargin.data.prepare import prepare
-from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.sources.source import Source
 from metamargin.data.store import Store
+from metamargin.datasets.mini_imagenet import mini_imagenet_parts
 from metamargin.errors import UserError
 from tests.data.source_files import pack, pixels, png
 

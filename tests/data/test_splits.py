@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from metamargin.data.episodes import Episodes, EpisodeSpec
-from metamargin.data.glyphs import CHARACTERS, write_glyphs
-from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.split_fractions import PARTS
 from metamargin.data.splits import Images, Split, write_split
 from metamargin.data.store import Store, write_arrays
+from metamargin.datasets.glyphs import CHARACTERS, write_glyphs
+from metamargin.datasets.mini_imagenet import mini_imagenet_parts
 from metamargin.errors import UserError
 from tests.small import SHAPE
 
@@ -94,7 +94,7 @@ def test_test_images_that_are_also_trained_on_are_counted(tmp_path):
 
 def test_glyphs_are_repeatable_and_hard_for_raw_pixels(tmp_path, monkeypatch):
     assert len(set(CHARACTERS)) == len(CHARACTERS) > 100
-    monkeypatch.setattr("metamargin.data.glyphs.CHARACTERS", CHARACTERS[::21])
+    monkeypatch.setattr("metamargin.datasets.glyphs.CHARACTERS", CHARACTERS[::21])
     write_glyphs(tmp_path / "a", 32)
     write_glyphs(tmp_path / "b", 32)
     store = Store.open(tmp_path / "a")

@@ -34,7 +34,7 @@ def download(job: Namespace) -> None:
 def prepare(job: Namespace) -> None:
     spec, folder = job.spec, job.output.parent
     if spec["layout"] == "glyphs":
-        from metamargin.data.glyphs import write_glyphs
+        from metamargin.datasets.glyphs import write_glyphs
 
         write_glyphs(folder, spec["store_size"])
     else:

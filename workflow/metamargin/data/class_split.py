@@ -4,8 +4,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.split_fractions import HELD_OUT, PARTS, SplitFractions, shuffled
+from metamargin.datasets.mini_imagenet import mini_imagenet_parts
 from metamargin.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from metamargin.data.class_split import Classes, divide
 from metamargin.data.decode import decode
 from metamargin.data.prepare import blamed_on, store_side
-from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.sources.source import Source
 from metamargin.data.split_fractions import SplitFractions
 from metamargin.data.store import INDEX, Store
+from metamargin.datasets.mini_imagenet import mini_imagenet_parts
 from metamargin.errors import UserError
 from metamargin.planning.datasets import ImageSet
 from metamargin.runtime import machine
@@ -93,7 +93,7 @@ def _census(images: ImageSet) -> _Census:
 
 
 def _glyphs(images: ImageSet) -> _Census:
-    from metamargin.data.glyphs import CHARACTERS, DEAL, EXAMPLES  # Matplotlib is slow to load
+    from metamargin.datasets.glyphs import CHARACTERS, DEAL, EXAMPLES  # Matplotlib is slow to load
 
     parts = {f"U+{ord(each):04X}": DEAL[i % len(DEAL)] for i, each in enumerate(CHARACTERS)}
     seconds = len(parts) * EXAMPLES * GLYPH_SECONDS

@@ -28,7 +28,7 @@ def prepare(job: ImageSet, threads: int) -> None:
     """Decode a dataset's images into its store."""
     spec, folder = job.spec, Path(job.folder)
     if job.layout == "glyphs":
-        from metamargin.data.glyphs import write_glyphs
+        from metamargin.datasets.glyphs import write_glyphs
 
         write_glyphs(folder, job.store_size)
     else:

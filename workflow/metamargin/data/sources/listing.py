@@ -8,12 +8,12 @@ from pathlib import Path
 from metamargin.data.sources.csv_images import from_csv
 from metamargin.data.sources.entry import Entry, File, Labels
 from metamargin.data.sources.labels import empty_classes, is_flat, label_cub, label_folders
-from metamargin.data.sources.mini_imagenet import (
+from metamargin.data.split_fractions import PARTS
+from metamargin.datasets.mini_imagenet import (
     as_mini_imagenet,
     label_mini_imagenet,
     mini_imagenet_parts,
 )
-from metamargin.data.split_fractions import PARTS
 from metamargin.errors import UserError
 
 LAYOUTS = {"mini_imagenet": label_mini_imagenet, "cub": label_cub, "folders": label_folders}

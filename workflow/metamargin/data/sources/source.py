@@ -8,10 +8,10 @@ from metamargin.data.decode import ImageData
 from metamargin.data.sources.archive import archive_entries
 from metamargin.data.sources.entry import Entry
 from metamargin.data.sources.listing import Listing
-from metamargin.data.sources.mini_imagenet import mini_imagenet_parts
 from metamargin.data.sources.origins import PICKLE_SUFFIXES, is_loose, loose_entries, origins
 from metamargin.data.sources.parquet import parquet_entries
 from metamargin.data.sources.pickles import pickle_entries
+from metamargin.datasets.mini_imagenet import mini_imagenet_parts
 
 
 class Example(NamedTuple):

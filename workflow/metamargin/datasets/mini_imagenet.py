@@ -10,7 +10,7 @@ from metamargin.data.sources.entry import PART_NAMES, File, Labels
 from metamargin.data.sources.labels import Tables, from_class_folders
 from metamargin.errors import UserError
 
-CLASSES = Path(__file__).parents[1] / "mini_imagenet_classes.csv"
+CLASSES = Path(__file__).with_suffix(".csv")
 
 
 def mini_imagenet_parts() -> dict[str, str]:
