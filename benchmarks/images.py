@@ -8,10 +8,11 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.protocol import IMAGE_SIZE
+from metamargin.data.layout import FOLDERS
 from metamargin.data.prepare import prepare
 from metamargin.data.sources.source import Source
 from metamargin.data.splits import Images, write_split
-from metamargin.datasets.mini_imagenet import mini_imagenet_parts
+from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.planning.datasets import DEFAULT_STORE_SIZE
 
 CACHE = Path("resources/bench")
@@ -29,7 +30,7 @@ def cached(sources: Sequence[Path], threads: int) -> Path:
         else:
             write_synthetic(folder / "images", SYNTHETIC)
         write_store(folder / "images", folder / "store", threads)
-        write_split(folder / "split.json", [Images("bench", "folders", str(folder / "store"))])
+        write_split(folder / "split.json", [Images("bench", FOLDERS, str(folder / "store"))])
     return folder
 
 
@@ -38,7 +39,7 @@ def write_store(images: Path, store: Path, threads: int) -> None:
         [images],
         store,
         dataset="bench",
-        layout="folders",
+        layout=FOLDERS,
         store_size=DEFAULT_STORE_SIZE,
         threads=threads,
     )
@@ -57,8 +58,8 @@ def write_synthetic(folder: Path, parts: Mapping[str, tuple[int, int]]) -> None:
 
 
 def _unpack(sources: Sequence[Path], folder: Path) -> None:
-    parts = mini_imagenet_parts()
-    for example in Source(sources, "mini_imagenet").examples():
+    parts = BENCHMARKS["mini_imagenet"].splits
+    for example in Source(sources, LAYOUTS["mini_imagenet"]).examples():
         path = folder / parts[example.label] / example.label / f"{Path(example.name).stem}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(example.data, np.ndarray):

@@ -8,6 +8,7 @@ from PIL import Image
 
 from metamargin.catalogue import LOSSES, METHODS
 from metamargin.data.episodes import Episodes, EpisodeSpec
+from metamargin.data.layout import FOLDERS
 from metamargin.data.splits import Images, write_split
 from metamargin.data.store import write_arrays
 from metamargin.run import Run, model_file
@@ -30,7 +31,7 @@ def pictures(name, seed=0, count=8, side=24):
 def write_small_split(folder, test_seed=0):
     classes = {name: pictures(name, test_seed * (part == "test")) for name, part in PARTS.items()}
     write_arrays(folder / "store", classes, PARTS)
-    write_split(folder / "split.json", [Images("small", "folders", str(folder / "store"))])
+    write_split(folder / "split.json", [Images("small", FOLDERS, str(folder / "store"))])
     return folder / "split.json"
 
 

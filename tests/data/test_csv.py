@@ -29,7 +29,7 @@ FORMS = {
 
 
 def labelled(*paths):
-    return {f"{e.label}/{e.name}": e.data for e in Source(paths, "folders").examples()}
+    return {f"{e.label}/{e.name}": e.data for e in Source(paths).examples()}
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -58,12 +58,12 @@ def test_images_of_one_name_in_several_folders(tmp_path):
         "a/may/1.png": png(1),
         "a/june/1.png": png(2),
     }
-    assert "l.csv is not read" in Source([tmp_path], "folders").remarks[0]
+    assert "l.csv is not read" in Source([tmp_path]).remarks[0]
 
 
 def test_parts_come_from_a_column(tmp_path):
     text = b"file,label,Split\na,x,Training\nc,y,val"
-    source = Source([pack(tmp_path, IMAGES | {"l.csv": text}) / "l.csv"], "folders")
+    source = Source([pack(tmp_path, IMAGES | {"l.csv": text}) / "l.csv"])
     assert source.parts == {"x": "train", "y": "validation"}
 
 
@@ -71,7 +71,7 @@ def test_parts_come_from_the_names_of_the_files(tmp_path):
     tables = {"train.csv": b"id,label\n1,x", "test_labels.csv": b"id,label\n1,y"}
     pack(tmp_path, tables | {"train/1.png": png(1), "test/1.png": png(2)})
     for paths in ([tmp_path], [tmp_path / name for name in tables]):
-        assert Source(paths, "folders").parts == {"x": "train", "y": "test"}
+        assert Source(paths).parts == {"x": "train", "y": "test"}
         assert labelled(*paths) == {"x/1.png": png(1), "y/1.png": png(2)}
 
 
@@ -93,7 +93,7 @@ def test_parts_come_from_the_names_of_the_files(tmp_path):
 def test_mistakes_name_their_row(tmp_path, text, message):
     pack(tmp_path, IMAGES | {"new/a.png": png(), "l.csv": text.encode()})
     with pytest.raises(UserError, match=message):
-        Source([tmp_path / "l.csv"], "folders")
+        Source([tmp_path / "l.csv"])
 
 
 def test_a_folder_may_hold_other_tables_but_one_of_labels(tmp_path):

@@ -1,13 +1,14 @@
 import pytest
 
 from metamargin.data.class_split import Classes, divide
+from metamargin.datasets import LAYOUTS
 from metamargin.errors import UserError
 
 NAMES = [f"{number:03d}" for number in range(20)]
 
 
 def classes(split=None, *, names=NAMES, layout="folders", parts=None, overlaps=None):
-    return Classes("pets", layout, split, names, parts or {}, overlaps or {})
+    return Classes("pets", LAYOUTS[layout], split, names, parts or {}, overlaps or {})
 
 
 def sizes(*image_sets):

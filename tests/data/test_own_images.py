@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from metamargin.data.prepare import prepare
-from metamargin.data.splits import Images, Split, write_split
+from metamargin.data.splits import Split
 from metamargin.data.store import Store
 from metamargin.data.survey import survey
 from metamargin.errors import UserError
+from metamargin.jobs import data as jobs
 from metamargin.planning import datasets
 from tests.data.source_files import pack, pixels, png
 
@@ -28,8 +28,7 @@ def image_set(source, **settings):
 
 
 def prepared(images):
-    spec = images.spec
-    prepare([Path(each) for each in spec.pop("sources")], Path(images.folder), threads=1, **spec)
+    jobs.prepare(images, threads=1)
     return Store.open(Path(images.folder))
 
 
@@ -106,7 +105,7 @@ def test_parts_with_the_same_classes_are_pooled_on_request(workdir):
         images = image_set("p", **settings)
         prepared(images)
         job = datasets.Splitting(datasets.dataset("pets", {}, [images]), [images])
-        write_split(Path(job.path), [Images(**each) for each in job.spec])
+        jobs.split(job)
         return Split.open(Path(job.path))
 
     pack(

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+from metamargin.data.layout import FOLDERS
 from metamargin.data.prepare import prepare
 from metamargin.data.store import Store
 from metamargin.errors import UserError
@@ -11,7 +12,7 @@ from tests.data.source_files import pack, pixels, png
 
 
 def prepared(source, folder, store_size=160):
-    prepare([source], folder, dataset="pets", layout="folders", store_size=store_size, threads=2)
+    prepare([source], folder, dataset="pets", layout=FOLDERS, store_size=store_size, threads=2)
     return Store.open(folder)
 
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from metamargin.data.episodes import Episodes, EpisodeSpec
+from metamargin.data.layout import FOLDERS
 from metamargin.data.split_fractions import PARTS
 from metamargin.data.splits import Images, Split, write_split
 from metamargin.data.store import Store, write_arrays
-from metamargin.datasets.glyphs import CHARACTERS, write_glyphs
-from metamargin.datasets.mini_imagenet import mini_imagenet_parts
+from metamargin.datasets import BENCHMARKS, LAYOUTS
+from metamargin.datasets.glyphs import CHARACTERS
 from metamargin.errors import UserError
 from tests.small import SHAPE
 
@@ -15,7 +16,7 @@ BIRDS = [f"{number:03d}.Bird" for number in range(1, 201)]
 
 def stored(folder, layout, names):
     write_arrays(folder / layout, {name: np.zeros((1, 2, 2, 3), np.uint8) for name in names}, {})
-    return Images(layout, layout, str(folder / layout))
+    return Images(layout, LAYOUTS[layout], str(folder / layout))
 
 
 def classes(folder, *image_sets):
@@ -30,15 +31,15 @@ def test_cub_alternates(tmp_path):
 
 
 def test_mini_imagenet_follows_ravi_and_larochelle(tmp_path):
-    found = classes(tmp_path, stored(tmp_path, "mini_imagenet", mini_imagenet_parts()))
+    found = classes(tmp_path, stored(tmp_path, "mini_imagenet", BENCHMARKS["mini_imagenet"].splits))
     assert [len(part) for part in found] == [64, 16, 20]
     assert [part[0] for part in found] == ["n01532829", "n01855672", "n01930112"]
 
 
 def test_across_domains_all_of_the_first_trains(tmp_path):
-    mini = stored(tmp_path, "mini_imagenet", mini_imagenet_parts())
+    mini = stored(tmp_path, "mini_imagenet", BENCHMARKS["mini_imagenet"].splits)
     found = classes(tmp_path, mini, stored(tmp_path, "cub", BIRDS))
-    assert found == [sorted(mini_imagenet_parts()), BIRDS[1::4], BIRDS[3::4]]
+    assert found == [sorted(BENCHMARKS["mini_imagenet"].splits), BIRDS[1::4], BIRDS[3::4]]
 
 
 def test_plain_folders_are_split_three_to_one_to_one(tmp_path):
@@ -88,15 +89,15 @@ def test_test_images_that_are_also_trained_on_are_counted(tmp_path):
     values = {"a": [1, 2, 2], "b": [3, 4, 5], "c": [1, 6, 6]}
     images = {key: np.uint8(values[key]).repeat(12).reshape(3, 2, 2, 3) for key in values}
     write_arrays(tmp_path, images, dict(zip(values, PARTS, strict=True)))
-    write_split(tmp_path / "split.json", [Images("x", "folders", str(tmp_path))])
+    write_split(tmp_path / "split.json", [Images("x", FOLDERS, str(tmp_path))])
     assert Split.open(tmp_path / "split.json").facts[0]["shared_images"] == 1
 
 
 def test_glyphs_are_repeatable_and_hard_for_raw_pixels(tmp_path, monkeypatch):
     assert len(set(CHARACTERS)) == len(CHARACTERS) > 100
     monkeypatch.setattr("metamargin.datasets.glyphs.CHARACTERS", CHARACTERS[::21])
-    write_glyphs(tmp_path / "a", 32)
-    write_glyphs(tmp_path / "b", 32)
+    BENCHMARKS["glyphs"].draw(tmp_path / "a", 32)
+    BENCHMARKS["glyphs"].draw(tmp_path / "b", 32)
     store = Store.open(tmp_path / "a")
     assert np.array_equal(store.images, Store.open(tmp_path / "b").images)
     assert set(store.parts.values()) == set(PARTS) and not store.duplicates

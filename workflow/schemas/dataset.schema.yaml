@@ -1,10 +1,10 @@
 # An entry of `datasets`. Its references are to config.schema.yaml.
+# `layout` is added from the benchmarks in metamargin/datasets/.
 type: object
 additionalProperties: false
 properties:
   title: {$ref: "#/$defs/text"}
   source: {type: [string, array], minLength: 1, minItems: 1, items: {$ref: "#/$defs/text"}}
-  layout: {enum: [folders, mini_imagenet, cub, glyphs]}
   store_size: {type: integer, minimum: 16}
   skip_unreadable: {type: boolean}
   split:

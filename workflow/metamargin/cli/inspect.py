@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
+from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.runtime import machine
 
@@ -13,6 +14,7 @@ SHOWN = 20
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    """Add the command `inspect`."""
     summary = "show the classes, sizes and faults of a set of images, and draw a contact sheet"
     parser = commands.add_parser("inspect", help=summary, description=summary)
     parser.add_argument(
@@ -20,8 +22,10 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     )
     parser.add_argument(
         "--layout",
-        choices=["folders", "cub", "mini_imagenet"],
-        help="as in the config; by default CUB and miniImageNet are recognised",
+        choices=[
+            name for name in LAYOUTS if name not in BENCHMARKS or not BENCHMARKS[name].edition
+        ],
+        help="as in the config; by default a copy of a built-in dataset is recognised",
     )
     parser.add_argument(
         "--query", type=int, default=15, metavar="N", help="queries per class (default: 15)"
@@ -40,12 +44,14 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
 def _inspect(options: Namespace) -> None:
     from metamargin.data.contact_sheet import write_contact_sheet
     from metamargin.data.inspection import describe, inspect
+    from metamargin.data.sources.source import recognise
 
     if options.query < 1:
         raise UserError(f"--query: must be at least 1, not {options.query}.")
     if options.sheet.suffix.lower() != ".png":
         raise UserError(f"--sheet: give a file name that ends in .png, not {options.sheet}.")
-    found = inspect(options.sources, options.layout, threads=min(8, machine.cores()))
+    layout = LAYOUTS.get(options.layout) or recognise(options.sources, LAYOUTS.values())
+    found = inspect(options.sources, layout, threads=min(8, machine.cores()))
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every console can show every name
         sys.stdout.reconfigure(errors="backslashreplace")
     print(*describe(found, options.query, None if options.all else SHOWN), sep="\n")

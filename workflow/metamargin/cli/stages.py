@@ -8,6 +8,7 @@ import shutil
 from argparse import Namespace
 from pathlib import Path
 
+from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.planning.exhibits import remove_reports
 from metamargin.storage.files import write_record, write_text
@@ -33,13 +34,12 @@ def download(job: Namespace) -> None:
 
 def prepare(job: Namespace) -> None:
     spec, folder = job.spec, job.output.parent
-    if spec["layout"] == "glyphs":
-        from metamargin.datasets.glyphs import write_glyphs
-
-        write_glyphs(folder, spec["store_size"])
+    if not spec["sources"]:
+        BENCHMARKS[spec["layout"]].draw(folder, spec["store_size"])
     else:
         from metamargin.data.prepare import prepare
 
+        spec["layout"] = LAYOUTS[spec["layout"]]
         prepare([Path(each) for each in spec.pop("sources")], folder, threads=job.threads, **spec)
     write_text(job.output, "")
 
@@ -47,7 +47,7 @@ def prepare(job: Namespace) -> None:
 def split(job: Namespace) -> None:
     from metamargin.data.splits import Images, write_split
 
-    write_split(job.output, [Images(**images) for images in job.spec])
+    write_split(job.output, [Images(**it | {"layout": LAYOUTS[it["layout"]]}) for it in job.spec])
 
 
 def episodes(job: Namespace) -> None:

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from metamargin.data.layout import Layout
 from metamargin.data.split_fractions import HELD_OUT, PARTS, SplitFractions, shuffled
-from metamargin.datasets.mini_imagenet import mini_imagenet_parts
 from metamargin.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -15,7 +15,7 @@ class Classes(NamedTuple):
     """What the division needs to know of one image set."""
 
     dataset: str
-    layout: str
+    layout: Layout
     #: The config's `split` block.
     split: Mapping[str, Any] | None
     names: Sequence[str]
@@ -49,11 +49,8 @@ def divide(image_sets: Sequence[Classes]) -> dict[str, list[str]]:
 def _assign(classes: Classes) -> Mapping[str, str]:
     if classes.split:
         return SplitFractions(classes.dataset, classes.split).assign(classes.names)
-    if classes.layout == "mini_imagenet":
-        return mini_imagenet_parts()
-    if classes.layout == "cub":
-        cycle = ("train", "validation", "train", "test")
-        return {name: cycle[number % 4] for number, name in enumerate(sorted(classes.names))}
+    if standard := classes.layout.standard_split(classes.names):
+        return standard
     if classes.overlaps:
         name, parts = min(classes.overlaps.items())
         others = len(classes.overlaps) - 1

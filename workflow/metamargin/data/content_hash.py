@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from metamargin.data.layout import FOLDERS, Layout
 from metamargin.data.sources.contents import contents
 from metamargin.errors import UserError
 from metamargin.storage.files import write_text
@@ -16,7 +17,7 @@ from metamargin.storage.naming import digest
 HASH_CACHE = Path("resources/source-hashes.json")
 
 
-def content_digest(sources: Sequence[Path], layout: str = "folders") -> str:
+def content_digest(sources: Sequence[Path], layout: Layout = FOLDERS) -> str:
     """A hash of the images and their labels, wherever they lie and whenever they were touched.
 
     A file is read again only when its size or modification time has changed.

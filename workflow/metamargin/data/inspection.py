@@ -9,6 +9,7 @@ from pathlib import Path
 
 from metamargin.data.class_split import Classes, divide
 from metamargin.data.decode_all import Unreadable, decode_all
+from metamargin.data.layout import Layout
 from metamargin.data.sources.source import Source
 from metamargin.data.store import Picture
 from metamargin.errors import UserError
@@ -38,7 +39,7 @@ class Inspection:
     remarks: list[str]
 
 
-def inspect(paths: Sequence[Path], layout: str | None, threads: int) -> Inspection:
+def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
     source = Source(paths, layout)
     counts = dict.fromkeys(sorted(source.names), 0)
     samples: dict[str, list[Picture]] = {name: [] for name in counts}
@@ -61,7 +62,7 @@ def inspect(paths: Sequence[Path], layout: str | None, threads: int) -> Inspecti
         problems.append(f"{error} The figures above are for that split.")
         parts = divide([classes._replace(parts={}, overlaps={})])
     return Inspection(
-        layout=source.layout,
+        layout=layout.name,
         parts=parts,
         counts=counts,
         sizes=sizes,

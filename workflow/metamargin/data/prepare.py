@@ -8,6 +8,7 @@ from pathlib import Path
 from metamargin.data import store
 from metamargin.data.decode import longer_side
 from metamargin.data.decode_all import Unreadable, decode_all
+from metamargin.data.layout import Layout
 from metamargin.data.sources.source import Example, Source
 from metamargin.errors import UserError
 
@@ -19,7 +20,7 @@ def prepare(
     folder: Path,
     *,
     dataset: str,
-    layout: str,
+    layout: Layout,
     store_size: int,
     threads: int,
     skip_unreadable: bool = False,

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from metamargin.data.class_split import Classes, divide
+from metamargin.data.layout import Layout
 from metamargin.data.store import Store
 from metamargin.storage.files import read_record, write_record
 
 
 class Images(NamedTuple):
     name: str
-    layout: str
+    layout: Layout
     #: The store's folder, from the working directory.
     folder: str
     #: The config's `split` block.
@@ -69,7 +70,7 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
         facts.append(
             {
                 "name": name,
-                "layout": layout,
+                "layout": layout.name,
                 "classes": len(store.classes),
                 "images": len(store.images),
                 "source_side": store.source_side,

@@ -14,7 +14,7 @@ from metamargin.data.prepare import blamed_on, store_side
 from metamargin.data.sources.source import Source
 from metamargin.data.split_fractions import SplitFractions
 from metamargin.data.store import INDEX, Store
-from metamargin.datasets.mini_imagenet import mini_imagenet_parts
+from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.planning.datasets import ImageSet
 from metamargin.runtime import machine
@@ -63,7 +63,9 @@ def survey(image_sets: Sequence[ImageSet]) -> Survey:
     for images, each in zip(image_sets, found, strict=True):
         split = images.split if each.counts else None
         names = list(each.counts)
-        classes.append(Classes(images.name, images.layout, split, names, each.parts, each.overlaps))
+        classes.append(
+            Classes(images.name, LAYOUTS[images.layout], split, names, each.parts, each.overlaps)
+        )
         if each.seconds is not None:
             size = sum(each.counts.values()) * each.side**2 * 3
             pending[images.folder] = Pending(size, each.seconds)
@@ -102,7 +104,7 @@ def _glyphs(images: ImageSet) -> _Census:
 
 def _published_counts(images: ImageSet) -> dict[str, int]:
     if images.layout == "mini_imagenet":
-        return dict.fromkeys(mini_imagenet_parts(), MINI_IMAGENET_IMAGES_PER_CLASS)
+        return dict.fromkeys(BENCHMARKS["mini_imagenet"].splits, MINI_IMAGENET_IMAGES_PER_CLASS)
     if images.layout != "cub":
         return {}
     # CUB's names come with its images, so those in `split` are taken on trust.
@@ -113,7 +115,7 @@ def _published_counts(images: ImageSet) -> dict[str, int]:
 
 def _listed(images: ImageSet) -> _Census:
     started = time.perf_counter()
-    source = Source([Path(each) for each in images.sources], images.layout)
+    source = Source([Path(each) for each in images.sources], LAYOUTS[images.layout])
     source.refuse_empty_classes()
     listing = time.perf_counter() - started
     sample = list(islice(source.examples(), SAMPLE))

@@ -1,11 +1,46 @@
-"""The built-in benchmarks, one file for each."""
+"""The built-in benchmarks. Each module here defines one subclass of `Benchmark`.
 
-from pathlib import Path
+- `BENCHMARKS` holds them by name. Each has its `title`, and the `classes` and `images` that a whole
+  copy holds in each split, as in `BENCHMARKS["cub"].images.train`.
+- `LAYOUTS` holds what the config's `layout` may name. A stored dataset is a copy of a benchmark if
+  its layout is that benchmark, whatever the config calls the dataset.
+- `notes` says what a reader of a table must know about a stored dataset.
+
+Planning imports this package, so importing it needs only the standard library.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
 from typing import Any
 
-import yaml
+from metamargin.data.layout import FOLDERS, Layout
+from metamargin.datasets.base import Benchmark
+from metamargin.wording import count
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+BENCHMARKS = {each.name: each for each in (kind() for kind in Benchmark.__subclasses__())}
+LAYOUTS: dict[str, Layout] = {FOLDERS.name: FOLDERS} | {
+    name: each for name, each in sorted(BENCHMARKS.items()) if "train_on" not in each.settings
+}
 
 
-def built_in() -> dict[str, dict[str, Any]]:
-    """Return each benchmark's settings, as a config's `datasets` block would hold them."""
-    return yaml.safe_load(Path(__file__).with_name("built_in.yaml").read_bytes())["datasets"]
+def notes(facts: Mapping[str, Any], pretrained: str | None = None) -> list[str]:
+    """Return the sentences that a table needs about one entry of a split's `facts`.
+
+    `pretrained` is the name of a pretrained backbone that is tested on these images, so give it
+    only with the last entry.
+    """
+    found = []
+    if shared := facts.get("shared_images"):
+        copies = count(shared, "test image")
+        found.append(f"Also among the training or validation images: {copies}.")
+    if unreadable := facts.get("unreadable"):
+        found.append(f"Left out of {facts['name']}: {count(unreadable, 'unreadable image')}.")
+    if benchmark := BENCHMARKS.get(facts["layout"]):
+        found += benchmark.caveats(facts)
+        if pretrained and (seen := benchmark.seen_in_imagenet):
+            found.append(f"Pretrained on ImageNet or the web, {pretrained} has seen {seen}.")
+    return found

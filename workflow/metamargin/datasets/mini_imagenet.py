@@ -1,45 +1,43 @@
-"""miniImageNet's classes, and the same labels from each form in which people hold it."""
+"""miniImageNet (Vinyals et al., 2016), in the split of Ravi and Larochelle (2017)."""
 
-import csv
-from collections import Counter
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from metamargin.data.sources.csv_images import from_csv
-from metamargin.data.sources.entry import PART_NAMES, File, Labels
+from metamargin.data.sources.entry import File, Labels
 from metamargin.data.sources.labels import Tables, from_class_folders
-from metamargin.errors import UserError
+from metamargin.datasets.base import Benchmark, PerSplit
 
-CLASSES = Path(__file__).with_suffix(".csv")
-
-
-def mini_imagenet_parts() -> dict[str, str]:
-    """Each WordNet id's part in the split of Ravi and Larochelle (2017)."""
-    with CLASSES.open(encoding="utf-8", newline="") as file:
-        return {row["wnid"]: PART_NAMES[row["split"]] for row in csv.DictReader(file)}
-
-
-def label_mini_imagenet(images: Sequence[File], tables: Tables) -> Labels:
-    parts = mini_imagenet_parts()
-    in_class_folders = any(folder in parts for file in images for folder in file.folders)
-    labels = {} if in_class_folders else from_csv(images, tables)
-    return as_mini_imagenet(labels or from_class_folders(images))
+DOWNLOAD = {
+    "revision": "bd8779f9d33c061ea6e75fdd3bce4e43dd679060",
+    "mirrors": ["https://huggingface.co/datasets/timm/mini-imagenet/resolve/{revision}/data"],
+    "gigabytes": 7,
+    "files": [{"name": f"train-{i:05d}-of-00013.parquet"} for i in range(13)]
+    + [{"name": f"validation-{i:05d}-of-00003.parquet"} for i in range(3)],
+}
 
 
-def as_mini_imagenet(labels: Labels) -> Labels:
-    """Some copies are split by image, so their parts are pooled and the official ones given."""
-    parts = mini_imagenet_parts()
-    uses = Counter((label.name, label.image) for label in labels.values())
-    clashing = {name for (name, _), count in uses.items() if count > 1}
-    for file, label in labels.items():
-        if label.name not in parts:
-            raise UserError(
-                f"{file} is in the class '{label.name}', which is not among miniImageNet's 100 "
-                f"WordNet ids (listed in {CLASSES}). One folder of images needs train.csv, val.csv "
-                "and test.csv beside it, and other classes need a dataset name of their own."
-            )
-        # Parts that each number their images from 0 must not collide when pooled.
-        clashes = label.part and label.name in clashing
-        image = f"{label.part}/{label.image}" if clashes else label.image
-        labels[file] = label._replace(part=parts[label.name], image=image)
-    return labels
+class MiniImageNet(Benchmark):
+    """600 photographs of each of 100 ImageNet classes, which are named by WordNet id."""
+
+    settings = {"title": "miniImageNet", "download": DOWNLOAD}
+    classes = PerSplit(64, 16, 20)
+    images = PerSplit(38_400, 9_600, 12_000)
+    seen_in_imagenet = "the test classes"
+    standard = "the paper"
+    always_merges = True
+
+    def recognises(self, images: Sequence[File]) -> bool:
+        """Return whether the paths hold WordNet ids, all of which are miniImageNet's."""
+        named = {each for file in images for each in re.findall(r"n\d{8}", file.path)}
+        return bool(named) and named <= self.splits.keys()
+
+    def parquet_classes(self, path: Path) -> Sequence[str] | None:
+        """Leave out Hugging Face's test files, whose images are not among the 60,000."""
+        return None if path.name.startswith("test-") else sorted(self.splits)
+
+    def label(self, images: Sequence[File], tables: Tables) -> Labels:
+        """Label by class folders if there are any, and else by CSV files."""
+        in_class_folders = any(folder in self.splits for file in images for folder in file.folders)
+        return (not in_class_folders and from_csv(images, tables)) or from_class_folders(images)

@@ -175,7 +175,7 @@ def _examples(support: FileName | Mapping[str, Iterable[Picture]]) -> dict[str, 
 
 
 def _stored(path: Path) -> Iterator[tuple[str, str, str, ImageData]]:
-    source = Source([path], "folders")
+    source = Source([path])
     source.refuse_empty_classes()
     for example in source.examples():
         yield example.label, example.name, example.where, example.data

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.planning.datasets import Download, ImageSet, Splitting
 from metamargin.storage.files import write_text
@@ -26,15 +27,20 @@ def download(job: Download) -> None:
 
 def prepare(job: ImageSet, threads: int) -> None:
     """Decode a dataset's images into its store."""
-    spec, folder = job.spec, Path(job.folder)
-    if job.layout == "glyphs":
-        from metamargin.datasets.glyphs import write_glyphs
+    from metamargin.data.prepare import prepare
 
-        write_glyphs(folder, job.store_size)
+    if job.sources:
+        prepare(
+            [Path(each) for each in job.sources],
+            Path(job.folder),
+            dataset=job.name,
+            layout=LAYOUTS[job.layout],
+            store_size=job.store_size,
+            threads=threads,
+            skip_unreadable=job.skip_unreadable,
+        )
     else:
-        from metamargin.data.prepare import prepare
-
-        prepare([Path(each) for each in spec.pop("sources")], folder, threads=threads, **spec)
+        BENCHMARKS[job.layout].draw(Path(job.folder), job.store_size)
     write_text(Path(job.path), "")
 
 
@@ -42,4 +48,5 @@ def split(job: Splitting) -> None:
     """Divide a dataset's classes into training, validation and test classes."""
     from metamargin.data.splits import Images, write_split
 
-    write_split(Path(job.path), [Images(**images) for images in job.spec])
+    sets = [Images(it.name, LAYOUTS[it.layout], it.folder, it.split) for it in job.image_sets]
+    write_split(Path(job.path), sets)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from metamargin import datasets as benchmarks
+from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import suggest
 from metamargin.planning import Settings
 from metamargin.runtime.project import ROOT
@@ -12,17 +12,31 @@ from metamargin.runtime.project import ROOT
 
 def schema() -> Settings:
     """Return the schema of one dataset."""
-    return yaml.safe_load((ROOT / "workflow" / "schemas" / "dataset.schema.yaml").read_bytes())
+    found = yaml.safe_load((ROOT / "workflow" / "schemas" / "dataset.schema.yaml").read_bytes())
+    found["properties"]["layout"] = {"enum": list(LAYOUTS)}
+    return found
 
 
 def defaults(own: Settings) -> Settings:
     """Return the built-in settings over which the user's `datasets` are laid."""
-    return benchmarks.built_in()
+    return {
+        name: {**benchmark.settings, **({"layout": name} if name in LAYOUTS else {})}
+        for name, benchmark in BENCHMARKS.items()
+        if benchmark.always_merges or not _stands_alone(name, own.get(name))
+    }
+
+
+def _stands_alone(name: str, entry: object) -> bool:
+    """Return whether a user's entry has images of its own, and does not ask for the benchmark."""
+    if not isinstance(entry, dict) or entry.get("layout") == name:
+        return False
+    return bool(entry.keys() & {"source", "download", "layout", "train_on", "test_on"})
 
 
 def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
     """Yield the faults of one dataset that involve several keys."""
     sides = [side for side in ("train_on", "test_on") if side in dataset]
+    benchmark = BENCHMARKS.get(dataset.get("layout", ""))
     if sides:
         plain = [name for name, other in datasets.items() if "train_on" not in other]
         if len(sides) == 1 or dataset["train_on"] == dataset["test_on"]:
@@ -33,9 +47,9 @@ def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
                 yield f"{key}.{side}: '{dataset[side]}' is no dataset with its own images. {advice}"
         for extra in sorted(dataset.keys() - {"title", *sides}):
             yield f"{key}.{extra}: set this on the datasets that `train_on` and `test_on` name."
-    elif dataset.get("layout") == "glyphs":
+    elif benchmark and benchmark.edition:
         for extra in sorted(dataset.keys() & {"source", "download"}):
-            yield f"{key}.{extra}: glyphs are drawn, not read. Give your images another name."
+            yield f"{key}.{extra}: {benchmark.name} are drawn, not read. Give yours another name."
     elif "source" not in dataset and "download" not in dataset:
         yield f"{key}: needs a `source`, the folder, archive or CSV file that holds its images."
     elif "source" not in dataset and "revision" not in dataset["download"]:

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from metamargin.data.content_hash import content_digest
 from metamargin.data.split_fractions import SplitFractions
+from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.planning import Settings
 from metamargin.storage.naming import digest, slug
 
 DEFAULT_STORE_SIZE = 160
-#: Raised whenever the glyphs are drawn differently, so that old stores and runs are not reused.
-GLYPHS_EDITION = 1
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class ImageSet:
     @property
     def threads(self) -> int:
         """No more than a training job frees, so that a late download need not wait for them all."""
-        return 1 if self.layout == "glyphs" else 4
+        return 4 if self.sources else 1
 
     @property
     def inputs(self) -> list[str]:
@@ -163,8 +162,8 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
     size = settings.get("store_size", DEFAULT_STORE_SIZE)
     skip, split = settings.get("skip_unreadable", False), _split(name, settings.get("split", {}))
     images = partial(ImageSet, name, layout, size, skip_unreadable=skip, split=split)
-    if layout == "glyphs":
-        return images(f"edition {GLYPHS_EDITION}")
+    if layout in BENCHMARKS and BENCHMARKS[layout].edition:
+        return images(f"edition {BENCHMARKS[layout].edition}")
     if "source" in settings:
         given = settings["source"]
         key, wanted = f"datasets.{name}.source", "the folder, archive or CSV file of the images"
@@ -173,7 +172,7 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
             for text in ([given] if isinstance(given, str) else given)
         ]
         try:
-            content = content_digest(paths, layout)
+            content = content_digest(paths, LAYOUTS[layout])
         except UserError as error:
             raise UserError(f"{key}: {error}") from error
         return images(content, tuple(map(str, paths)))

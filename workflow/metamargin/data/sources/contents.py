@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from metamargin.data.layout import Layout
 from metamargin.data.sources.listing import Listing
 from metamargin.data.sources.origins import is_loose, loose_entries, origins
 
 
-def contents(paths: Sequence[Path], layout: str) -> list[tuple[str, Path]]:
+def contents(paths: Sequence[Path], layout: Layout) -> list[tuple[str, Path]]:
     """An image's role is its part, class and name, however the source spells those out."""
     found = origins(paths)
     packed = [origin for origin in found if not is_loose(origin)]

@@ -1,42 +1,17 @@
-"""Which class each image has, going by class folders, CSV files or CUB's list."""
+"""Which class each image has, going by its folders."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from metamargin.data.sources.csv_images import from_csv
-from metamargin.data.sources.csv_rows import text_of
 from metamargin.data.sources.entry import ARCHIVE_SUFFIX, PART_NAMES, File, Label, Labels
-from metamargin.errors import UserError
 
 Tables = Mapping[File, bytes]
-
-
-def label_folders(images: Sequence[File], tables: Tables) -> Labels:
-    """Class folders, or else flat images with CSV files."""
-    return (is_flat(images) and from_csv(images, tables)) or from_class_folders(images)
 
 
 def is_flat(images: Sequence[File]) -> bool:
     """Whether the images lie in one folder, or in one for each part, rather than by class."""
     leaves = _leaves({(str(file.origin), *file.folders) for file in images})
     return len(leaves) == 1 or all(leaf[-1].lower() in PART_NAMES for leaf in leaves)
-
-
-def label_cub(images: Sequence[File], tables: Tables) -> Labels:
-    """The images that `images.txt` lists, since some copies of CUB hold others as well."""
-    lists = [file for file in tables if file.name.lower() == "images.txt"]
-    if not lists:
-        return from_class_folders(images)
-    present = set(images)
-    labels = {}
-    for table in lists:
-        for line in filter(str.strip, text_of(tables[table]).splitlines()):
-            listed = File.at(table.origin, line.strip().split(maxsplit=1)[-1])
-            file = listed._replace(folders=(*table.folders, "images", *listed.folders))
-            if file not in present:
-                raise UserError(f"{table} lists {file}, which is missing. Get a complete copy.")
-            labels[file] = Label(file.folders[-1], None, file.name)
-    return labels
 
 
 def from_class_folders(images: Sequence[File]) -> Labels:

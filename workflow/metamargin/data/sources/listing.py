@@ -1,29 +1,22 @@
 """A dataset's classes and the names of their images, found without reading an image."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+from metamargin.data.layout import FOLDERS, Layout
 from metamargin.data.sources.csv_images import from_csv
 from metamargin.data.sources.entry import Entry, File, Labels
-from metamargin.data.sources.labels import empty_classes, is_flat, label_cub, label_folders
+from metamargin.data.sources.labels import empty_classes, is_flat
 from metamargin.data.split_fractions import PARTS
-from metamargin.datasets.mini_imagenet import (
-    as_mini_imagenet,
-    label_mini_imagenet,
-    mini_imagenet_parts,
-)
 from metamargin.errors import UserError
-
-LAYOUTS = {"mini_imagenet": label_mini_imagenet, "cub": label_cub, "folders": label_folders}
 
 
 class Listing:
     """Creating one checks the labels, so mistakes show early."""
 
-    def __init__(self, paths: Sequence[Path], entries: Iterable[Entry], layout: str | None) -> None:
-        """`paths` are for messages. Without a `layout`, it is recognised."""
+    def __init__(self, paths: Sequence[Path], entries: Iterable[Entry], layout: Layout) -> None:
+        """Label the `entries` of the sources `paths`."""
         images, folders, tables = [], [], {}
         listed: Labels = {}
         for file, read, _, label in entries:
@@ -36,12 +29,12 @@ class Listing:
                 tables[file] = bytes(read())
             else:
                 images.append(file)
-        self.layout = layout or _recognised(images)
+        self.layout = layout
         # A CSV file that is given beside folders or archives labels their images.
         given = {table: tables[table] for table in map(File.of, paths) if table in tables}
         listed |= from_csv(images, given)
-        found = LAYOUTS[self.layout](images, tables) if images and not given else {}
-        self.labels = found | (as_mini_imagenet(listed) if layout == "mini_imagenet" else listed)
+        found = layout.label(images, tables) if images and not given else {}
+        self.labels = layout.standardise(found) | layout.standardise(listed)
         if not self.labels:
             raise UserError(
                 f"Found no {'class folders' if images else 'images'} in "
@@ -64,7 +57,7 @@ class Listing:
         self.strays = [file for file in images if file not in self.labels]
         #: Folders beside the class folders that hold no image.
         self.empty = empty_classes(folders, images, found)
-        passed_over = self.layout == "folders" and not given and not is_flat(images)
+        passed_over = layout is FOLDERS and not given and not is_flat(images)
         self._unread = [table for table in tables if table.is_csv and passed_over]
 
     def __len__(self) -> int:
@@ -105,14 +98,6 @@ class Listing:
                 f"No image of the class '{emptied[0]}' can be read. Replace them, or remove it."
             )
         self.labels, self.names = kept, names
-
-
-def _recognised(images: Sequence[File]) -> str:
-    if any("001.Black_footed_Albatross" in file.folders for file in images):
-        return "cub"
-    ids = set(mini_imagenet_parts())
-    named = {each for file in images for each in re.findall(r"n\d{8}", file.path)}
-    return "mini_imagenet" if named and named <= ids else "folders"
 
 
 def _names(images: Sequence[File], labels: Labels) -> dict[str, list[str]]:

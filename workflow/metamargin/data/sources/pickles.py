@@ -1,4 +1,4 @@
-"""Images in miniImageNet's cache pickles, as `<part>/<class>/<number>`. No code is run."""
+"""Images in pickles of arrays, as `<part>/<class>/<number>`. No code is run."""
 
 import collections
 import pickle

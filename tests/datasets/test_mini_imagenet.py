@@ -11,7 +11,7 @@ import pytest
 from metamargin.data.prepare import prepare
 from metamargin.data.sources.source import Source
 from metamargin.data.store import Store
-from metamargin.datasets.mini_imagenet import mini_imagenet_parts
+from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from tests.data.source_files import pack, pixels, png
 
@@ -57,7 +57,7 @@ def write_parquet(path, rows):
 
 
 def hugging_face(folder):
-    ids = sorted(mini_imagenet_parts())
+    ids = sorted(BENCHMARKS["mini_imagenet"].splits)
     rows = [(name, seed, ids.index(wnid)) for _, wnid, name, seed in IMAGES]
     write_parquet(folder / "data/train-00000-of-00001.parquet", rows[::2])
     write_parquet(folder / "data/validation-00000-of-00001.parquet", rows[1::2])
@@ -74,7 +74,11 @@ def pickles(folder):
 
 
 def test_the_official_split():
-    assert Counter(mini_imagenet_parts().values()) == {"train": 64, "validation": 16, "test": 20}
+    assert Counter(BENCHMARKS["mini_imagenet"].splits.values()) == {
+        "train": 64,
+        "validation": 16,
+        "test": 20,
+    }
 
 
 @pytest.mark.parametrize(
@@ -82,7 +86,12 @@ def test_the_official_split():
 )
 def test_every_form_gives_the_same_store(tmp_path, form):
     form(tmp_path / "in")
-    options = {"dataset": "mini", "layout": "mini_imagenet", "store_size": 160, "threads": 2}
+    options = {
+        "dataset": "mini",
+        "layout": LAYOUTS["mini_imagenet"],
+        "store_size": 160,
+        "threads": 2,
+    }
     prepare([tmp_path / "in"], tmp_path / "out", **options)
     store = Store.open(tmp_path / "out")
     assert store.parts == {"n01532829": "train", "n01855672": "validation", "n01930112": "test"}
@@ -100,7 +109,7 @@ def test_a_python_2_pickle(tmp_path):
     array = empty + b"(K\x01(K\x01K\x02K\x02K\x03t" + dtype + b"\x89" + text(data) + b"tb"
     classes = b"}" + text(b"n01532829") + b"]K\x00as"
     content = b"\x80\x02}(" + text(b"image_data") + array + text(b"class_dict") + classes + b"u."
-    (example,) = Source([pack(tmp_path, {"a.pkl": content})], "mini_imagenet").examples()
+    (example,) = Source([pack(tmp_path, {"a.pkl": content})], LAYOUTS["mini_imagenet"]).examples()
     assert (example.label, example.data.tobytes()) == ("n01532829", data)
 
 
@@ -116,25 +125,25 @@ def test_a_python_2_pickle(tmp_path):
 )
 def test_other_pickles_are_refused(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
-        Source([pack(tmp_path, {"a.pkl": content})], "mini_imagenet")
+        Source([pack(tmp_path, {"a.pkl": content})], LAYOUTS["mini_imagenet"])
 
 
 def test_bad_parquet_files(tmp_path):
     path = write_parquet(tmp_path / "train-0.parquet", [("a.jpg", 0, -1)])
     with pytest.raises(UserError, match=r"Row 0 .* no class"):
-        Source([path], "mini_imagenet")
+        Source([path], LAYOUTS["mini_imagenet"])
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(UserError, match="cut off"):
-        Source([path], "mini_imagenet")
+        Source([path], LAYOUTS["mini_imagenet"])
     pyarrow.parquet.write_table(pyarrow.table({"text": ["a"]}), path)
     with pytest.raises(UserError, match="needs the columns"):
-        Source([path], "mini_imagenet")
+        Source([path], LAYOUTS["mini_imagenet"])
 
 
 def test_a_foreign_class_is_an_error(tmp_path):
     pack(class_folders(tmp_path), {"cat/1.png": png()})
     with pytest.raises(UserError, match="'cat', which is not among"):
-        Source([tmp_path], "mini_imagenet")
+        Source([tmp_path], LAYOUTS["mini_imagenet"])
 
 
 @pytest.mark.parametrize(
@@ -149,8 +158,8 @@ def test_a_foreign_class_is_an_error(tmp_path):
 def test_mistakes_in_a_csv_file(tmp_path, text, message):
     (csv_files(tmp_path) / "val.csv").write_text(text)
     with pytest.raises(UserError, match=message):
-        Source([tmp_path], "mini_imagenet")
+        Source([tmp_path], LAYOUTS["mini_imagenet"])
 
 
 def test_csv_files_serve_other_datasets_too(tmp_path):
-    assert Source([csv_files(tmp_path)], "folders").parts["n01855672"] == "validation"
+    assert Source([csv_files(tmp_path)]).parts["n01855672"] == "validation"
