@@ -6,19 +6,29 @@ and returns the mean over the examples.
 
 import math
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch.nn.functional as F
 from torch import Tensor
 
 Loss = Callable[[Tensor, Tensor], Tensor]
+Function = TypeVar("Function")
 
 
+def titled(title: str) -> Callable[[Function], Function]:
+    """Mark a loss that a study can name, and give its title. The catalogue reads the mark."""
+    return lambda function: function
+
+
+@titled("Cross-entropy")
 def cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
+    """Return the mean of −f_y + ln Σ exp f_c."""
     return F.cross_entropy(scores, labels)
 
 
+@titled("Multi-margin")
 def multi_margin(scores: Tensor, labels: Tensor, rho: float) -> Tensor:
-    """The paper's Ψ: the mean of max(0, 1 − (f_y − f_c)/ρ) over the wrong classes c.
+    """Return Ψ: the mean of max(0, 1 − (f_y − f_c)/ρ) over the wrong classes c.
 
     PyTorch's loss of the same name is Ψ·ρ(k − 1)/k, which would tie the step size to ρ.
     """
@@ -27,7 +37,7 @@ def multi_margin(scores: Tensor, labels: Tensor, rho: float) -> Tensor:
 
 
 def ramp(scores: Tensor, labels: Tensor, rho: float) -> Tensor:
-    """The paper's Φ: 1 − margin/ρ, clipped to [0, 1]. It serves the bounds, not training."""
+    """Return Φ: 1 − margin/ρ, clipped to [0, 1]. It serves the bounds, not training."""
     margins = _leads(scores, labels, rho).amin(1)
     return (1 - margins / rho).clamp(0, 1).mean()
 
@@ -43,9 +53,3 @@ def _leads(scores: Tensor, labels: Tensor, rho: float) -> Tensor:
         )
     true = labels[:, None].long()
     return (scores.gather(1, true) - scores).scatter(1, true, math.inf)
-
-
-LOSSES: dict[str, Callable[..., Tensor]] = {
-    "cross_entropy": cross_entropy,
-    "multi_margin": multi_margin,
-}

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from metamargin.catalogue import TIMM, MethodInfo, method_info
+from metamargin.catalogue import CONV4, TIMM, BackboneInfo, MethodInfo, backbone_info, method_info
 from metamargin.storage.naming import digest, slug
 
 #: Larger checkpoints come less often, and a finished run keeps only one. MatchingNet's is 1.2 GB.
@@ -76,7 +76,15 @@ class Run:
 
     @property
     def info(self) -> MethodInfo:
-        return method_info(self.method, (self.plugins or {}).get("method"))
+        """What its method declares."""
+        info = method_info(self.method, (self.plugins or {}).get("method"))
+        # Release 0.1 trained every plug-in on episodes, whatever its base class.
+        return replace(info, pretrains=False) if info.pretrains and self.shot else info
+
+    @property
+    def backbone_info(self) -> BackboneInfo:
+        """What its backbone declares."""
+        return backbone_info(self.backbone or CONV4, (self.plugins or {}).get("backbone"))
 
     @property
     def name(self) -> str:

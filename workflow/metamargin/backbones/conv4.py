@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from metamargin import kernels
 
 WIDTH = 64
+cost = {"milliseconds": 1.7, "megabytes": 3, "weights": 250_000}
 
 
 class ConvBlock(nn.Module):
@@ -45,7 +46,7 @@ class ConvBlock(nn.Module):
         )
 
     def finish(self, convolved: Tensor) -> Tensor:
-        """The rest of the block, for a caller that has applied `weight` itself."""
+        """Apply the rest of the block, for a caller that has applied `weight` itself."""
         training = self.training or self.momentum is None
         return kernels.norm_block(
             convolved, self.scale, self.shift, self._running(), training=training, pool=self.pool
@@ -71,3 +72,8 @@ class Conv4(nn.Sequential):
             for depth in range(4)
         ]
         super().__init__(*blocks)
+
+
+def backbone() -> nn.Module:
+    """Build the plain Conv-4. A method's `own_backbone` may vary it."""
+    return Conv4()

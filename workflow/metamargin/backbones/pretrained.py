@@ -14,7 +14,7 @@ from metamargin.storage import tensorfiles
 
 
 class Pretrained(nn.Module):
-    """Only its shape, until `load` or a model file gives it weights."""
+    """A timm network, with random weights until `load` or a model file gives it others."""
 
     gain: Tensor
     offset: Tensor
@@ -39,6 +39,7 @@ class Pretrained(nn.Module):
         return self.network.forward_features(images) if self.maps else self.network(images)
 
     def load(self, path: Path) -> None:
+        """Take the weights that `fetch` saved."""
         arrays, _ = tensorfiles.load(path, "backbone")
         self.network.load_state_dict(
             {name: torch.from_numpy(each) for name, each in arrays.items()}
@@ -46,6 +47,7 @@ class Pretrained(nn.Module):
 
 
 def input_size(name: str) -> int:
+    """Return the side of the images that the network was trained on."""
     return _settings(name).input_size[-1]
 
 

@@ -6,6 +6,7 @@ STEM = 16
 #: Each group's width and stride.
 GROUPS = ((160, 1), (320, 2), (640, 2))
 BLOCKS_PER_GROUP = 4
+cost = {"milliseconds": 1300, "megabytes": 130, "weights": 37_000_000}
 
 
 class WideResNet(nn.Sequential):
@@ -19,6 +20,11 @@ class WideResNet(nn.Sequential):
                 layers.append(_Block(channels, width, 1 if number else stride))
                 channels = width
         super().__init__(*layers, *_activation(channels))
+
+
+def backbone() -> nn.Module:
+    """Build WRN-28-10."""
+    return WideResNet()
 
 
 class _Block(nn.Module):

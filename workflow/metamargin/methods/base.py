@@ -18,6 +18,8 @@ from metamargin.losses import Loss, cross_entropy
 
 @dataclass(frozen=True)
 class Setup:
+    """What a run gives its method, besides options."""
+
     image_size: int
     #: The classes told apart in training: the way, or all of them if the method pre-trains.
     outputs: int
@@ -29,10 +31,15 @@ class Setup:
 
 
 class Method(nn.Module, ABC):
-    """Maps a support set and queries to scores. It keeps nothing from one episode to the next."""
+    """Maps a support set and queries to scores. It keeps nothing from one episode to the next.
+
+    Besides the attributes below, a subclass declares those of `catalogue.MethodInfo`.
+    """
 
     #: Whether a query's scores depend on the other queries.
     transductive = False
+    #: Whether `score` changes the backbone, so that no feature can be computed ahead of it.
+    adapts_backbone = False
     #: How many episodes evaluation gives `score` at once.
     episodes_at_once = 20
     #: The smallest side of the maps that it compares region by region; 0 if it takes vectors.
@@ -64,24 +71,29 @@ class Method(nn.Module, ABC):
         self.train()
 
     def own_backbone(self) -> nn.Module:
+        """Build the backbone that `conv4` stands for."""
         return Conv4()
 
     @abstractmethod
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        """Class scores of shape (episodes, n_queries, way).
+        """Return class scores of shape (episodes, n_queries, way).
 
         `support` is (episodes, n_support, ...) and `queries` (episodes, n_queries, ...), both
         from `embed`. `labels` is one-hot, (n_support, way), and holds for every episode.
         """
 
     def embed(self, images: Tensor) -> Tensor:
-        """Features of normalised images (n, 3, size, size). Evaluation computes them once."""
+        """Return the features of normalised images (n, 3, size, size). Evaluation caches them."""
         with self.reduced_precision(images):
             features = self.backbone(images).to(images.dtype)
         return features if self.smallest_map else features.flatten(1)
 
+    def classify(self, images: Tensor) -> Tensor:
+        """Return the scores (n, outputs) of the training classes, if the method pre-trains."""
+        raise UserError(f"{type(self).__name__} pre-trains, so it must define `classify(images)`.")
+
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
-        """Scores (n_queries, way) in one episode, whose `images` are support and then queries."""
+        """Return scores (n_queries, way) in one episode, whose `images` begin with its support."""
         halves = [len(labels), len(images) - len(labels)]
         if self.separate_batches:
             support, queries = map(self.embed, images.split(halves))
@@ -90,36 +102,37 @@ class Method(nn.Module, ABC):
         return self.score(support[None], labels, queries[None])[0]
 
     def episodes_together(self, support_images: int, like: Tensor) -> int:
-        """How many of an update's episodes `score` takes at once. If 1, training calls `forward`.
+        """Return how many of an update's episodes `score` takes at once.
 
-        `like` has the device and type of the images.
+        If 1, training calls `forward`. `like` has the device and type of the images.
         """
         return 1
 
     def train(self, mode: bool = True) -> Self:
+        """Set the mode, but keep a frozen backbone in evaluation mode."""
         super().train(mode)
         if self.frozen:
             self.backbone.eval()
         return self
 
     def reduced_precision(self, like: Tensor) -> AbstractContextManager[object]:
-        """The run's precision, for the heavy layers. Distances and losses stay outside it."""
+        """Enter the run's precision, for heavy layers. Distances and losses stay outside it."""
         if self.precision != "bfloat16":
             return nullcontext()
         return torch.autocast(like.device.type, torch.bfloat16, cache_enabled=False)
 
     def fitting_loss(self, option: str) -> Loss:
-        """The loss for fitting to a support set, on which the paper is silent."""
+        """Return the loss for fitting to a support set: the run's if "same", else cross-entropy."""
         return self.loss if option == "same" else cross_entropy
 
 
 def class_means(support: Tensor, labels: Tensor) -> Tensor:
-    """(episodes, n_support, ...) to (episodes, way, ...)."""
+    """Average each class's support: (episodes, n_support, ...) to (episodes, way, ...)."""
     return torch.einsum("sk,es...->ek...", labels / labels.sum(0), support)
 
 
 def unit(features: Tensor) -> Tensor:
-    """Scaled to length 1, but for the 1e-5 that the reference code adds to each norm."""
+    """Scale to length 1, but for the 1e-5 that the reference code adds to each norm."""
     return features / (features.norm(dim=-1, keepdim=True) + 1e-5)
 
 

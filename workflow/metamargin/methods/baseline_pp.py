@@ -18,6 +18,10 @@ RATE, MOMENTUM, DAMPENING, WEIGHT_DECAY = 0.01, 0.9, 0.9, 0.001
 class BaselinePP(Method):
     """An ordinary classifier of the training classes, whose head is replaced in each episode."""
 
+    title = "Baseline++"
+    pretrains = adapts = True
+    options = {"head_loss": {"enum": ["same", "cross_entropy"]}}
+    evaluation_options = hashed_options = ("head_loss",)
     episodes_at_once = 300
 
     def __init__(self, setup: Setup, head_loss: str = "same") -> None:
@@ -27,7 +31,7 @@ class BaselinePP(Method):
         self.length = nn.Parameter(self.direction.detach().norm(dim=1, keepdim=True))
 
     def classify(self, images: Tensor) -> Tensor:
-        """Scores of the training classes, for pre-training."""
+        """Return the scores of the training classes, for pre-training."""
         return head_scores(unit(self.embed(images)), self.direction, self.length)
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
@@ -49,7 +53,7 @@ class BaselinePP(Method):
 
 
 def head_scores(features: Tensor, direction: Tensor, length: Tensor) -> Tensor:
-    """A cosine, times a learned length for each class. `features` come from `unit`."""
+    """Return a cosine, times a learned length for each class. `features` come from `unit`."""
     factor = 10 if direction.shape[-2] > 200 else 2
     return (features @ direction.mT) * (factor * length / direction.norm(dim=-1, keepdim=True)).mT
 

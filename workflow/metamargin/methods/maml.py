@@ -23,7 +23,15 @@ class Maml(Method):
     Batch normalisation always uses the batch at hand, so the queries are scored as a whole.
     """
 
-    transductive = True
+    title = "MAML"
+    episodes_per_update = 4
+    fixed_way = adapts = adapts_backbone = transductive = True
+    options = {
+        "inner_loss": {"enum": ["same", "cross_entropy"]},
+        "first_order": {"type": "boolean"},
+    }
+    hashed_options = ("inner_loss", "first_order")
+    cost = {"milliseconds_per_support": 20, "megabytes_per_support": 22, "feature_kilobytes": 0}
     episodes_at_once = 1
 
     def __init__(self, setup: Setup, inner_loss: str = "same", first_order: bool = False) -> None:
@@ -39,7 +47,7 @@ class Maml(Method):
         return Conv4(momentum=None)
 
     def embed(self, images: Tensor) -> Tensor:
-        """Nothing can be computed ahead of the episode, since the backbone itself adapts."""
+        """Return the images: nothing can be computed ahead, since the backbone itself adapts."""
         return images
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
@@ -64,7 +72,7 @@ class Maml(Method):
         return torch.cat(scores)
 
     def episodes_together(self, support_images: int, like: Tensor) -> int:
-        """On a GPU, small episodes share their kernels. Each keeps its own statistics."""
+        """Return how many episodes share their kernels on a GPU. Each keeps its own statistics."""
         if like.is_cpu or not self._takes_patches(like):
             return 1
         return max(1, SUPPORT_PIXELS // (support_images * self.image_size**2))

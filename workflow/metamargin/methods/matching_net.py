@@ -17,6 +17,14 @@ class MatchingNet(Method):
     The scores are log-probabilities. They depend on the order of the support set.
     """
 
+    title = "MatchingNet"
+    within_theory = True
+    cost = {
+        "milliseconds_per_pair": 0.5,
+        "megabytes_per_pair": 0.12,
+        "reads_support": True,
+        "recurrent_weights": 28,
+    }
     episodes_at_once = 10
 
     def __init__(self, setup: Setup) -> None:

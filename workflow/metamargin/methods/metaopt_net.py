@@ -10,6 +10,8 @@ from metamargin.methods.base import Method, Setup
 class MetaOptNet(Method):
     """A linear multi-class SVM is fitted to each support set, and trained through."""
 
+    title = "MetaOptNet"
+    within_theory = True
     episodes_at_once = 100
     separate_batches = True
 

@@ -8,6 +8,9 @@ from metamargin.methods.base import Method, class_means
 class ProtoNet(Method):
     """A class's score is minus the squared distance to its mean support feature."""
 
+    title = "ProtoNet"
+    within_theory = backbone_only = True
+
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         prototypes = class_means(support, labels)
         return (

@@ -11,6 +11,10 @@ from metamargin.methods.base import Method, Setup, class_means
 class RelationNet(Method):
     """A small network scores each pair of a query's map and a class's mean map."""
 
+    title = "RelationNet"
+    within_theory = True
+    smallest_image = 22
+    cost = {"milliseconds_per_pair": 0.3, "megabytes_per_pair": 0.5, "feature_kilobytes": 93}
     episodes_at_once = 1
     smallest_map = 4
 

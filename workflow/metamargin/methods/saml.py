@@ -26,6 +26,19 @@ class Saml(Method):
     """Compares every region of a query with every region of a class's mean map ("collect"),
     weights the pairs by attention ("select"), and has an MLP score the matrix."""
 
+    title = "SAML"
+    within_theory = aligns = True
+    smallest_image = 30
+    options = {
+        "metric": {"enum": ["cosine", "gaussian", "htk", "nnrk", "nnsk"]},
+        "attention": {"type": "boolean"},
+        "alpha": {"type": "number"},
+        "c": {"type": "number"},
+        "grid": {"type": "integer", "minimum": 2, "maximum": 20},
+    }
+    named_options = ("metric", "attention")
+    hashed_options = ("metric", "attention", "alpha", "c")
+    cost = {"milliseconds_per_pair": 0.05, "megabytes_per_pair": 0.2}
     smallest_map = 2
     separate_batches = True
     episodes_at_once = 4
@@ -35,8 +48,8 @@ class Saml(Method):
         setup: Setup,
         metric: str = "cosine",
         attention: bool = True,
-        alpha: float = 1,
-        c: float = 0,
+        alpha: float = 1.0,
+        c: float = 0.0,
         grid: int | None = None,
     ) -> None:
         super().__init__(setup)
@@ -65,7 +78,7 @@ class Saml(Method):
         )
 
     def embed(self, images: Tensor) -> Tensor:
-        """Region vectors, (n, regions, channels), row by row, each centred over its channels."""
+        """Return region vectors (n, regions, channels), row by row, centred over channels."""
         regions = F.adaptive_avg_pool2d(super().embed(images), self.grid).flatten(2).mT
         return regions - regions.mean(2, keepdim=True)
 
@@ -74,7 +87,7 @@ class Saml(Method):
         return self.mlp((weights * relations).flatten(3))[..., 0]
 
     def align(self, queries: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
-        """The relation matrix and its attention, each (..., query regions, class regions)."""
+        """Return the relations and their attention, each (..., query regions, class regions)."""
         directions = (F.normalize(each, dim=-1, eps=1e-8) for each in (queries, classes))
         cosines = torch.einsum("...ic,...jc->...ij", *directions)
         relations = self.metric(cosines, self.alpha * cosines + self.c)
@@ -84,7 +97,7 @@ class Saml(Method):
         return relations, strengths / (self.grid**2 - 1)
 
     def chain(self) -> list[nn.Module]:
-        """The eight layers of the spectral-norm bound, which no other backbone has."""
+        """Return the eight layers of the spectral-norm bound, which no other backbone has."""
         blocks = list(self.backbone.children())
         if not any(isinstance(each, _PoolFirstBlock) for each in blocks):
             return []

@@ -12,8 +12,6 @@ from torch import nn
 
 from metamargin import losses
 from metamargin.backbones import pretrained
-from metamargin.backbones.wrn28 import WideResNet
-from metamargin.catalogue import WRN28
 from metamargin.errors import UserError
 from metamargin.methods.base import Method, Setup
 from metamargin.models import plugins
@@ -28,9 +26,9 @@ def with_native_size(run: Run) -> Run:
 
 
 def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
-    """The method with random weights, which depend on the seed and not on the loss or device."""
+    """Build the method, with random weights that depend on the seed, not the loss or device."""
     own = {kind: plugins.load(kind, source) for kind, source in (run.plugins or {}).items()}
-    loss = own.get("loss") or losses.LOSSES[run.loss]
+    loss = own.get("loss") or getattr(losses, run.loss)
     setup = Setup(
         run.image_size,
         outputs,
@@ -39,8 +37,7 @@ def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
         _backbone(run, own.get("backbone")),
         frozen=bool(run.frozen),
     )
-    module, _, name = run.info.implementation.partition(":")
-    method = own.get("method") or getattr(import_module(f"metamargin.methods.{module}"), name)
+    method = own.get("method") or plugins.method_in(import_module(run.info.module))
     try:
         inspect.signature(method.__init__).bind(None, setup, **run.options, **options)
     except TypeError as error:
@@ -51,7 +48,7 @@ def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
 
 
 def initial(run: Run, outputs: int, precision: str) -> Method:
-    """The method as its training starts: with its backbone's pretrained weights, if it has any."""
+    """Build the method as its training starts, with its backbone's pretrained weights, if any."""
     plugins.trust((run.plugins or {}).values())
     method = build(run, outputs, precision)
     for module in method.modules():
@@ -63,5 +60,5 @@ def initial(run: Run, outputs: int, precision: str) -> Method:
 def _backbone(run: Run, own: Callable[[], nn.Module] | None) -> Callable[[bool], nn.Module] | None:
     if run.pretrained:
         return partial(pretrained.Pretrained, run.pretrained.name, run.image_size)
-    make = own or (WideResNet if run.backbone == WRN28 else None)
-    return make and (lambda maps: make())
+    make = own or (import_module(run.backbone_info.module).backbone if run.backbone else None)
+    return (lambda maps: make()) if make else None

@@ -17,10 +17,13 @@ from metamargin.runtime.machine import cache_folder
 
 
 def load(kind: str, source: str) -> Any:
-    """The one subclass of Method that the text defines, or its function `loss` or `backbone`."""
+    """Run a plug-in, and return its subclass of Method, or its function `loss` or `backbone`."""
     module = _module(source, f"<{kind} plug-in>")
-    if kind != "method":
-        return getattr(module, kind)
+    return method_in(module) if kind == "method" else getattr(module, kind)
+
+
+def method_in(module: ModuleType) -> type[Method]:
+    """Return the one subclass of Method that a file defines, built in or a plug-in."""
     found = {
         each
         for each in vars(module).values()
@@ -40,6 +43,7 @@ def trust(sources: Iterable[str]) -> None:
 
 
 def is_trusted(source: str) -> bool:
+    """Return whether this user has trained with the code."""
     return _receipt(source).exists()
 
 
