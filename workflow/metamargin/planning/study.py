@@ -253,7 +253,10 @@ class Study:
         data = self.datasets[dataset]
         validation = EpisodeFile(data, "validation", *shape, settings["validation_episodes"])
         test = EpisodeFile(data, "test", *shape, settings["test_episodes"])
-        evaluation_options = {key: settings["options"][key] for key in info.evaluation_options}
+        options = settings["options"]
+        evaluation_options = {
+            key: options[key] for key in info.evaluation_options if key in options
+        }
         budget = settings[info.budget_key]
         candidates = []
         for run in runs_of(settings, data.key, parts_of(method)[0], loss, shot, seed):
