@@ -8,8 +8,8 @@ import pytest
 
 from metamargin.catalogue import METHODS
 from metamargin.cli import main
+from metamargin.papers.guan2020.paper import published
 from metamargin.planning import config
-from metamargin.report.published.guan import published
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import read_record
 from tests.pages import read, section

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from metamargin.errors import UserError
-from metamargin.planning.exhibits import remove_reports
+from metamargin.planning.cells import remove_reports
 from metamargin.planning.planner import Planner
 from metamargin.runtime.project import PACKAGE, ROOT
 from metamargin.storage.files import write_record, write_text

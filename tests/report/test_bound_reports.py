@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 
 from metamargin.planning.planner import Planner
-from metamargin.report.bounds import TERMS, bound_rows
 from metamargin.report.outputs import fragment, write_tables
 from metamargin.report.sheets import rows_of
 from metamargin.theory import vc_bound
 from metamargin.theory.certificates import binomial_kl
+from metamargin.theory.reports.rows import TERMS, bound_rows
 from tests.report.invented import invent, invent_measurement, plan
 
 pytestmark = pytest.mark.usefixtures("workdir")

@@ -6,7 +6,7 @@ import pytest
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.evaluation.job import evaluate
-from metamargin.report.figures.alignments import draw_alignments
+from metamargin.papers.hao2019.alignments import draw_alignments
 from metamargin.report.page.content import write_page
 from metamargin.storage.files import read_record, write_record
 from tests.report.invented import plan

@@ -3,12 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from metamargin.papers.hao2019.paper import printed, variants_of
 from metamargin.planning.planner import Planner
-from metamargin.report.bounds import bound_rows
 from metamargin.report.outputs import fragment, write_partial
-from metamargin.report.published.saml import printed, variants_of
 from metamargin.report.verdicts.claims import claim_rows
 from metamargin.storage.files import failure_note, write_text
+from metamargin.theory.reports.rows import bound_rows
 from tests.report.invented import FULL_CUB, compile_latex, invent, invent_measurement, plan
 
 pytestmark = pytest.mark.usefixtures("workdir")

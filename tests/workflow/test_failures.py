@@ -88,7 +88,7 @@ def test_editing_the_project_or_dropping_conda_retrains_nothing(tmp_path):
     assert "Activating conda environment" in snakemake("--use-conda", PATH=path)
     assert "Nothing to be done" in snakemake()
     for name in (
-        "report/figures/sweeps.py",
+        "papers/guan2020/figures.py",
         "training/loop.py",
         "../rules/runs.smk",
         "../../envs/metamargin.yaml",

@@ -39,7 +39,7 @@ ENVIRONMENT = str(project.ROOT / "envs" / "metamargin.yaml")
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 ON_DEVICE = "--device {resources.device} --gpu-mb {resources.gpu_mb}"
 # As a parameter, it has an edit to the reporting code redraw the tables and figures.
-REPORT_CODE = project.fingerprint("report", "theory")
+REPORT_CODE = project.fingerprint("report", "theory", "papers")
 
 
 wildcard_constraints:

@@ -1,4 +1,4 @@
-from metamargin.planning.exhibits import SHEETS
+from metamargin.planning.cells import SHEETS
 
 
 rule record_study:

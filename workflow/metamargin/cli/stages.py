@@ -10,7 +10,7 @@ from pathlib import Path
 
 from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
-from metamargin.planning.exhibits import remove_reports
+from metamargin.planning.cells import remove_reports
 from metamargin.storage.files import write_record, write_text
 
 CHECKPOINT_SECONDS = 60

@@ -16,9 +16,7 @@ from metamargin.catalogue import (
     parts_of,
 )
 from metamargin.planning import Settings
-from metamargin.planning.datasets import Dataset, EpisodeFile
-from metamargin.planning.entries import entries, sweeps_of
-from metamargin.planning.exhibits import (
+from metamargin.planning.cells import (
     ALWAYS,
     FIGURE_KINDS,
     FIGURES,
@@ -29,6 +27,8 @@ from metamargin.planning.exhibits import (
     Exhibit,
     evaluation_files,
 )
+from metamargin.planning.datasets import Dataset, EpisodeFile
+from metamargin.planning.entries import entries, sweeps_of
 from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.recipes import runs_of

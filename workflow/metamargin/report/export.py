@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from metamargin.errors import UserError
-from metamargin.planning.exhibits import remove_reports
+from metamargin.planning.cells import remove_reports
 from metamargin.planning.study import Study
 from metamargin.report import outputs
 from metamargin.run import RUNS

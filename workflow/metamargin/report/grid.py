@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
 from metamargin.catalogue import MethodInfo
-from metamargin.planning.exhibits import Cell
+from metamargin.planning.cells import Cell
 from metamargin.report.results import Estimate, Gap, estimate, finished, grouped, outcome
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from metamargin.catalogue import CONV4, SAML, parts_of
-from metamargin.planning.exhibits import Cell
+from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.results import Result
 from metamargin.wording import count

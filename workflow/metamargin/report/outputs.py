@@ -5,19 +5,19 @@ What draws is imported late, since a table needs no Matplotlib and only an align
 
 from pathlib import Path
 
-from metamargin.planning.exhibits import SAML_TABLES
+from metamargin.papers.guan2020.tables import published_tables
+from metamargin.papers.hao2019.tables import SamlTable
+from metamargin.planning.cells import SAML_TABLES
 from metamargin.planning.study import Study
 from metamargin.report.results import finished, outcome
 from metamargin.report.sheets import write_sheet
 from metamargin.report.summary import write_episodes, write_summary
 from metamargin.report.tables import latex
 from metamargin.report.tables.accuracy import accuracy_table
-from metamargin.report.tables.bounds import bound_tables
+from metamargin.report.tables.claims import claims_table, comparison_tables
 from metamargin.report.tables.gains import gain_tables
-from metamargin.report.tables.published import published_tables
-from metamargin.report.tables.saml import SamlTable
-from metamargin.report.tables.verdicts import claims_table, comparison_tables
 from metamargin.storage.files import write_text
+from metamargin.theory.reports.tables import bound_tables
 
 PARTIAL = "partial"
 TABLES = {
@@ -44,7 +44,7 @@ def write(study: Study, report: str, folder: Path) -> None:
         case ["figures", _]:
             _draw_figure(study, path.with_suffix(""))
         case ["alignments", _]:
-            from metamargin.report.figures.alignments import draw_alignments
+            from metamargin.papers.hao2019.alignments import draw_alignments
 
             draw_alignments(study, path)
         case ["report.html"]:
@@ -85,7 +85,7 @@ def _write_document(study: Study, path: Path) -> None:
 
 
 def _draw_figure(study: Study, stem: Path) -> None:
-    from metamargin.report.figures.sweeps import draw_sweep
-    from metamargin.report.figures.theory import draw_margins, draw_theory
+    from metamargin.papers.guan2020.figures import draw_sweep
+    from metamargin.theory.reports.figures import draw_margins, draw_theory
 
     {"theory": draw_theory, "margins": draw_margins}.get(stem.name, draw_sweep)(study, stem)

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, TypeVar
 
-from metamargin.planning.exhibits import Cell
+from metamargin.planning.cells import Cell
 from metamargin.planning.jobs import Evaluation
 from metamargin.storage.files import failure_note, read_record
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.planning.study import Study
-from metamargin.report import bounds
 from metamargin.report.verdicts import claims, comparisons, gains
 from metamargin.storage.files import write_csv
+from metamargin.theory.reports import rows as bounds
 
 COLUMNS_AND_ROWS = {
     "gains": (gains.COLUMNS, gains.gain_rows),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.catalogue import CONV4, parts_of
-from metamargin.planning.exhibits import Cell
+from metamargin.planning.cells import Cell
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate
 from metamargin.storage.files import write_csv

@@ -7,16 +7,16 @@ from typing import Any
 import jinja2
 
 from metamargin.catalogue import name_of
+from metamargin.papers.guan2020.paper import published
+from metamargin.papers.hao2019.paper import LOSS, printed, variants_of
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import budget_note, data_notes, recipe_summary, rho_note
 from metamargin.report.page import pictures
-from metamargin.report.published.guan import published
-from metamargin.report.published.saml import LOSS, printed, variants_of
 from metamargin.report.results import Estimate, Result, finished, grouped, outcome
 from metamargin.report.sheets import rows_of
 from metamargin.report.summary import row
-from metamargin.report.tables.verdicts import claim_notes
+from metamargin.report.tables.claims import claim_notes
 from metamargin.runtime.project import training_fingerprint
 from metamargin.storage.files import write_text
 from metamargin.wording import duration

@@ -1,6 +1,6 @@
 """A dataset's accuracies, in the paper's layout: methods down, shots and losses across."""
 
-from metamargin.planning.exhibits import Exhibit
+from metamargin.planning.cells import Exhibit
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
 from metamargin.report.notes import budget_note, data_notes, rho_note

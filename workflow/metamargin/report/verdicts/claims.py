@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from metamargin.catalogue import SAML
-from metamargin.planning.exhibits import SAML_TABLES
+from metamargin.papers.guan2020 import claims as guan_checks
+from metamargin.papers.guan2020.paper import GUAN
+from metamargin.papers.hao2019 import claims as saml_checks
+from metamargin.planning.cells import SAML_TABLES
 from metamargin.planning.study import Study
-from metamargin.report.published.guan import GUAN
-from metamargin.report.verdicts import guan_checks, saml_checks
 from metamargin.report.verdicts.comparisons import TOLERANCE
 from metamargin.report.verdicts.evidence import (
     Evidence,

@@ -7,7 +7,7 @@ from typing import Any
 
 from metamargin.catalogue import parts_of
 from metamargin.errors import UserError
-from metamargin.planning.exhibits import Cell
+from metamargin.planning.cells import Cell
 from metamargin.report.results import Gap, Result, finished, grouped, outcome
 from metamargin.report.verdicts.statistics import ALPHA, Difference, holm, paired
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.catalogue import SAML, name_of
-from metamargin.planning.exhibits import FIGURES, Cell
+from metamargin.papers.guan2020.paper import published
+from metamargin.papers.hao2019.paper import LOSS, PRINTED, Variant, printed, variants_of
+from metamargin.planning.cells import FIGURES, Cell
 from metamargin.planning.study import Study
 from metamargin.report.notes import data_notes, recipe_summary
-from metamargin.report.published.guan import published
-from metamargin.report.published.saml import LOSS, PRINTED, Variant, printed, variants_of
 from metamargin.report.results import Estimate, Result, estimate, finished, grouped, outcome
 from metamargin.report.verdicts.statistics import Difference, paired
 

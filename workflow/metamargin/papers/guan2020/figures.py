@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from metamargin.catalogue import parts_of
-from metamargin.planning.exhibits import FIGURES
+from metamargin.planning.cells import FIGURES
 from metamargin.planning.study import Study
 from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import data_notes

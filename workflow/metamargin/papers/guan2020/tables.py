@@ -1,9 +1,9 @@
 """Our figures beside the published ones, which never stand in for ours."""
 
+from metamargin.papers.guan2020.paper import published
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import data_notes, recipe_differences, recipe_summary
-from metamargin.report.published.guan import published
 from metamargin.report.results import Estimate
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import by_loss, typeset

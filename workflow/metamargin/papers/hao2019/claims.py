@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from metamargin.report.published.saml import LOSS, QUOTED, WIDE, Printed, printed
+from metamargin.papers.hao2019.paper import LOSS, QUOTED, WIDE, Printed, printed
 from metamargin.report.results import Estimate
 from metamargin.report.verdicts.evidence import Evidence, Point, contrast
 from metamargin.report.verdicts.findings import Condition, Finding, above

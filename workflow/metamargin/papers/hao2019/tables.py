@@ -5,11 +5,7 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from metamargin.catalogue import CONV4, parts_of
-from metamargin.planning.exhibits import SAML_TABLES
-from metamargin.planning.study import Study
-from metamargin.report.grid import Grid
-from metamargin.report.notes import budget_note, data_notes, recipe_summary, rho_note
-from metamargin.report.published.saml import (
+from metamargin.papers.hao2019.paper import (
     LOSS,
     METRICS,
     QUOTED,
@@ -18,6 +14,10 @@ from metamargin.report.published.saml import (
     printed,
     variants_of,
 )
+from metamargin.planning.cells import SAML_TABLES
+from metamargin.planning.study import Study
+from metamargin.report.grid import Grid
+from metamargin.report.notes import budget_note, data_notes, recipe_summary, rho_note
 from metamargin.report.results import Estimate, finished, outcome
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import typeset

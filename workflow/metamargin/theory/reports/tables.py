@@ -6,7 +6,6 @@ from statistics import fmean
 
 from metamargin.catalogue import name_of, parts_of
 from metamargin.planning.study import Study
-from metamargin.report.bounds import LAYERS, OBSERVED_B, TERMS, Row
 from metamargin.report.grid import Grid, dagger_note
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Gap, grouped
@@ -14,6 +13,7 @@ from metamargin.report.sheets import rows_of
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import method_label
 from metamargin.storage.naming import slug
+from metamargin.theory.reports.rows import LAYERS, OBSERVED_B, TERMS, Row
 
 INITIALS = {"cross_entropy": "CE", "multi_margin": "MM"}
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations, pairwise
 
 from metamargin.catalogue import SWEPT_LOSS, parts_of
-from metamargin.report.published.guan import published
+from metamargin.papers.guan2020.paper import published
 from metamargin.report.results import grouped
 from metamargin.report.verdicts.comparisons import (
     BASELINE,

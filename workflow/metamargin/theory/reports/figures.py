@@ -13,16 +13,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from metamargin.catalogue import SWEPT_LOSS, name_of
-from metamargin.planning.exhibits import Cell
+from metamargin.planning.cells import Cell
 from metamargin.planning.jobs import Evaluation
 from metamargin.planning.study import Study
-from metamargin.report.bounds import OBSERVED_B, TERMS, Measured, Row, measured
 from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import store_notes
 from metamargin.report.results import finished, outcome
 from metamargin.report.sheets import rounded
 from metamargin.report.summary import identify
 from metamargin.storage.files import write_csv
+from metamargin.theory.reports.rows import OBSERVED_B, TERMS, Measured, Row, measured
 from metamargin.wording import count
 
 AXES = {"n": "Training tasks n", "m": "Examples per task m", "rho": "Margin ρ", "way": "Classes k"}

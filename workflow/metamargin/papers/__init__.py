@@ -1,0 +1,1 @@
+"""The papers that the studies reproduce, a package for each."""

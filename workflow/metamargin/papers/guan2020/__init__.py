@@ -1,0 +1,1 @@
+"""Guan, Lu, Xiang and Hospedales (2020)."""

@@ -1,0 +1,1 @@
+"""The bounds in a study's reports."""
