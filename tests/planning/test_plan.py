@@ -2,7 +2,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -10,7 +9,7 @@ from metamargin.errors import UserError
 from metamargin.planning.cells import remove_reports
 from metamargin.planning.planner import Planner
 from metamargin.runtime.project import PACKAGE, ROOT
-from metamargin.storage.files import write_record, write_text
+from metamargin.storage.files import write_text
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -139,7 +138,7 @@ def test_a_local_source_is_known_by_its_content(workdir):
 def test_a_missing_source_stops_only_the_studies_that_use_it():
     planner = Planner({"datasets": {"cub": {"source": "nowhere"}}})
     path = Planner({}).study("demo").evaluations[0].path
-    assert planner.job(path).path == path
+    assert planner.find(path)[1].path == path
     with pytest.raises(UserError, match=r"datasets\.cub\.source: there is nothing at .*nowhere"):
         planner.study("paper")
 
@@ -162,12 +161,11 @@ def test_an_untrained_network_is_not_repeated_for_each_rho():
 def test_a_queued_job_is_found_in_its_own_study_as_that_was_started():
     shared = {"datasets": ["glyphs"], "methods": ["proto_net"], "losses": ["multi_margin"]}
     studies = {"a": shared | {"sweeps": {"train_episodes": [5]}}, "b": shared | {"device": "cpu"}}
-    study = Planner({"studies": studies}).study("b")
-    write_record(Path("results/b/study.json"), "study", study.record())
-    evaluation = study.cells[0].candidates[1]
-    write_record(Path(evaluation.training.path), "training", {})
+    plan = Planner({"studies": studies}).plan("b")
+    assert plan.file.exists()
+    evaluation = plan.study.cells[0].candidates[1]
     for config in ({"studies": studies}, {"defaults": {"learning_rate": 0.5}}):
-        found = Planner(config).job(evaluation.path)
+        _, found = Planner(config).find(evaluation.path)
         assert (found.training.path, found.training.device) == (evaluation.training.path, "cpu")
 
 

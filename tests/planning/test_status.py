@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from metamargin.cli import main
+from metamargin.fingerprint import training_fingerprint
 from metamargin.planning.planner import Planner
 from metamargin.storage.files import failure_note, log_file, try_lock, write_record, write_text
 from tests.planning.unfinished import MINE, finish, planned
@@ -57,3 +58,26 @@ def test_several_config_files_are_given_as_to_snakemake(study, capsys):
     for files in (["more.yaml"], ["--configfile", "more.yaml"]):
         assert main(["status", *MINE, *files]) == 0
         assert "'mine' has 8 runs" in capsys.readouterr().out
+
+
+def test_status_counts_the_runs_of_other_code(study, capsys):
+    for job, code in zip(study.evaluations, ["old", "old", None], strict=False):
+        finish(job)
+        provenance = [{"code": code or training_fingerprint(job.training.run)}]
+        write_record(Path(job.path), "evaluation", {"training": {"provenance": provenance}})
+    assert main(["status", *MINE]) == 0
+    output = capsys.readouterr().out
+    assert "2 of the 4 runs" in output and "metamargin retrain mine --method proto_net" in output
+
+
+def test_retrain_moves_nothing_when_it_only_lists_or_must_refuse(study, capsys):
+    done, running, *_ = study.evaluations
+    finish(done), finish(running)
+    assert main(["retrain", *MINE, "--dry-run"]) == 0
+    assert done.training.folder in capsys.readouterr().out
+    assert main(["retrain", *MINE, "--method", "protonet"]) == 1
+    assert "Did you mean 'proto_net'?" in capsys.readouterr().err
+    with log_file(Path(running.path)).open("w") as log:
+        assert try_lock(log)
+        assert main(["retrain", *MINE]) == 1
+    assert "is running" in capsys.readouterr().err and Path(done.model).exists()

@@ -1,8 +1,6 @@
 """The training job as a process that is killed, stopped or left without disk."""
 
-import json
 import multiprocessing
-import os
 import random
 import resource
 import signal
@@ -14,7 +12,10 @@ import pytest
 from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.data.episodes import Episodes
+from metamargin.jobs import dispatch
+from metamargin.planning.plans import Plan
 from metamargin.run import checkpoint_files
+from metamargin.training.job import train
 from tests.small import SHAPE, outcome, small_run
 
 pytestmark = pytest.mark.slow
@@ -24,10 +25,14 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["metamargin.training.loop", "torch._dynamo", "tests.small"])
 
 
-def work(arguments, checkpoint_seconds, largest_file):
-    os.environ["METAMARGIN_CHECKPOINT_SECONDS"] = str(checkpoint_seconds)
+def work(run, budget, files, seconds, largest_file):
+    """Run `metamargin job`, with this training in place of a plan's."""
     resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-    sys.exit(main(arguments))
+    settings = {"device": "cpu", "threads": 1, "gpu_mb": 0, "checkpoint_seconds": seconds}
+    Plan.read = lambda path: None
+    dispatch.make = lambda *_: train(run, [budget], **files, **settings)
+    output = files["output"]
+    sys.exit(main(["job", str(output), "--plan", "none", "--log", str(output.with_suffix(".log"))]))
 
 
 @pytest.fixture
@@ -35,11 +40,9 @@ def start(split, split_file, tmp_path):
     Episodes.draw(split, "validation", SHAPE, 3).save(tmp_path / "validation")
 
     def start(run, folder, budget, checkpoint_seconds=0, largest_file=resource.RLIM_INFINITY):
-        validation = None if run.info.pretrains else str(tmp_path / "validation")
-        spec = {"run": vars(run), "budgets": [budget], "split": str(split_file)}
-        arguments = ["job", "train", "--spec", json.dumps(spec | {"validation": validation})]
-        arguments += ["--output", f"{folder}/trained.json", "--log", f"{folder}/trained.log"]
-        settings = ([*arguments, "--device", "cpu"], checkpoint_seconds, largest_file)
+        validation = None if run.info.pretrains else tmp_path / "validation"
+        files = {"split": split_file, "validation": validation, "output": folder / "trained.json"}
+        settings = (run, budget, files, checkpoint_seconds, largest_file)
         process = PROCESSES.Process(target=work, args=settings, daemon=True)
         process.start()
         return process

@@ -104,5 +104,15 @@ def test_editing_the_project_or_dropping_conda_retrains_nothing(tmp_path):
     assert "rule train_run" in snakemake(receipt, "--forcerun", "train_run")
     assert models(project) == before
 
+    assert "other code" not in snakemake("-n")
+    method = checkout / "workflow/metamargin/methods/proto_net.py"
+    method.write_text(method.read_text().replace("2 * queries", "-2 * queries"))
+    accuracy = float(project.rows()[0]["accuracy"])
+    assert "1 of the 1 run of 'mine' was trained by other code" in snakemake()
+    command = [sys.executable, "-m", "metamargin", "retrain", "mine", "--configfile", "mine.yaml"]
+    assert "other code" not in run(command, checkout, PYTHONPATH=str(checkout / "workflow"))
+    assert float(project.rows()[0]["accuracy"]) < accuracy - 20
+    assert len([*checkout.glob("results/runs/.replaced/*/*/model-*")]) == len(before)
+
     snakemake("--report", "snakemake.html")
     assert "figure1b" in (checkout / "snakemake.html").read_text()

@@ -1,6 +1,7 @@
 """The SLURM profile on a real one-node SLURM, whose two GPUs are stand-ins."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -58,7 +59,11 @@ def pause_in_training(project, loss, workflow):
             for process in psutil.process_iter(["cmdline", "cwd"]):
                 words = process.info["cmdline"] or []
                 ours = process.info["cwd"] == str(project.folder)
-                if ours and words[3:6] == ["metamargin", "job", "train"] and loss in words[7]:
+                if (
+                    ours
+                    and words[3:5] == ["metamargin", "job"]
+                    and re.search(f"{loss}.*/trained-", words[5])
+                ):
                     process.suspend()
                     return process.environ()["SLURM_JOB_ID"]
         time.sleep(0.05)

@@ -13,6 +13,7 @@ import yaml
 from metamargin.cli import main
 from metamargin.runtime import machine
 from metamargin.runtime.project import ROOT
+from tests.small import outcome
 from tests.workflow.project import Project, rules_in, run
 
 
@@ -93,10 +94,25 @@ def test_a_change_is_noticed_without_snakemakes_own_records_and_voids_the_old_ta
     assert left == {"study.json", "my notes.tex"}
 
 
-def test_a_deleted_model_is_made_again_when_it_is_needed(finished):
-    (finished.folder / finished.rows()[0]["model"]).unlink()
-    finished.set(test_episodes=30)
+def files_of(project):
+    found = (x for name in ("results", "resources") for x in (project.folder / name).rglob("*"))
+    return {path: path.stat().st_mtime_ns for path in found}
+
+
+def test_a_deleted_model_is_planned_without_a_change_on_disk_and_can_be_asked_for(finished):
+    path = finished.rows()[0]["model"]
+    model = finished.folder / path
+    expected = outcome(model.parent, 6)
+    model.unlink()
+    before = files_of(finished)
     assert finished.planned()["train_run"] == 1
+    assert files_of(finished) == before
+    assert rules_in(finished.snakemake(path)) == ["train_run", ".model"]
+    assert outcome(model.parent, 6) == expected
+
+
+def test_a_finished_studys_graph_still_has_its_training(finished):
+    assert finished.planned("--forceall")["train_run"] == 1
 
 
 def test_run_takes_a_config_as_windows_saves_it(tmp_path):
@@ -110,7 +126,7 @@ def test_a_repeated_job_finds_its_work_done(finished):
     model = finished.folder / finished.rows()[0]["model"]
     written = model.stat().st_mtime_ns
     (receipt,) = (path.relative_to(finished.folder) for path in model.parent.glob("trained-*.json"))
-    output = finished.snakemake(receipt, "--forcerun", "prepare_images", "train_run")
+    output = finished.snakemake(receipt, "--forceall")
     assert {"prepare_images", "train_run"} <= {*rules_in(output)}
     assert model.stat().st_mtime_ns == written
 

@@ -1,4 +1,3 @@
-import json
 import re
 import shlex
 import sys
@@ -15,7 +14,8 @@ from metamargin.runtime import machine, project
 from metamargin.errors import UserError, suggest
 from metamargin.storage.files import log_file
 from metamargin.report import messages
-from metamargin.planning import cost
+from metamargin.planning import cost, graph, outdated
+from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 
 
@@ -38,8 +38,8 @@ if workflow.resource_settings.nodes is None and "mem_mb" not in workflow.global_
 ENVIRONMENT = str(project.ROOT / "envs" / "metamargin.yaml")
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 ON_DEVICE = "--device {resources.device} --gpu-mb {resources.gpu_mb}"
-# As a parameter, it has an edit to the reporting code redraw the tables and figures.
-REPORT_CODE = project.fingerprint("report", "theory", "papers")
+# As an input, it has an edit to the package write the reports again.
+CODE = graph.stamp("code", project.fingerprint()) if workflow.is_main_process else []
 
 
 wildcard_constraints:
@@ -47,47 +47,57 @@ wildcard_constraints:
     name=r"[^/]+",
 
 
-def command(stage, *flags, output="output"):
-    """The shell command of a rule: `python -m metamargin job STAGE …`."""
+def command(*flags, output="output"):
+    """The shell command of every rule. The job looks its work up in the recorded plan."""
     # An installed package sits among its own libraries, which must not mix with conda's.
     python = "python" if USES_CONDA and not project.IS_INSTALLED else sys.executable
     start = shlex.join(["exec", "env", f"PYTHONPATH={project.PACKAGE.parent}", python])
     return " ".join(
         [
             start.replace("{", "{{").replace("}", "}}"),
-            f"-P -m metamargin job {stage} --spec {{params.spec:q}}",
-            f"--output {{{output}:q}} --log {{log:q}} --threads {{threads}}",
+            f"-P -m metamargin job {{{output}:q}} --plan {{resources.plan:q}}",
+            "--log {log:q} --threads {threads}",
             *flags,
         ]
     )
 
 
 class Planned:
-    """The jobs whose output fits a pattern. Each method gives a function of the wildcards."""
+    """The jobs whose output fits a pattern. Its methods are functions of the wildcards."""
 
     def __init__(self, output):
         self.output = output
         self.log = str(log_file(Path(output)))
 
+    def find(self, wildcards):
+        return or_exit(planner.find, self.output.format(**wildcards))
+
     def job(self, wildcards):
-        return or_exit(planner.job, self.output.format(**wildcards))
+        return self.find(wildcards)[1]
 
     def get(self, attribute):
         return lambda wildcards: attrgetter(attribute)(self.job(wildcards))
 
-    def inputs(self):
-        """A file's name holds a hash of all that it depends on, so its age means nothing."""
-        return lambda wildcards: [ancient(path) for path in self.job(wildcards).inputs]
+    def plan(self, wildcards):
+        """As a resource, unlike a parameter, it repeats no job when the study changes."""
+        return str(self.find(wildcards)[0].file)
 
-    def training(self):
-        """The receipt of the run to score. It is renamed whenever the run gains a budget, which
-        must not repeat the jobs that are done."""
-
-        def receipt(wildcards):
-            job = self.job(wildcards)
-            return [] if Path(job.path).exists() and not inputs_trigger() else [job.training.path]
-
-        return receipt
+    def inputs(self, wildcards):
+        # A node's Snakemake may find the job in another plan, whose other files are not there.
+        if not workflow.is_main_process:
+            return []
+        plan, job = self.find(wildcards)
+        inputs = [*map(ancient, getattr(job, "inputs", []))]
+        # Without our profile, Snakemake repeats a job whose list of inputs has changed.
+        fixed = RerunTrigger.INPUT in workflow.dag_settings.rerun_triggers
+        if graph.is_stale(job):
+            inputs.append(graph.fresh_input(job.path))
+        if isinstance(job, Training) and not fixed:
+            inputs += map(ancient, graph.checks_before(job, plan))
+        if hasattr(job, "training"):
+            training = job.training if fixed else graph.training_before(job)
+            inputs.append(training.path if graph.is_stale(training) else ancient(training.path))
+        return inputs
 
     def memory(self):
         return lambda wildcards: cost.memory_mb(self.job(wildcards))
@@ -98,42 +108,35 @@ class Planned:
     def minutes(self):
         return lambda wildcards, attempt: cost.minutes(self.job(wildcards), attempt)
 
-    def spec(self):
-        return lambda wildcards: json.dumps(self.job(wildcards).spec)
 
-
-def inputs_trigger():
-    """Whether Snakemake repeats a job whose list of inputs has changed."""
-    return RerunTrigger.INPUT in workflow.dag_settings.rerun_triggers
-
-
-def gates(wildcards):
-    """A run waits until all its study's episodes are known to be possible. A finished run must
-    not, or a new shot would repeat its job; nor may its inputs change if that triggers jobs."""
-    training = trainings.job(wildcards)
-    if Path(training.path).exists() or inputs_trigger():
-        return []
-    return [ancient(path) for path in training.gates]
+def training_of_model(wildcards):
+    plan, alone = models.find(wildcards)
+    return plan.study.trainings[alone.folder].path
 
 
 def study_of(wildcards):
     return or_exit(planner.study, wildcards.study)
 
 
+def plan_of(wildcards):
+    return str(or_exit(planner.plan, wildcards.study).file)
+
+
 def change_of_study(wildcards):
-    """A file newer than the study's record, if that is out of date. Snakemake's own memory of
-    parameters is not enough: it is lost when results are copied elsewhere."""
+    """A file newer than the study's record, if that is out of date."""
     study = study_of(wildcards)
-    if not study.differs_from_record():
-        return []
-    flag = Path(".snakemake", "metamargin", f"changed-{study.label}")
-    flag.parent.mkdir(parents=True, exist_ok=True)
-    flag.touch()
-    return [str(flag)]
+    return [graph.fresh_input(study.folder)] if study.differs_from_record() else []
 
 
 def outputs_of(name):
-    return lambda wildcards: or_exit(planner.study, name).outputs
+    def outputs(wildcards):
+        first, plan = name not in planner.planned, or_exit(planner.plan, name)
+        # Here, since a study with nothing to do never starts.
+        if first and workflow.is_main_process and (note := outdated.note(plan.study)):
+            print(note, file=sys.stderr)
+        return [*plan.study.outputs, *graph.repairs(plan)]
+
+    return outputs
 
 
 def results_for(kind):
@@ -157,11 +160,6 @@ def page_inputs(wildcards):
     return [*others, *map(ancient, sorted(images))]
 
 
-def study_spec(wildcards):
-    """It must not take `input`: Snakemake ignores changes in a parameter that does."""
-    return json.dumps({"study": f"results/{wildcards.study}/study.json", "code": REPORT_CODE})
-
-
 def tell(message):
-    for study in planner.planned.values():
-        print(f"\n{message(study)}\n", file=sys.stderr)
+    for plan in planner.planned.values():
+        print(f"\n{message(plan.study)}\n", file=sys.stderr)

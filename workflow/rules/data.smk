@@ -15,16 +15,16 @@ rule download_images:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=downloads.spec(),
+    resources:
+        plan=downloads.plan,
     shell:
-        command("download")
+        command()
 
 
 # It goes first. It takes several cores, and would wait for as long as smaller jobs held one of them.
 rule prepare_images:
     input:
-        stores.inputs(),
+        stores.inputs,
     output:
         stores.output,
     log:
@@ -33,15 +33,15 @@ rule prepare_images:
     conda:
         ENVIRONMENT
     threads: stores.get("threads")
-    params:
-        spec=stores.spec(),
+    resources:
+        plan=stores.plan,
     shell:
-        command("prepare")
+        command()
 
 
 rule split_classes:
     input:
-        splits.inputs(),
+        splits.inputs,
     output:
         splits.output,
     log:
@@ -49,15 +49,15 @@ rule split_classes:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=splits.spec(),
+    resources:
+        plan=splits.plan,
     shell:
-        command("split")
+        command()
 
 
 rule draw_episodes:
     input:
-        episodes.inputs(),
+        episodes.inputs,
     output:
         episodes.output,
     log:
@@ -66,7 +66,7 @@ rule draw_episodes:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=episodes.spec(),
+    resources:
+        plan=episodes.plan,
     shell:
-        command("episodes")
+        command()

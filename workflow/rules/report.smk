@@ -12,15 +12,16 @@ rule record_study:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=lambda wildcards: json.dumps(study_of(wildcards).record()),
+    resources:
+        plan=plan_of,
     shell:
-        command("record")
+        command()
 
 
 rule collect_results:
     input:
         lambda wildcards: study_of(wildcards).inputs,
+        CODE,
         study=rules.record_study.output[0],
     output:
         report("results/{study}/{name}.csv", category="{study}"),
@@ -31,15 +32,16 @@ rule collect_results:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=study_spec,
+    resources:
+        plan=plan_of,
     shell:
-        command("report")
+        command()
 
 
 rule write_sheet:
     input:
         results_for("tables"),
+        CODE,
         study=rules.record_study.output[0],
     output:
         "results/{study}/{name}.csv",
@@ -50,15 +52,16 @@ rule write_sheet:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=study_spec,
+    resources:
+        plan=plan_of,
     shell:
-        command("report")
+        command()
 
 
 rule write_table:
     input:
         results_for("tables"),
+        CODE,
         study=rules.record_study.output[0],
     output:
         report("results/{study}/tables/{name}.tex", category="{study}", subcategory="Tables"),
@@ -67,15 +70,16 @@ rule write_table:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=study_spec,
+    resources:
+        plan=plan_of,
     shell:
-        command("report")
+        command()
 
 
 rule write_document:
     input:
         lambda wildcards: study_of(wildcards).table_files,
+        CODE,
         study=rules.record_study.output[0],
     output:
         "results/{study}/tables.tex",
@@ -84,15 +88,16 @@ rule write_document:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=study_spec,
+    resources:
+        plan=plan_of,
     shell:
-        command("report")
+        command()
 
 
 rule draw_figure:
     input:
         results_for("figures"),
+        CODE,
         study=rules.record_study.output[0],
     output:
         pdf="results/{study}/figures/{name}.pdf",
@@ -103,10 +108,10 @@ rule draw_figure:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=study_spec,
+    resources:
+        plan=plan_of,
     shell:
-        command("report", output="output.pdf")
+        command(output="output.pdf")
 
 
 # It loads a model, so it is no job for a login node. A few images need no GPU.
@@ -114,6 +119,7 @@ rule draw_alignment:
     input:
         results_for("alignments"),
         lambda wildcards: ancient(study_of(wildcards).alignments[wildcards.name].images),
+        CODE,
         study=rules.record_study.output[0],
     output:
         report("results/{study}/alignments/{name}.png", category="{study}", subcategory="Figures"),
@@ -124,15 +130,15 @@ rule draw_alignment:
     resources:
         mem_mb=2000,
         runtime=15,
-    params:
-        spec=study_spec,
+        plan=plan_of,
     shell:
-        command("report")
+        command()
 
 
 rule write_page:
     input:
         page_inputs,
+        CODE,
         study=rules.record_study.output[0],
     output:
         report("results/{study}/report.html", category="{study}"),
@@ -141,9 +147,7 @@ rule write_page:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=study_spec,
-        # The page says which runs are older than the code.
-        training_code=project.training_fingerprint(),
+    resources:
+        plan=plan_of,
     shell:
-        command("report")
+        command()

@@ -1,5 +1,6 @@
 backbones = Planned("resources/backbones/{name}/complete")
 trainings = Planned("results/runs/{run}/trained-{name}.json")
+models = Planned("results/runs/{run}/model-{name}.safetensors")
 evaluations = Planned("results/runs/{run}/evaluated-{name}.json")
 
 
@@ -11,17 +12,16 @@ rule fetch_backbone:
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        spec=backbones.spec(),
+    resources:
+        plan=backbones.plan,
     shell:
-        command("backbone")
+        command()
 
 
 # The device is a resource, not a parameter, so that changing it repeats no job.
 rule train_run:
     input:
-        trainings.inputs(),
-        gates,
+        trainings.inputs,
     output:
         trainings.output,
     log:
@@ -35,17 +35,33 @@ rule train_run:
         gpu_mb=trainings.gpu_memory(),
         mem_mb=trainings.memory(),
         runtime=trainings.minutes(),
-    params:
-        spec=trainings.spec(),
+        plan=trainings.plan,
     shell:
-        command("train", ON_DEVICE)
+        command(ON_DEVICE)
+
+
+# A model that is asked for by its path. Training writes it, and `update` keeps Snakemake off it.
+# No study can be called by this rule's name.
+rule:
+    name:
+        ".model"
+    input:
+        training_of_model,
+    output:
+        update(models.output),
+    log:
+        models.log,
+    localrule: True
+    conda:
+        ENVIRONMENT
+    shell:
+        "test -f {output:q} 2>{log:q}"
 
 
 # It goes ahead of further training, so that the partial tables fill as the study runs.
 rule evaluate_model:
     input:
-        evaluations.inputs(),
-        trained=evaluations.training(),
+        evaluations.inputs,
     output:
         evaluations.output,
     log:
@@ -60,7 +76,6 @@ rule evaluate_model:
         gpu_mb=evaluations.gpu_memory(),
         mem_mb=evaluations.memory(),
         runtime=evaluations.minutes(),
-    params:
-        spec=evaluations.spec(),
+        plan=evaluations.plan,
     shell:
-        command("evaluate", ON_DEVICE)
+        command(ON_DEVICE)

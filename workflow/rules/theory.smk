@@ -3,8 +3,7 @@ measurements = Planned("results/runs/{run}/measured-{name}.json")
 
 rule measure_model:
     input:
-        measurements.inputs(),
-        trained=measurements.training(),
+        measurements.inputs,
     output:
         measurements.output,
     log:
@@ -18,7 +17,6 @@ rule measure_model:
         gpu_mb=measurements.gpu_memory(),
         mem_mb=measurements.memory(),
         runtime=measurements.minutes(),
-    params:
-        spec=measurements.spec(),
+        plan=measurements.plan,
     shell:
-        command("measure", ON_DEVICE)
+        command(ON_DEVICE)

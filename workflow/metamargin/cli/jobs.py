@@ -1,13 +1,11 @@
-"""`metamargin job STAGE`: what the workflow's rules call. It is no public interface."""
+"""`metamargin job`: what the workflow's rules call. It is no public interface."""
 
-import json
 import logging
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from contextlib import suppress
 from pathlib import Path
 
-from metamargin.cli.stages import STAGES
 from metamargin.errors import Interrupted, UserError
 from metamargin.run import RUNS, title_of
 from metamargin.storage.files import failure_note, try_lock, write_text
@@ -19,9 +17,8 @@ INTERRUPTED = 143
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     parser = commands.add_parser("job")
-    parser.add_argument("stage", choices=STAGES)
-    parser.add_argument("--spec", type=json.loads, default={}, help="the stage's settings, as JSON")
-    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--plan", type=Path, required=True)
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--device", default="auto")
@@ -30,12 +27,16 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
 
 
 def _run(options: Namespace) -> int:
-    """Run a stage. If it fails, leave the reason beside its output, for the tables to find."""
-    _log_to(options.log, _label(options.output.parent) or options.stage)
+    """Do a job. If it fails, leave the reason beside its output, for the tables to find."""
+    from metamargin.jobs.dispatch import Resources, make
+    from metamargin.planning.plans import Plan
+
+    _log_to(options.log, _label(options.output.parent) or options.output.name)
     note = failure_note(options.output)
     note.unlink(missing_ok=True)
     try:
-        STAGES[options.stage](options)
+        resources = Resources(options.device, options.threads, options.gpu_mb)
+        make(options.output, Plan.read(options.plan), resources)
     except Interrupted as interruption:
         log.warning("%s", interruption)
         return INTERRUPTED

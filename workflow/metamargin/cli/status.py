@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from metamargin.planning import outdated
 from metamargin.planning.jobs import Training
 from metamargin.planning.study import Study
 from metamargin.run import checkpoint_files, title_of
@@ -13,7 +14,7 @@ STATES = ("done", "running", "failed", "left")
 
 
 def status(study: Study) -> str:
-    """A run is done once it is trained, evaluated and measured."""
+    """Describe a study's runs. One is done once it is trained, evaluated and measured."""
     outputs = {folder: [Path(training.path)] for folder, training in study.trainings.items()}
     for job in study.scorings:
         outputs[job.training.folder].append(Path(job.path))
@@ -30,7 +31,8 @@ def status(study: Study) -> str:
             lines += [f"failed: {name}: {reason}" for reason in _reasons(outputs[folder])]
         elif state == "left" and checkpoint_files(Path(folder)):
             lines.append(f"stopped: {name}, {_progress(training)}")
-    return "\n".join([*lines, *(f"failed: data: {reason}" for reason in _data_failures(study))])
+    lines += [f"failed: data: {reason}" for reason in _data_failures(study)]
+    return "\n".join(filter(None, [*lines, outdated.note(study)]))
 
 
 def _state(outputs: list[Path]) -> str:

@@ -5,9 +5,10 @@ from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from metamargin.cli.launcher import own_config
+from metamargin.cli.launcher import own_config, run
 from metamargin.errors import UserError
 from metamargin.runtime import machine
+from metamargin.wording import count
 
 if TYPE_CHECKING:
     from metamargin.planning.planner import Planner
@@ -32,6 +33,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
         (_plan, "say what time, memory and disk a study still needs on this machine"),
         (_status, "say which runs are done, running, failed and left"),
         (_tables, "table what a study has finished so far, under results/STUDY/partial/"),
+        (_retrain, "train a study's runs anew, as after an edit to the code"),
         (_export, "copy a finished study's results to a small folder, without images or models"),
     ):
         name = command.__name__.lstrip("_")
@@ -40,6 +42,13 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     commands.choices["plan"].add_argument(
         "--cores", type=int, default=machine.cores(), metavar="N", help="by default, all"
     )
+    retrain = commands.choices["retrain"]
+    retrain.add_argument(
+        "--method", action="append", default=[], metavar="NAME", help="only its runs"
+    )
+    retrain.add_argument("-n", "--dry-run", action="store_true", help="only list the runs")
+    retrain.add_argument("-c", "--cores", metavar="N", help="as given to snakemake")
+    retrain.add_argument("--profile", metavar="DIR", help="as given to snakemake")
     commands.choices["export"].add_argument("--to", type=Path, required=True, metavar="FOLDER")
     summary = "write exported studies' tables and figures again, with no data and no training"
     parser = commands.add_parser("rebuild", help=summary, description=summary)
@@ -68,6 +77,25 @@ def _tables(options: Namespace) -> None:
     from metamargin.report.outputs import write_partial
 
     print(write_partial(_as_started(options)))
+
+
+def _retrain(options: Namespace) -> None:
+    from metamargin.cli.retrain import REPLACED, folders_of, set_aside
+
+    if not options.study:
+        raise UserError("Name the study to train anew: metamargin retrain STUDY.")
+    launched_in = Path.cwd()
+    folders = folders_of(_enter(options).study(options.study), options.method)
+    if options.dry_run:
+        print(f"It would train {count(len(folders), 'run')} anew.", *folders, sep="\n")
+        return
+    set_aside(folders)
+    print(f"Moved {count(len(folders), 'run')} to {REPLACED.absolute()}.", flush=True)
+    os.chdir(launched_in)
+    given = {key: getattr(options, key) for key in ("directory", "cores", "profile")}
+    flags = [f"--{key}={value}" for key, value in given.items() if value]
+    files = ["--configfile", *map(str, options.configfile)] if options.configfile else []
+    run([options.study, *flags, *files])
 
 
 def _export(options: Namespace) -> None:

@@ -1,9 +1,8 @@
 """The jobs that train and evaluate a run."""
 
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from metamargin.planning.datasets import Dataset, EpisodeFile
 from metamargin.run import RUNS, Run, model_file
@@ -21,8 +20,6 @@ class Training:
     validation: EpisodeFile | None
     device: str
     budgets: set[int] = field(default_factory=set)
-    #: All the study's test episodes on this dataset. Drawing them shows that its images suffice.
-    gates: list[str] = field(default_factory=list)
 
     @property
     def folder(self) -> str:
@@ -33,11 +30,14 @@ class Training:
         *earlier, last = sorted(self.budgets)
         return f"{self.folder}/trained-{last}{'-' + digest(at=earlier) if earlier else ''}.json"
 
-    def void_if_incomplete(self) -> None:
-        """Tear up the receipt if a model was deleted, so that it is made again when needed."""
-        if not all(model_file(Path(self.folder), budget).exists() for budget in self.budgets):
-            with suppress(OSError):
-                Path(self.path).unlink()
+    @property
+    def models(self) -> list[str]:
+        """Its model files, by rising budget."""
+        return [model_file(Path(self.folder), each).as_posix() for each in sorted(self.budgets)]
+
+    def only(self, budget: int) -> Self:
+        """Return the job that trains the run to just one of its budgets."""
+        return replace(self, budgets={budget})
 
     @property
     def threads(self) -> int:
@@ -53,15 +53,6 @@ class Training:
     def inputs(self) -> list[str]:
         jobs = (self.validation, self.run.pretrained)
         return [self.dataset.split, *(job.path for job in jobs if job)]
-
-    @property
-    def spec(self) -> dict[str, Any]:
-        return {
-            "run": asdict(self.run),
-            "budgets": sorted(self.budgets),
-            "split": self.dataset.split,
-            "validation": self.validation and self.validation.path,
-        }
 
 
 @dataclass(frozen=True)
@@ -91,8 +82,3 @@ class Evaluation:
     @property
     def inputs(self) -> list[str]:
         return [self.test.dataset.split, self.validation.path, self.test.path]
-
-    @property
-    def spec(self) -> dict[str, Any]:
-        files = dict(zip(("split", "validation", "test"), self.inputs, strict=True))
-        return {"model": self.model, **files, "options": self.options}

@@ -1,29 +1,15 @@
 """What the workflow asks: which job makes this file, and what does this study need?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from metamargin.errors import UserError, suggest
 from metamargin.planning import Settings, config, conflicts, datasets, plugins
-from metamargin.planning.datasets import Download, EpisodeFile, ImageSet, Splitting
+from metamargin.planning.datasets import ImageSet
 from metamargin.planning.entries import entries, methods_used
-from metamargin.planning.jobs import Evaluation, Training
-from metamargin.planning.measurements import Measurement
+from metamargin.planning.plans import Job, Plan
 from metamargin.planning.study import Study
-from metamargin.run import PretrainedWeights
-
-#: A job makes the file `path` from the files `inputs`, and is told `spec`.
-Job = (
-    Download
-    | ImageSet
-    | Splitting
-    | EpisodeFile
-    | PretrainedWeights
-    | Training
-    | Evaluation
-    | Measurement
-)
 
 
 class Planner:
@@ -38,53 +24,29 @@ class Planner:
         self.config = config.load(overrides, files)
         self._files = files
         #: The studies that have been asked for.
-        self.planned: dict[str, Study] = {}
+        self.planned: dict[str, Plan] = {}
         self._bases = [Path(), *(file.parent for file in files), launched_in or Path()]
         self._image_sets: dict[tuple[str, int | None], ImageSet] = {}
-        self._jobs: dict[str, Job] = {}
+        self._found: dict[str, tuple[Plan, Job]] = {}
 
-    def study(self, name: str) -> Study:
+    def plan(self, name: str) -> Plan:
+        """Return the plan of a study in the config."""
         if name not in self.config["studies"]:
             raise UserError(f"There is no study '{name}'. {suggest(name, self.config['studies'])}")
         if name not in self.planned:
-            study = self.planned[name] = self._plan(name)
-            jobs = self.jobs(study)
-            tests = [job for job in jobs if isinstance(job, EpisodeFile) and job.part == "test"]
-            for training in study.trainings.values():
-                training.gates = [each.path for each in tests if each.dataset == training.dataset]
-                training.void_if_incomplete()
-            self._jobs = {job.path: job for job in jobs} | self._jobs
+            self.planned[name] = self._plan(name)
         return self.planned[name]
 
-    def _plan(self, name: str) -> Study:
-        config.refuse(conflicts.in_study(self.config, name), self._files)
-        settings = self.config["studies"][name]
-        settings = settings | {"plugins": self._plugins(settings)}
-        names = [*settings["datasets"], settings.get("sweeps", {}).get("dataset")]
-        known = self.config["datasets"]
-        found = {
-            each: datasets.dataset(each, known[each], self._images_of(each, settings))
-            for each in filter(None, names)
-        }
-        return Study(name, settings, found)
+    def study(self, name: str) -> Study:
+        """Return a study in the config."""
+        return self.plan(name).study
 
     def jobs(self, study: Study) -> list[Job]:
-        """The jobs that a study's tables and figures rest on."""
-        splits = [
-            Splitting(each, self._images_of(name, study.settings))
-            for name, each in study.datasets.items()
-        ]
-        sets = [each for split in splits for each in split.image_sets]
-        jobs: list[Job] = [*(each.download for each in sets if each.download), *sets]
-        jobs += filter(None, (each.run.pretrained for each in study.trainings.values()))
-        jobs += [*splits, *study.trainings.values()]
-        for evaluation in study.evaluations:
-            jobs += [evaluation.validation, evaluation.test, evaluation]
-        jobs += study.measurements
-        return list({job.path: job for job in jobs}.values())
+        """Return the jobs that a study's reports rest on."""
+        return list(self.plan(study.name).jobs.values())
 
     def gigabytes_to_download(self, study: Study) -> float:
-        """A download that was deleted is not fetched again while its store lasts."""
+        """Sum what is still to be fetched. A deleted download is not, while its store lasts."""
         image_sets = (job for job in self.jobs(study) if isinstance(job, ImageSet))
         downloads = {
             each.download.path: each.download.settings.get("gigabytes", 0)
@@ -93,43 +55,35 @@ class Planner:
         }
         return sum(size for path, size in downloads.items() if not Path(path).exists())
 
-    def job(self, path: str) -> Job:
-        """The job that makes a file. On a cluster node, this is all that Snakemake asks.
+    def find(self, path: str) -> tuple[Plan, Job]:
+        """Return the job that makes a file, and its plan. A cluster node asks nothing else."""
+        if path not in self._found:
+            found = ((plan, plan.find(path)) for plan in self._plans_to_search(path))
+            self._found[path] = next((plan, job) for plan, job in found if job)
+        return self._found[path]
 
-        It is looked for in the studies planned so far, then in those that were started, newest
-        first, and then in every study of the config.
-        """
-        if path not in self._jobs:
-            self._jobs[path] = self._as_started(path) or self._from_config(path)
-        return self._jobs[path]
-
-    def _as_started(self, path: str) -> Job | None:
-        """A queued job holds to its study as that was started, whatever is edited meanwhile."""
-        records = sorted(
-            Path("results").glob("*/study.json"), key=lambda each: -each.stat().st_mtime
-        )
-        for study in map(Study.read, records):
-            for training in study.trainings.values():
-                if training.path == path:
-                    return training
-            for job in study.scorings:
-                # Studies that share a run may each have a receipt of their own for it.
-                if job.path == path and Path(job.training.path).exists():
-                    return job
-        return None
-
-    def _from_config(self, path: str) -> Job:
+    def _plans_to_search(self, path: str) -> Iterator[Plan]:
+        """Yield the plans made so far, then those recorded, then the config's; then give up."""
+        yield from list(self.planned.values())
+        yield from [plan for plan, _ in self._found.values()][-1:]
+        yield from Plan.recorded()
         failure = None
         for name in dict.fromkeys([self.config["study"], *self.config["studies"]]):
             try:
-                jobs = {job.path: job for job in self.jobs(self._plan(name))}
+                yield self._plan(name)
             except UserError as error:  # the file may belong to another study
                 failure = failure or error
-                continue
-            if path in jobs:
-                self._jobs = jobs | self._jobs
-                return jobs[path]
         raise failure or UserError(f"No study in the config makes {path}. Was it just edited?")
+
+    def _plan(self, name: str) -> Plan:
+        config.refuse(conflicts.in_study(self.config, name), self._files)
+        settings = self.config["studies"][name]
+        settings = settings | {"plugins": self._plugins(settings)}
+        names = filter(None, [*settings["datasets"], settings.get("sweeps", {}).get("dataset")])
+        images = {each: self._images_of(each, settings) for each in names}
+        known = self.config["datasets"]
+        found = {each: datasets.dataset(each, known[each], images[each]) for each in images}
+        return Plan(Study(name, settings, found), images)
 
     def _images_of(self, name: str, study: Settings) -> list[ImageSet]:
         """The images to train on and, for a cross-domain dataset, those to test on."""

@@ -15,10 +15,10 @@ from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.errors import Interrupted, UserError
 from metamargin.evaluation.scoring import Scorer
+from metamargin.fingerprint import training_fingerprint
 from metamargin.models import building, saved
 from metamargin.run import Run, model_file
 from metamargin.runtime import devices
-from metamargin.runtime.project import training_fingerprint
 from metamargin.storage.files import write_csv
 from metamargin.training import checkpoints
 from metamargin.training.checkpoints import Checkpoint, Progress
@@ -56,7 +56,7 @@ class Trainer:
         self.method.to(device)
         self.update = Update(self.method, self.sampler)
         self.best: dict[str, Tensor] = {}
-        self.provenance = {"code": training_fingerprint(), **devices.describe(device)}
+        self.provenance = {"code": training_fingerprint(run), **devices.describe(device)}
         self._unread: list[Tensor] = []
 
     def train_to(self, budgets: list[int]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 from metamargin.catalogue import name_of
+from metamargin.fingerprint import training_fingerprint
 from metamargin.papers.guan2020.paper import published
 from metamargin.papers.hao2019.paper import LOSS, printed, variants_of
 from metamargin.planning.study import Study
@@ -17,7 +18,6 @@ from metamargin.report.results import Estimate, Result, finished, grouped, outco
 from metamargin.report.sheets import rows_of
 from metamargin.report.summary import row
 from metamargin.report.tables.claims import claim_notes
-from metamargin.runtime.project import training_fingerprint
 from metamargin.storage.files import write_text
 from metamargin.wording import duration
 
@@ -55,17 +55,17 @@ def _content(study: Study) -> dict[str, Any]:
         "figures": {name: pictures.figure(path) for name, path in figures.items()},
         "runs": list(runs),
         "provenance": list(provenance.values()),
-        "code": training_fingerprint(),
         "settings": {key: value for key, value in study.settings.items() if key != "plugins"},
     }
 
 
 def _flags(result: Result) -> dict[str, bool]:
     training = result.record["training"]
+    code = training_fingerprint(result.evaluation.training.run)
     validates = not result.evaluation.training.run.info.pretrains
     return {
         "still_improving": validates and training["chosen_step"] == training["steps"] > 0,
-        "outdated": any(each["code"] != training_fingerprint() for each in training["provenance"]),
+        "outdated": any(each["code"] != code for each in training["provenance"]),
     }
 
 

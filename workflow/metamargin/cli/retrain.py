@@ -1,0 +1,35 @@
+"""`metamargin retrain`: setting runs aside, so that the workflow trains them anew."""
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from metamargin.errors import UserError, suggest
+from metamargin.planning.study import Study
+from metamargin.run import RUNS, title_of
+from metamargin.storage.files import is_locked
+
+#: No dataset's folder starts with a dot.
+REPLACED = Path(RUNS, ".replaced")
+
+
+def folders_of(study: Study, methods: Collection[str]) -> list[Path]:
+    """Return the folders of a study's started runs: those of `methods`, or if none, all."""
+    known = {each.run.method for each in study.trainings.values()}
+    for name in sorted({*methods} - known):
+        advice = suggest(name, sorted(known))
+        raise UserError(f"--method: the study '{study.name}' has no method '{name}'. {advice}")
+    chosen = (x for x in study.trainings.values() if x.run.method in (methods or known))
+    return [Path(each.folder) for each in chosen if Path(each.folder).exists()]
+
+
+def set_aside(folders: Collection[Path]) -> None:
+    """Move runs under `REPLACED`, where each takes the place of its own last copy."""
+    for folder in folders:
+        if any(map(is_locked, folder.glob("*.log"))):
+            raise UserError(f"{title_of(folder)} is running. Stop its workflow first.")
+    for folder in folders:
+        target = REPLACED / folder.relative_to(RUNS)
+        shutil.rmtree(target, ignore_errors=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        folder.rename(target)

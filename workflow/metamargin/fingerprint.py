@@ -1,0 +1,100 @@
+"""A hash of the code that trains a run. It is recorded with the model, and retrains nothing.
+
+It covers the definitions that the run's method, loss and backbone reach, and those of the training
+loop. Comments, docstrings, annotations and messages play no part.
+"""
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+
+from metamargin.run import Run
+from metamargin.runtime.project import PACKAGE
+from metamargin.storage.naming import digest
+
+#: The modules and packages whose code can change a model. Scoring chooses the checkpoint.
+NUMERICAL = tuple(
+    f"metamargin.{name}"
+    for name in (
+        *("methods", "backbones", "losses", "kernels", "models.building", "evaluation.scoring"),
+        *("data.episodes", "data.loader", "data.transforms"),
+        *("training.graphs", "training.loop", "training.samplers", "training.update"),
+    )
+)
+#: A dotted module and a top-level name in it.
+Name = tuple[str, str]
+
+
+def training_fingerprint(run: Run) -> str:
+    """Return the hash of today's code for this run. A plug-in's own text is in the run's name."""
+    return _fingerprint(run.info.module, run.backbone_info.module, run.loss)
+
+
+@cache
+def _fingerprint(method: str, backbone: str, loss: str) -> str:
+    left = [(module, name) for module in (method, backbone) for name in _top_level(module)]
+    left += [("metamargin.losses", loss), ("metamargin.training.loop", "Trainer")]
+    found: dict[Name, list[str]] = {}
+    while left:
+        module, name = key = left.pop()
+        if key in found or not module.startswith(NUMERICAL):
+            continue
+        found[key], definition = [], _top_level(module).get(name)
+        if isinstance(definition, tuple):
+            left.append(definition)
+        elif definition:
+            nodes = list(_significant(definition))
+            found[key] = [*map(_text, nodes)]
+            left += filter(None, (_reference(node, module) for node in nodes))
+    sources = [path.read_text("utf-8") for path in sorted(PACKAGE.glob("kernels/c/*"))]
+    return digest(python=sorted(filter(None, found.values())), c=sources)
+
+
+@cache
+def _top_level(module: str) -> dict[str, ast.stmt | Name]:
+    """Return each name's definition in a module, or where it is imported from."""
+    path = PACKAGE.parent.joinpath(*module.split("."))
+    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    names: dict[str, ast.stmt | Name] = {}
+    for node in ast.parse(path.read_bytes()).body if path.exists() else []:
+        if isinstance(node, ast.ImportFrom):
+            names |= {x.asname or x.name: (node.module or "", x.name) for x in node.names}
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names[node.name] = node
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and not _is_inert(node):
+            targets = (x for x in ast.walk(node) if isinstance(getattr(x, "ctx", None), ast.Store))
+            names |= {x.id: node for x in targets if isinstance(x, ast.Name)}
+    return names
+
+
+def _reference(node: ast.AST, module: str) -> Name | None:
+    """Return what `name` or `imported_module.name` refers to."""
+    if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+        origin = _top_level(module).get(node.value.id)
+        return (".".join(origin), node.attr) if isinstance(origin, tuple) else None
+    return (module, node.id) if isinstance(node, ast.Name) else None
+
+
+def _significant(node: ast.AST) -> Iterator[ast.AST]:
+    if not _is_inert(node):
+        yield node
+        hints = getattr(node, "annotation", None), getattr(node, "returns", None)
+        for child in ast.iter_child_nodes(node):
+            yield from () if child in hints else _significant(child)
+
+
+def _is_inert(node: ast.AST) -> bool:
+    match node:
+        case ast.Expr(ast.Constant() | ast.Call(ast.Attribute(ast.Name("log" | "logger")))):
+            return True
+        case ast.Assign([ast.Name("title" | "cost")]) | ast.Raise() | ast.JoinedStr():
+            return True
+    return False
+
+
+def _text(node: ast.AST) -> str:
+    """Describe one node alike in every version of Python, which `ast.dump` does not."""
+    values = [value for _, value in ast.iter_fields(node) if value is not None and value != []]
+    children = [sum(not _is_inert(x) for x in each) for each in values if isinstance(each, list)]
+    plain = [each for each in values if not isinstance(each, ast.AST | list)]
+    return f"{type(node).__name__}{plain}{children}"

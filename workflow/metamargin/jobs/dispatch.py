@@ -1,0 +1,108 @@
+"""From a job of a plan to the function that does its work.
+
+Imports are late, so that a job that needs no torch starts at once.
+"""
+
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from metamargin.jobs import data
+from metamargin.planning.cells import remove_reports
+from metamargin.planning.datasets import Download, EpisodeFile, ImageSet, Splitting
+from metamargin.planning.jobs import Evaluation, Training
+from metamargin.planning.measurements import Measurement
+from metamargin.planning.plans import Plan
+from metamargin.planning.study import Study
+from metamargin.run import PretrainedWeights
+from metamargin.storage.files import write_record, write_text
+
+CHECKPOINT_SECONDS = 60
+
+
+class Resources(NamedTuple):
+    """What Snakemake grants a job."""
+
+    device: str
+    threads: int
+    gpu_mb: int
+
+
+def make(output: Path, plan: Plan, resources: Resources) -> None:
+    """Do the job of a plan that makes `output`."""
+    match job := plan.find(output.as_posix()):
+        case Download():
+            data.download(job)
+        case ImageSet():
+            data.prepare(job, resources.threads)
+        case Splitting():
+            data.split(job)
+        case EpisodeFile():
+            _draw_episodes(job)
+        case PretrainedWeights():
+            from metamargin.backbones.pretrained import fetch
+
+            fetch(job.name, job.weights)
+            write_text(output, "")
+        case Training():
+            _train(job, resources)
+        case Evaluation() | Measurement():
+            _score(job, resources)
+        case None if output.name == "study.json":
+            remove_reports(output.parent)  # none may outlive the settings that it shows
+            write_record(output, "study", plan.study.record())
+        case None:
+            _write_report(plan.study, output, resources.threads)
+
+
+def _draw_episodes(job: EpisodeFile) -> None:
+    from metamargin.data.episodes import Episodes, EpisodeSpec
+    from metamargin.data.splits import Split
+
+    split, spec = Split.open(Path(job.dataset.split)), EpisodeSpec(job.way, job.shot, job.query)
+    Episodes.draw(split, job.part, spec, job.count).save(Path(job.path))
+
+
+def _train(job: Training, resources: Resources) -> None:
+    from metamargin.training.job import train
+
+    train(
+        job.run,
+        sorted(job.budgets),
+        split=Path(job.dataset.split),
+        validation=Path(job.validation.path) if job.validation else None,
+        output=Path(job.path),
+        checkpoint_seconds=float(os.getenv("METAMARGIN_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS)),
+        **resources._asdict(),
+    )
+
+
+def _score(job: Evaluation | Measurement, resources: Resources) -> None:
+    from metamargin.data.episodes import Episodes
+    from metamargin.data.splits import Split
+    from metamargin.evaluation.job import evaluate
+    from metamargin.runtime import devices
+    from metamargin.theory.job import measure
+
+    split, test = Split.open(Path(job.test.dataset.split)), Episodes.load(Path(job.test.path))
+    device, output = devices.start(*resources), Path(job.path)
+    if isinstance(job, Evaluation):
+        validation = Episodes.load(Path(job.validation.path))
+        evaluate(Path(job.model), split, validation, test, job.options, device, output)
+    else:
+        models = {str(budget): model for budget, model in job.spec["models"].items()}
+        measure(models, split, test, device, output, **job.spec["how"])
+
+
+def _write_report(study: Study, output: Path, threads: int) -> None:
+    from metamargin.report.outputs import PARTIAL, write
+
+    name = output.relative_to(study.folder).as_posix()
+    if name.startswith("alignments/"):
+        from metamargin.runtime import devices
+
+        devices.start("cpu", threads)
+    write(study, name, Path(study.folder))
+    if name == "tables.tex":
+        shutil.rmtree(Path(study.folder, PARTIAL), ignore_errors=True)  # now out of date

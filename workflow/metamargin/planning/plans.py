@@ -1,0 +1,97 @@
+"""A study with all of its jobs, and the file through which a job is handed its work."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from metamargin.planning.datasets import Dataset, Download, EpisodeFile, ImageSet, Splitting
+from metamargin.planning.jobs import Evaluation, Training
+from metamargin.planning.measurements import Measurement
+from metamargin.planning.study import Study
+from metamargin.run import PretrainedWeights
+from metamargin.storage.files import write_text
+from metamargin.storage.naming import digest
+
+#: Planning writes here alone, so that a dry run leaves results/ and resources/ as they were.
+SCRATCH = Path(".snakemake", "metamargin")
+
+#: A job makes the file `path` from the files `inputs`.
+Job = (
+    Download
+    | ImageSet
+    | Splitting
+    | EpisodeFile
+    | PretrainedWeights
+    | Training
+    | Evaluation
+    | Measurement
+)
+
+
+@dataclass
+class Plan:
+    """A study, and the images of each of its datasets."""
+
+    study: Study
+    images: dict[str, list[ImageSet]]
+
+    @cached_property
+    def jobs(self) -> dict[str, Job]:
+        """The jobs that the study's reports rest on, by their output."""
+        study = self.study
+        splits = [Splitting(each, self.images[name]) for name, each in study.datasets.items()]
+        sets = [each for split in splits for each in split.image_sets]
+        jobs: list[Job] = [*(each.download for each in sets if each.download), *sets]
+        jobs += filter(None, (each.run.pretrained for each in study.trainings.values()))
+        jobs += [*splits, *study.trainings.values()]
+        for evaluation in study.evaluations:
+            jobs += [evaluation.validation, evaluation.test, evaluation]
+        jobs += study.measurements
+        return {job.path: job for job in jobs}
+
+    def find(self, path: str) -> Job | None:
+        """Return the job that makes a file. Any one model of a run can be asked for by itself."""
+        if path in self.jobs:
+            return self.jobs[path]
+        training = self.study.trainings.get(Path(path).parent.as_posix())
+        alone = map(training.only, training.budgets) if training else []
+        return next((each for each in alone if path in (each.path, *each.models)), None)
+
+    @cached_property
+    def test_episodes(self) -> list[EpisodeFile]:
+        """The study's files of test episodes."""
+        return list({each.test.path: each.test for each in self.study.evaluations}.values())
+
+    @cached_property
+    def file(self) -> Path:
+        """Where the plan is recorded. A queued job holds to it, whatever is edited meanwhile."""
+        images = {name: [*map(asdict, sets)] for name, sets in self.images.items()}
+        text = json.dumps({**self.study.record(), "images": images})
+        path = SCRATCH / "plans" / f"{self.study.label}-{digest(text=text)}.json"
+        write_text(path, text)
+        return path
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Open a plan's `file`. It takes no config and no images."""
+        record = json.loads(path.read_bytes())
+        datasets = {name: Dataset(**fields) for name, fields in record["datasets"].items()}
+        images = {
+            name: [
+                ImageSet(**each | {"download": each["download"] and Download(**each["download"])})
+                for each in sets
+            ]
+            for name, sets in record["images"].items()
+        }
+        plan = cls(Study(record["name"], record["settings"], datasets), images)
+        plan.file = path
+        return plan
+
+    @classmethod
+    def recorded(cls) -> Iterator[Self]:
+        """Yield this folder's plans, newest first."""
+        files = (SCRATCH / "plans").glob("*.json")
+        return map(cls.read, sorted(files, key=lambda each: -each.stat().st_mtime))
