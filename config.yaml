@@ -26,17 +26,7 @@ defaults:
   score_untrained: false
   precision: float32 # or tf32, bfloat16, auto
   device: auto # or cpu, cuda
-  options:
-    baseline_pp:
-      head_loss: same # or cross_entropy
-    maml:
-      inner_loss: same # or cross_entropy
-      first_order: false
-    saml:
-      metric: cosine # or gaussian, htk, nnrk, nnsk
-      attention: true
-      alpha: 1
-      c: 0
+  options: {} # by method, such as {maml: {first_order: true}}; each method has its own defaults
   bounds: # every method is measured, unless `methods` here lists fewer
     delta: 0.05
     rho: 1 # the ramp's margin for a loss that has none

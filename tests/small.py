@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from metamargin.catalogue import LOSSES, METHODS
+from metamargin.catalogue import LOSSES, METHODS, loss_info, method_info
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.layout import FOLDERS
 from metamargin.data.splits import Images, write_split
@@ -44,14 +44,17 @@ def write_class_folders(folder):
 
 
 def small_run(method="proto_net", loss="cross_entropy", **changes):
+    plugins = changes.get("plugins", {})
+    info = method_info(method, plugins.get("method"))
     fields = {
         "seed": 0,
-        "image_size": max(22, METHODS[method].smallest_image),
+        "image_size": max(22, info.smallest_image),
         "augment": True,
         "learning_rate": 1e-3,
     }
-    fields |= {"precision": "float32", "rho": 1.0 if LOSSES[loss].has_rho else None}
-    if METHODS[method].pretrains:
+    has_rho = loss_info(loss, plugins.get("loss")).has_rho
+    fields |= {"precision": "float32", "rho": 1.0 if has_rho else None}
+    if info.pretrains:
         fields["batch_size"] = 24
     else:
         fields |= {**vars(SHAPE), "validate_every": 2, "validation_episodes": 3}

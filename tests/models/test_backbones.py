@@ -8,7 +8,7 @@ import torch
 
 import metamargin
 from metamargin.backbones import pretrained
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import BACKBONES, METHODS
 from metamargin.errors import Interrupted, UserError
 from metamargin.models import building, saved
 from metamargin.run import model_file
@@ -44,13 +44,22 @@ def test_every_method_takes_another_backbone(method, frozen, split, tmp_path):
     run = small_run(method, backbone="mine", plugins={"backbone": STRIDED}, frozen=frozen)
     fitting = trainer(run, tmp_path, split)
     before = {key: each.clone() for key, each in fitting.method.backbone.state_dict().items()}
-    if frozen and method == "proto_net":
+    if frozen and run.info.backbone_only:
         with pytest.raises(UserError, match="nothing to train"):
             fitting.train_to([1])
         return
     fitting.train_to([1])
     after = saved.load(model_file(tmp_path, 1))[0].backbone.state_dict()
     assert {torch.equal(before[key], after[key]) for key in before} == {bool(frozen)}
+
+
+@pytest.mark.parametrize("name", BACKBONES)
+def test_every_backbone_embeds_and_has_a_gradient_for_every_weight(name):
+    method = building.build(small_run(backbone=name), SHAPE.way, "float32")
+    features = method.embed(torch.randn(2, 3, 22, 22))
+    features.square().sum().backward()
+    assert features.shape == (2, method.width)
+    assert all(each.grad.any() for each in method.parameters())
 
 
 def test_the_examples_are_short_and_learn(split, tmp_path):

@@ -38,12 +38,11 @@ def test_one_update_changes_every_trainable_part(name, loss, split, tmp_path):
 
 
 @torch.no_grad()
-def test_only_maml_lets_queries_see_each_other(method):
+def test_only_a_transductive_method_lets_queries_see_each_other(method):
     images = torch.randn(12, 3, 30, 30)
     others = torch.cat([images[:7], 2 * torch.randn(3, 3, 30, 30)])
     same = torch.allclose(method(images, LABELS)[0], method(others, LABELS)[0], atol=1e-4)
     assert same != method.transductive
-    assert method.transductive == (type(method).__name__ == "Maml")
 
 
 @torch.no_grad()

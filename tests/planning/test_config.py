@@ -68,7 +68,7 @@ def test_a_bad_study_is_refused_with_the_file_the_key_and_the_fix(load, line, me
     ("text", "message"),
     [
         ("study: dmeo", "Did you mean 'demo'?"),
-        ("plugins: {methods: {maml: a.py}}", "not built in"),
+        ("plugins: {methods: {a/b: a.py}}", "with no slash"),
         ("", "must hold `key: value` lines"),
         ("datasets: {plants: {source: a}}", "datasets.plants: no study uses it"),
         ("way: 5", "It belongs under a study"),
@@ -130,7 +130,22 @@ def test_the_schema_offers_what_the_catalogue_has():
     assert definitions["loss"]["enum"] == list(LOSSES)
 
 
-def test_no_study_can_take_a_rules_name():
+def test_a_study_replaces_a_new_built_in_one_and_is_laid_over_a_released_one(load, monkeypatch):
+    read = config.read_file
+    planted = {ROOT / "config.yaml": {"studies": {"new": {"way": 9}}}}
+    monkeypatch.setattr(
+        config, "read_file", lambda path: config.merge(read(path), planted.get(path, {}))
+    )
+    assert load("study: new")["studies"]["new"]["way"] == 9
+    own = load("studies: {new: {query: 2}, demo: {query: 2}, saml: {}, paper: {}}")["studies"]
+    assert (own["new"]["way"], own["new"]["query"]) == (5, 2)
+    assert (own["demo"]["image_size"], own["demo"]["query"]) == (32, 2)
+    assert own["saml"]["train_way"] == 7 and own["paper"]["sweeps"]["rhos"]
+
+
+def test_no_study_can_take_a_rules_name_and_no_new_rule_takes_a_studys():
     files = [ROOT / "Snakefile", ROOT / "workflow/Snakefile", *ROOT.glob("workflow/rules/*.smk")]
-    rules = {name for file in files for name in re.findall(r"^rule (\w+):", file.read_text(), re.M)}
-    assert rules == conflicts.RESERVED_NAMES - {"runs", "measured", "bench"}
+    undotted = r'^rule (\w+):\n(?!    name:\s+"\.)'
+    rules = {name for file in files for name in re.findall(undotted, file.read_text(), re.M)}
+    assert "train_run" in rules and rules <= conflicts.RESERVED_NAMES
+    assert len(conflicts.RESERVED_NAMES) <= 21, "see the comment on RESERVED_NAMES"

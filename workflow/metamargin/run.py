@@ -22,10 +22,12 @@ class PretrainedWeights:
 
     @property
     def path(self) -> str:
+        """The marker of a finished download."""
         return f"resources/backbones/{slug(self.name)}-{digest(name=self.name)}/complete"
 
     @property
     def weights(self) -> Path:
+        """The file that holds them."""
         return Path(self.path).with_name("weights.safetensors")
 
     @property
@@ -71,6 +73,7 @@ class Run:
 
     @property
     def pretrained(self) -> PretrainedWeights | None:
+        """The download that its backbone needs, if any."""
         name = self.backbone or ""
         return PretrainedWeights(name) if name.startswith(TIMM) else None
 
@@ -88,6 +91,7 @@ class Run:
 
     @property
     def name(self) -> str:
+        """Its folder's name: the main settings, and a hash of them all."""
         shot = [f"{self.shot}shot"] if self.shot else []
         rho = [f"rho{self.rho:g}"] if self.rho else []
         named = {key: self.options.get(key) for key in self.info.named_options}
@@ -109,16 +113,17 @@ def blur_warning(runs: Iterable[Run], images: Mapping[str, Any]) -> str | None:
 
 
 def title_of(folder: Path) -> str:
-    """What messages call a run. Nothing shorter tells all runs apart."""
+    """Return what messages call a run. Nothing shorter tells all runs apart."""
     return folder.relative_to(RUNS).as_posix()
 
 
 def model_file(folder: Path, budget: int) -> Path:
+    """Return the path of a run's model at a budget."""
     return folder / f"model-{budget}.safetensors"
 
 
 def checkpoint_files(folder: Path, first: int = 0, last: float = math.inf) -> dict[int, Path]:
-    """By step, newest first."""
+    """Return a run's checkpoints by step, newest first."""
     named = {path.stem.partition("-")[2]: path for path in folder.glob("checkpoint-*.safetensors")}
     steps = sorted((int(step) for step in named if step.isdecimal()), reverse=True)
     return {step: named[str(step)] for step in steps if first <= step <= last}

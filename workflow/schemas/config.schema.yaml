@@ -20,8 +20,9 @@ $defs:
   budget: {type: integer, minimum: 0}
   positive: {type: number, exclusiveMinimum: 0}
   text: {type: string, minLength: 1}
-  method: {enum: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net, saml]}
-  loss: {enum: [cross_entropy, multi_margin]}
+  # planning/schema.py fills these in, from the catalogue and the config's plug-ins.
+  method: {}
+  loss: {}
   files: {type: object, additionalProperties: {$ref: "#/$defs/text"}}
   share: # of the classes: a fraction, or their names
     type: [number, array]
@@ -30,7 +31,6 @@ $defs:
     minItems: 1
     uniqueItems: true
     items: {$ref: "#/$defs/text"}
-  fitting_loss: {enum: [same, cross_entropy]}
 
   # What `overrides` can set for one method, as well as a study for all.
   method_settings:
@@ -73,32 +73,9 @@ $defs:
       test_episodes: {type: integer, minimum: 2}
       score_untrained: {type: boolean}
       device: {enum: [auto, cpu, cuda]}
-      options:
-        type: object
-        additionalProperties: false
-        properties:
-          baseline_pp:
-            type: object
-            additionalProperties: false
-            properties:
-              head_loss: {$ref: "#/$defs/fitting_loss"}
-          maml:
-            type: object
-            additionalProperties: false
-            properties:
-              inner_loss: {$ref: "#/$defs/fitting_loss"}
-              first_order: {type: boolean}
-          saml:
-            type: object
-            additionalProperties: false
-            properties:
-              metric: {enum: [cosine, gaussian, htk, nnrk, nnsk]}
-              attention: {type: boolean}
-              alpha: {type: number}
-              c: {type: number}
-              grid: {type: integer, minimum: 2, maximum: 20}
-      # By method, then by name: `method_settings`, `datasets` and that method's `options`.
-      # study/schema.py fills it in, and adds the names of plug-ins.
+      # planning/schema.py fills in these two. `options` are by method, as each declares them.
+      # `variants` are by method, then by name: `method_settings`, `datasets` and `options`.
+      options: {type: object, additionalProperties: false}
       variants: {type: object, additionalProperties: false}
       overrides:
         type: object
@@ -109,8 +86,8 @@ $defs:
         additionalProperties: false
         properties:
           dataset: {$ref: "#/$defs/text"}
-          method: {$ref: "#/$defs/method"}
-          rho: {$ref: "#/$defs/positive"}
+          method: {$ref: "#/$defs/method", default: proto_net}
+          rho: {$ref: "#/$defs/positive", default: 1.0}
           train_episodes: {type: array, uniqueItems: true, items: {$ref: "#/$defs/budget"}}
           rhos: {type: array, uniqueItems: true, items: {$ref: "#/$defs/positive"}}
           ways: {type: array, uniqueItems: true, items: {type: integer, minimum: 2}}

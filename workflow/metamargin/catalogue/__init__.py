@@ -139,6 +139,7 @@ def _method(name: str, tree: ast.Module, module: str) -> MethodInfo:
             fields[key] = value
         elif key not in ("title", "options", "cost"):  # words that a class may use for its own ends
             raise UserError(f"`{key}` must be written as a literal, such as {fields[key]!r}.")
+    fields["options"] = {key: each for key, each in fields["options"].items() if type(each) is dict}
     given = declarations.defaults(init) if (init := functions(own).get("__init__")) else {}
     fields["defaults"] = {key: given[key] for key in given if key in fields["options"]}
     fields["module"] = next((where for _, where in lineage if where), fields["module"])

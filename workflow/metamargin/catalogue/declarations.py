@@ -64,6 +64,9 @@ def lineage(tree: ast.Module, module: str) -> list[Class]:
 def _ancestry(node: ast.ClassDef, tree: ast.Module, module: str) -> Iterator[Class]:
     yield node, module
     aliases = {each.asname: each.name for each in ast.walk(tree) if isinstance(each, ast.alias)}
+    aliases |= {
+        key: ast.unparse(each).rpartition(".")[2] for key, each in assignments(tree).items()
+    }
     built_in = [(each, f"metamargin.methods.{name}") for name, each in files("methods").items()]
     for base in (ast.unparse(each).rpartition(".")[2] for each in node.bases):
         found = (

@@ -60,7 +60,7 @@ class Scorer:
 
     def features(self, method: Method) -> Callable[[np.ndarray], Tensor]:
         """A function from rows of the store, in any shape, to their features."""
-        if method.transductive:  # its features are the images themselves: large, and cheap
+        if method.adapts_backbone:  # its features are the images themselves: large, and cheap
             return lambda rows: self._embed(method, rows.ravel()).unflatten(0, rows.shape)
         size = max(1, BATCH_PIXELS[self.device.type] // self.transform.size**2)
         first = self._embed(method, self.rows[:size])

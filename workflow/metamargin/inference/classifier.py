@@ -140,7 +140,7 @@ class Classifier:
         if self._method.transductive:
             size = 4 * self._run["way"] * self._run["query"]
             log.warning(
-                "This method normalises the images as one batch, so each label depends on the "
+                "This method scores the images as one batch, so each label depends on the "
                 "other images. Fewer than an episode's queries are batched with the support."
             )
         number = -(-count // size)

@@ -7,13 +7,25 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from metamargin import models
+from metamargin.catalogue import METHODS
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
 from metamargin.runtime.machine import cache_folder
+
+#: Release 0.1 had these modules in this package. Plug-ins that import them live on in model files.
+MOVED = {name: f"methods.{name}" for name in METHODS} | {
+    "method": "methods.base",
+    "conv4": "backbones.conv4",
+    "pretrained": "backbones.pretrained",
+    "wide_resnet": "backbones.wrn28",
+    "svm": "kernels.svm",
+}
 
 
 def load(kind: str, source: str) -> Any:
@@ -57,6 +69,9 @@ def _digest(source: str) -> str:
 
 @cache
 def _module(source: str, label: str) -> ModuleType:
+    for old, new in MOVED.items():
+        moved = sys.modules[f"{models.__name__}.{old}"] = import_module(f"metamargin.{new}")
+        setattr(models, old, moved)
     module = ModuleType(f"metamargin_plugin_{_digest(source)[:12]}")
     sys.modules[module.__name__] = module  # dataclasses look their module up
     linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)

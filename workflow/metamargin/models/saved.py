@@ -16,12 +16,13 @@ from metamargin.storage import tensorfiles
 
 
 def save(path: Path, weights: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
+    """Write a model file."""
     arrays = {name: tensor.numpy(force=True) for name, tensor in weights.items()}
     tensorfiles.save(path, "model", arrays, record)
 
 
 def load(path: Path, *, trust_code: bool = True, **options: Any) -> tuple[Method, dict[str, Any]]:
-    """The trained method, in evaluation mode on the CPU, and the record of its training."""
+    """Return the trained method, in evaluation mode on the CPU, and its training's record."""
     arrays, record = tensorfiles.load(path, "model")
     run = Run(**record["run"])
     if not (trust_code or all(map(plugins.is_trusted, (run.plugins or {}).values()))):

@@ -8,8 +8,13 @@ import yaml
 
 from metamargin.errors import UserError
 from metamargin.planning import Settings, conflicts, dataset_config, schema
+from metamargin.planning.entries import methods_used
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import decode_text
+
+#: A user's study is laid over a built-in one of these names, and replaces one of any other. So a
+#: new built-in study never changes a study that a user already has.
+MERGED_STUDIES = ("paper", "saml", "demo")
 
 
 class _Loader(yaml.SafeLoader):
@@ -26,6 +31,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_file(path: Path) -> Settings:
+    """Return what a config file holds, unchecked."""
     try:
         content = yaml.load(decode_text(path.read_bytes()), _Loader)
     except OSError as error:
@@ -49,7 +55,7 @@ def merge(base: Mapping[str, Any], *layers: Mapping[str, Any]) -> Settings:
 
 
 def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
-    """The checked config: config.yaml, then the user's `files`, then `overrides`.
+    """Return the checked config: config.yaml, then the user's `files`, then `overrides`.
 
     Each study comes back whole, with the defaults filled in.
     """
@@ -60,6 +66,8 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
     given = own.get("datasets")
     built_in = {"datasets": dataset_config.defaults(given if isinstance(given, dict) else {})}
     base = merge(schema.normalise(built_in, allowed), base)
+    if isinstance(own.get("studies"), dict):
+        base["studies"] |= {name: {} for name in own["studies"] if name not in MERGED_STUDIES}
     config = merge(base, own)
     refuse(schema.problems(config), files)
     if own.get("studies") and "study" not in own:  # or days of the paper would start
@@ -72,11 +80,15 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
     refuse(conflicts.in_config(config, own.get("datasets", {}).keys() - base["datasets"]), files)
     # The user's `defaults` need not suit a built-in study that they never run.
     for name in dict.fromkeys([config["study"], *own.get("studies", {})]):
-        refuse(conflicts.in_study(config, name), files)
+        # One with a plug-in method is checked when it is planned, and the file has been read.
+        plugins = config.get("plugins", {}).get("methods", {})
+        if plugins.keys().isdisjoint(methods_used(config["studies"][name])):
+            refuse(conflicts.in_study(config, name), files)
     return config
 
 
 def refuse(problems: Iterable[str], files: Sequence[Path]) -> None:
+    """Raise one error that lists the problems, if there are any."""
     if found := list(dict.fromkeys(problems)):
         where = ", ".join(map(str, files)) or "config.yaml"
         raise UserError("\n  ".join([f"Please correct the config ({where}):", *found]))

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
-from metamargin.catalogue import BACKBONES, CONV4, LOSSES, METHODS, TIMM, parts_of
+from metamargin.catalogue import BACKBONES, CONV4, TIMM, parts_of
 from metamargin.errors import suggest
-from metamargin.planning import Settings, dataset_config
-from metamargin.planning.entries import methods_used, named_rows, sweeps_of
+from metamargin.planning import Settings, dataset_config, schema
+from metamargin.planning.entries import info_of, methods_used, named_rows, sweeps_of
 
-#: Folders under results/, and rules, whose names a study cannot share.
+#: Folders under results/, and rules, whose names a study cannot share. Any addition would refuse
+#: a study that works today, so a new rule takes a `name:` that starts with a dot, as no study can.
 RESERVED_NAMES = {
     *("runs", "measured", "bench", "all", "default"),
     *("download_images", "prepare_images", "split_classes", "draw_episodes", "fetch_backbone"),
@@ -18,6 +19,7 @@ RESERVED_NAMES = {
 
 
 def in_config(config: Settings, own_datasets: Collection[str]) -> Iterator[str]:
+    """Say what is wrong outside the studies, and with their names."""
     if config["study"] not in config["studies"]:
         advice = suggest(config["study"], config["studies"])
         yield f"study: '{config['study']}' is not under `studies`. {advice}"
@@ -27,10 +29,9 @@ def in_config(config: Settings, own_datasets: Collection[str]) -> Iterator[str]:
     if own_datasets and used.isdisjoint(own_datasets):  # or the paper's would be downloaded
         name = min(own_datasets)
         yield f"datasets.{name}: no study uses it. Give a study `datasets: [{name}]`."
-    for key, built_in in (("methods", METHODS), ("losses", LOSSES), ("backbones", BACKBONES)):
-        for name in config.get("plugins", {}).get(key, {}):
-            if name in built_in or "/" in name or not name.strip():
-                yield f"plugins.{key}.{name}: choose a name that is not built in, with no slash."
+    for key, names in config.get("plugins", {}).items():
+        for name in (name for name in names if "/" in name or not name.strip()):
+            yield f"plugins.{key}.{name}: choose a name that is not blank, with no slash."
     for name in config["studies"]:
         if name in RESERVED_NAMES:
             yield f"studies.{name}: the workflow uses this name itself. Choose another."
@@ -41,8 +42,9 @@ def in_config(config: Settings, own_datasets: Collection[str]) -> Iterator[str]:
             )
 
 
-def in_study(config: Settings, name: str) -> Iterator[str]:
-    key, study = f"studies.{name}", config["studies"][name]
+def in_study(config: Settings, name: str, plugins: Settings | None = None) -> Iterator[str]:
+    """Say what is wrong with a study, given the text of its `plugins` by kind and name."""
+    key, study = f"studies.{name}", config["studies"][name] | {"plugins": plugins or {}}
     yield from _study_problems(key, study, config["datasets"])
     backbones = [*BACKBONES, *config.get("plugins", {}).get("backbones", {})]
     seen = set()
@@ -54,9 +56,10 @@ def in_study(config: Settings, name: str) -> Iterator[str]:
         for dataset in sorted({*settings["datasets"]} - {*study["datasets"]}):
             yield f"{key}.variants: '{dataset}' is not among the study's `datasets`."
     for method, own in study.get("overrides", {}).items():
-        right = METHODS[method].budget_key
+        right = info_of(study, method).budget_key
         for wrong in own.keys() & {"train_episodes", "pretrain_epochs"} - {right}:
-            yield f"{key}.overrides.{method}.{wrong}: this method's budget is `{right}`."
+            if method in methods_used(study):
+                yield f"{key}.overrides.{method}.{wrong}: this method's budget is `{right}`."
 
 
 def _study_problems(key: str, study: Settings, datasets: Settings) -> Iterator[str]:
@@ -67,17 +70,20 @@ def _study_problems(key: str, study: Settings, datasets: Settings) -> Iterator[s
         if name not in datasets:
             yield f"{key}.{where}: '{name}' is not under `datasets`. {suggest(name, datasets)}"
     name = sweeps_of(study)["method"]
-    if METHODS[name].pretrains and sweeps.get("train_episodes"):
+    if info_of(study, name).pretrains and sweeps.get("train_episodes"):
         yield f"{key}.sweeps.train_episodes: {name} trains in epochs. Sweep another method."
     if sweeps.get("ways"):
-        if not METHODS[name].within_theory:
+        if not info_of(study, name).within_theory:
             yield f"{key}.sweeps.ways: the bounds do not cover {name}. Sweep another method."
-        elif name not in study["bounds"].get("methods", METHODS):
+        elif name not in study["bounds"].get("methods", [name]):
             yield f"{key}.sweeps.ways: add {name} to `bounds.methods`, or set `ways: []`."
 
 
 def _entry_problems(key: str, name: str, entry: Settings, backbones: list[str]) -> Iterator[str]:
-    info, backbone = METHODS[name], entry["backbone"]
+    info, backbone = info_of(entry, name), entry["backbone"]
+    if info.options:
+        where = f"{key}.options.{parts_of(name)[0]}"
+        yield from schema.option_problems(where, entry["options"], info.options)
     if backbone not in backbones and not backbone.startswith(TIMM):
         advice = f"{suggest(backbone, backbones)} A pretrained one is written {TIMM}NAME."
         yield f"{key}.backbones: '{backbone}' is not known. {advice}"
@@ -88,5 +94,5 @@ def _entry_problems(key: str, name: str, entry: Settings, backbones: list[str]) 
         )
     if info.fixed_way and entry.get("train_way", entry["way"]) != entry["way"]:
         yield f"{key}.train_way: {info.title} has an output per class, so it must train at `way`."
-    if parts_of(name)[0] == "proto_net" and entry["freeze_backbone"] and entry["train_episodes"]:
-        yield f"{key}: {info.title} has nothing to train if frozen. Set `train_episodes: 0`."
+    if info.backbone_only and entry["freeze_backbone"] and entry[info.budget_key]:
+        yield f"{key}: {info.title} has nothing to train if frozen. Set `{info.budget_key}: 0`."

@@ -2,24 +2,35 @@
 
 from collections.abc import Iterable, Iterator
 
-from metamargin.catalogue import CONV4, SWEEP, TIMM, name_of
+from metamargin.catalogue import CONV4, METHODS, TIMM, MethodInfo, method_info, name_of, parts_of
 from metamargin.planning import Settings
+from metamargin.planning.schema import schema
 
 
 def sweeps_of(study: Settings) -> Settings:
-    """Its `sweeps` block, with the defaults filled in."""
-    return {**SWEEP, "dataset": study["datasets"][0], **study.get("sweeps", {})}
+    """Return a study's `sweeps` block, with the schema's defaults filled in."""
+    keys = schema()["$defs"]["study"]["properties"]["sweeps"]["properties"]
+    defaults = {key: node["default"] for key, node in keys.items() if "default" in node}
+    return {**defaults, "dataset": study["datasets"][0], **study.get("sweeps", {})}
 
 
 def methods_used(study: Settings) -> list[str]:
-    """Those that are tabled, and the one that is swept, if any is."""
+    """Return the methods that are tabled, and the sweeps' if it is swept or a plug-in."""
     sweeps = sweeps_of(study)
     has_points = any(sweeps.get(key) for key in ("train_episodes", "rhos", "ways"))
-    return [*study["methods"], *([sweeps["method"]] if has_points else [])]
+    needed = has_points or sweeps["method"] not in METHODS
+    return [*study["methods"], *([sweeps["method"]] if needed else [])]
+
+
+def info_of(study: Settings, row: str) -> MethodInfo:
+    """Describe a row's method. A plug-in that the study has not read declares nothing."""
+    method = parts_of(row)[0]
+    source = study.get("plugins", {}).get("method", {}).get(method)
+    return method_info(row, source) if source or method in METHODS else MethodInfo(row)
 
 
 def entries(study: Settings, methods: Iterable[str]) -> dict[str, Settings]:
-    """Each row's settings, by "method" or "method/variant".
+    """Return each row's settings, by "method" or "method/variant".
 
     They have one `backbone`, and their `options` are the method's own.
     """
@@ -27,11 +38,13 @@ def entries(study: Settings, methods: Iterable[str]) -> dict[str, Settings]:
 
 
 def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, Settings]]:
+    """Yield each row's name and settings, even where two rows have one name."""
     for method in dict.fromkeys(methods):
         overrides = study.get("overrides", {}).get(method, {})
         for variant, own in (study.get("variants", {}).get(method) or {"": {}}).items():
             settings = study | overrides | own
-            settings["options"] = study["options"].get(method, {}) | own.get("options", {})
+            options = study["options"].get(method, {}) | own.get("options", {})
+            settings["options"] = info_of(study, method).identifying(options)
             if settings["augment"] == "resized_crop":  # so that both spellings name one run
                 settings["augment"] = True
             settings["native_size"] &= "image_size" not in overrides | own

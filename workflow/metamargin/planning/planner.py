@@ -76,9 +76,9 @@ class Planner:
         raise failure or UserError(f"No study in the config makes {path}. Was it just edited?")
 
     def _plan(self, name: str) -> Plan:
-        config.refuse(conflicts.in_study(self.config, name), self._files)
         settings = self.config["studies"][name]
         settings = settings | {"plugins": self._plugins(settings)}
+        config.refuse(conflicts.in_study(self.config, name, settings["plugins"]), self._files)
         names = filter(None, [*settings["datasets"], settings.get("sweeps", {}).get("dataset")])
         images = {each: self._images_of(each, settings) for each in names}
         known = self.config["datasets"]

@@ -4,39 +4,33 @@ import ast
 from importlib.util import decode_source
 from pathlib import Path
 
+from jsonschema import Draft202012Validator, SchemaError
+
+from metamargin.catalogue import method_info
+from metamargin.catalogue.declarations import functions
 from metamargin.errors import UserError
 
 #: Each kind of plug-in, by its key under `plugins`.
 KINDS = {"methods": "method", "losses": "loss", "backbones": "backbone"}
-#: A plug-in's text travels on its jobs' command lines, whose length is limited.
-MOST_CHARACTERS = 20_000
 
 
 def read(key: str, kind: str, path: Path) -> str:
-    """The text, with the same line ends on every system. `key` is the config's, for messages."""
+    """Return the text, with the same line ends on every system. `key` is for messages."""
     try:
         source = decode_source(path.read_bytes())
         tree = ast.parse(source, path.name)
     except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"{key}: {path} is no readable Python file: {error}") from error
-    if len(source) > MOST_CHARACTERS:
-        raise UserError(
-            f"{key}: {path} has over {MOST_CHARACTERS:,} characters. Move some of it into a "
-            "package that you install."
-        )
     if kind == "method" and not any(isinstance(node, ast.ClassDef) for node in tree.body):
         raise UserError(f"{key}: {path} must define a subclass of metamargin.Method.")
-    if kind != "method" and _function(tree, kind) is None:
+    if kind != "method" and kind not in functions(tree):
         signature = "loss(scores, labels)" if kind == "loss" else "backbone()"
         raise UserError(f"{key}: {path} must define a function `{signature}`.")
+    try:
+        if kind == "method":
+            Draft202012Validator.check_schema({"properties": method_info(kind, source).options})
+    except UserError as error:
+        raise UserError(f"{key}: in {path}, {error}") from None
+    except SchemaError as error:
+        raise UserError(f"{key}: in {path}, `options` is no JSON Schema: {error.message}") from None
     return source
-
-
-def takes_rho(source: str) -> bool:
-    loss = _function(ast.parse(source), "loss")
-    return bool(loss and any(each.arg == "rho" for each in loss.args.args + loss.args.kwonlyargs))
-
-
-def _function(tree: ast.Module, name: str) -> ast.FunctionDef | None:
-    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
-    return next((node for node in functions if node.name == name), None)

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from metamargin.catalogue import CONV4, LOSSES, METHODS, TIMM
+from metamargin.catalogue import CONV4, TIMM, loss_info, method_info
 from metamargin.planning import Settings
-from metamargin.planning.plugins import takes_rho
 from metamargin.run import Run
 
 #: What most pretrained backbones take, for estimates of time and memory.
@@ -14,18 +13,17 @@ USUAL_NATIVE_SIZE = 224
 def runs_of(
     settings: Settings, data: str, method: str, loss: str, shot: int, seed: int
 ) -> list[Run]:
-    """One for each ρ that the cell may choose. A run holds only the settings that affect it."""
-    info, backbone = METHODS[method], settings["backbone"]
-    texts = settings.get("plugins", {})
+    """Return a run for each ρ that the cell may choose, with only the settings that affect it."""
+    backbone, texts = settings["backbone"], settings.get("plugins", {})
     names = {"method": method, "loss": loss, "backbone": backbone}
     plugins = {
         kind: texts[kind][name] for kind, name in names.items() if name in texts.get(kind, {})
     }
-    options = settings["options"]
+    info, options = method_info(method, plugins.get("method")), settings["options"]
     fields: dict[str, Any] = {
         **{key: settings[key] for key in ("image_size", "augment", "learning_rate", "precision")},
         "options": {key: options[key] for key in options if key not in info.evaluation_options},
-        "backbone": None if backbone == CONV4 else backbone,
+        "backbone": None if backbone == CONV4 and "backbone" not in plugins else backbone,
         "frozen": settings["freeze_backbone"] or None,
         "halve_every": settings.get("halve_every"),
         "test_crop": None if settings.get("test_crop", True) else False,
@@ -40,8 +38,8 @@ def runs_of(
         fields |= {key: settings[key] for key in episodic} | {"shot": shot}
         if settings.get("train_way") != settings["way"]:
             fields["train_way"] = settings.get("train_way")
-    has_rho = takes_rho(plugins["loss"]) if "loss" in plugins else LOSSES[loss].has_rho
+    has_rho = loss_info(loss, plugins.get("loss")).has_rho
     rhos: list[Any] = settings["rhos"] if has_rho else [None]
-    if has_rho and not info.adapts and settings["train_episodes"] == 0:
+    if has_rho and not info.adapts and settings[info.budget_key] == 0:
         rhos = [min(rhos)]  # untrained, they would all be the same network
     return [Run(data, method, loss, rho, seed, **fields) for rho in rhos]

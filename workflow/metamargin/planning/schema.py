@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from jsonschema import Draft202012Validator, ValidationError
 
+from metamargin.catalogue import LOSSES, METHODS
 from metamargin.errors import suggest
 from metamargin.planning import dataset_config
 from metamargin.runtime.project import ROOT
@@ -20,6 +21,7 @@ TYPE_NAMES = {
     "array": "a list",
     "boolean": "true or false",
     "integer": "a whole number",
+    "null": "empty",
     "number": "a number",
     "object": "a block of `key: value` lines",
     "string": "text",
@@ -28,27 +30,25 @@ TYPE_NAMES = {
 
 @cache
 def schema(methods: tuple[str, ...] = (), losses: tuple[str, ...] = ()) -> dict[str, Any]:
-    """With the names of the user's own `methods` and `losses` allowed."""
+    """Return the schema, with the names of the user's own `methods` and `losses` allowed."""
     whole = yaml.safe_load((ROOT / "workflow" / "schemas" / "config.schema.yaml").read_bytes())
     definitions = whole["$defs"]
     definitions["dataset"] = dataset_config.schema()
-    definitions["method"]["enum"] += methods
-    definitions["loss"]["enum"] += losses
+    options = {name: _options(info.options) for name, info in METHODS.items()}
+    options |= {name: {"type": "object"} for name in methods}  # checked once their files are read
+    definitions["method"]["enum"] = list(options)
+    definitions["loss"]["enum"] = list(dict.fromkeys([*LOSSES, *losses]))
     study, settings = definitions["study"]["properties"], definitions["method_settings"]
-    options = study["options"]["properties"]
-    options |= {name: {"type": "object"} for name in methods}
-    study["variants"]["properties"] = {}
-    for name in definitions["method"]["enum"]:
-        own = {"datasets": study["datasets"]} | (
-            {"options": options[name]} if name in options else {}
-        )
+    study["options"]["properties"], study["variants"]["properties"] = options, {}
+    for name in options:
+        own = {"datasets": study["datasets"], "options": options[name]}
         variant = settings | {"properties": settings["properties"] | own}
         study["variants"]["properties"][name] = {"type": "object", "additionalProperties": variant}
     return whole
 
 
 def resolve(node: Any, whole: dict[str, Any]) -> dict[str, Any]:
-    """A node of the schema, with its reference followed."""
+    """Return a node of the schema, with its reference followed."""
     if not isinstance(node, dict):
         return {}
     return whole["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
@@ -82,7 +82,7 @@ def normalise(value: Any, whole: dict[str, Any], node: Any = None) -> Any:
 
 
 def extended(config: dict[str, Any]) -> dict[str, Any]:
-    """The schema for a config, with the names of its plug-ins."""
+    """Return the schema for a config, with the names of its plug-ins."""
     plugins = config.get("plugins")
     names = (
         plugins.get(key) if isinstance(plugins, dict) else None for key in ("methods", "losses")
@@ -91,8 +91,20 @@ def extended(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def problems(config: dict[str, Any]) -> Iterator[str]:
+    """Say where a config breaks the schema."""
     for error in Draft202012Validator(extended(config)).iter_errors(config):
         yield from _explain(error)
+
+
+def option_problems(key: str, options: dict[str, Any], allowed: dict[str, Any]) -> Iterator[str]:
+    """Say where the `options` under a `key` break what their method has declared."""
+    validator = Draft202012Validator({"properties": {key: _options(allowed)}})
+    for error in validator.iter_errors({key: options}):
+        yield from _explain(error)
+
+
+def _options(allowed: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "additionalProperties": False, "properties": allowed}
 
 
 def _key(path: Iterable[str | int]) -> str:
@@ -130,7 +142,7 @@ def _explain(error: ValidationError) -> Iterator[str]:
         case "uniqueItems":
             yield f"{key}: {value} holds a value twice. Remove one."
         case "pattern":
-            yield f"{key}: must be {node['description']}, not {value!r}."
+            yield f"{key}: must be {node.get('description', f'like {limit}')}, not {value!r}."
         case _:
             yield f"{key}: {error.message}."
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from metamargin.data.splits import ClassSubset
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
-from metamargin.methods.baseline_pp import BaselinePP
 from metamargin.run import Run
 
 # Independent streams of random numbers, so that switching augmentation off changes no episode.
@@ -121,7 +120,7 @@ class EpochSampler(BatchSampler):
         self.steps_per_unit = self.period = math.ceil(len(self.rows) / self.batch_size)
 
     def scores(self, method: Method, images: Tensor) -> Tensor:
-        return cast(BaselinePP, method).classify(images[0])
+        return method.classify(images[0])
 
     def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         epoch, position = divmod(step, self.steps_per_unit)

@@ -46,7 +46,7 @@ def measure(
     with torch.no_grad():
         embedding = _seconds(lambda: scorer.features(method)(scorer.rows[:1]).cpu(), share=0.5)
     scoring = _seconds(lambda: scorer.scores(method), share=0.5) - embedding
-    image = 0 if method.transductive else embedding / len(scorer.rows)
+    image = 0 if method.adapts_backbone else embedding / len(scorer.rows)
     return Speed(start, update, image, max(0, scoring) / len(episodes.rows))
 
 
