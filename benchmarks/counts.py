@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.ours import run_of
+from benchmarks.plain import methods as plain
 from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, WAY
 from metamargin.catalogue import METHODS
 from metamargin.data.episodes import EpisodeSpec
@@ -89,9 +90,9 @@ def main() -> None:
     parser.add_argument("--shot", type=int, default=SHOT)
     shape = EpisodeSpec(WAY, parser.parse_args().shot, QUERY)
     rows = [["Method", "Kernels", "Traffic, GB", "Peak, GB"]]
-    for name, info in METHODS.items():
+    for name in dict.fromkeys([*plain.METHODS, *METHODS]):
         kernels, *sizes = count_update(run_of(name, "float32", shape))
-        rows.append([info.title, f"{kernels:,}", *(f"{each / 1e9:.1f}" for each in sizes)])
+        rows.append([METHODS[name].title, f"{kernels:,}", *(f"{each / 1e9:.1f}" for each in sizes)])
     print(columns(rows))
 
 

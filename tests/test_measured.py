@@ -81,7 +81,9 @@ def test_the_cost_of_shrinking_is_quoted_as_measured():
         assert f"costs {large - small:.1f} points" in read(page)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method", pd.read_csv(MEASURED / "early_learning/gains.csv").method.unique()
+)
 def test_every_method_beats_its_untrained_network_as_quoted(method):
     gains = pd.read_csv(MEASURED / "early_learning/gains.csv", index_col="method").loc[method]
     control = pd.read_csv(MEASURED / "statistics_only/summary.csv", index_col="method").accuracy

@@ -163,32 +163,18 @@ def _backbone(module: str, tree: ast.Module) -> BackboneInfo:
     return BackboneInfo(module, cost if isinstance(cost, dict) else {})
 
 
-class _Methods(dict[str, MethodInfo]):
-    def __missing__(self, name: str) -> MethodInfo:
-        return method_info(name, None) if parts_of(name)[1] else MethodInfo(name)
-
-
-class _Losses(dict[str, LossInfo]):
-    def __missing__(self, plugin: str) -> LossInfo:
-        return LossInfo(plugin, has_rho=False)
-
-
 #: Every file in `methods/` but the base class's, and those that start with an underscore.
-METHODS = _Methods(
-    {
-        name: _method(name, tree, f"metamargin.methods.{name}")
-        for name, tree in files("methods").items()
-        if name != "base" and not name.startswith("_")
-    }
-)
+METHODS = {
+    name: _method(name, tree, f"metamargin.methods.{name}")
+    for name, tree in files("methods").items()
+    if name != "base" and not name.startswith("_")
+}
 #: Every function in `losses.py` that has a title.
-LOSSES = _Losses(
-    {
-        name: _loss(name, each)
-        for name, each in functions(files(".")["losses"]).items()
-        if _title(each)
-    }
-)
+LOSSES = {
+    name: _loss(name, each)
+    for name, each in functions(files(".")["losses"]).items()
+    if _title(each)
+}
 #: Every file in `backbones/` that has a function `backbone`.
 BACKBONES = {
     name: _backbone(f"metamargin.backbones.{name}", tree)
@@ -197,6 +183,4 @@ BACKBONES = {
 }
 
 SAML, WRN28 = "saml", "wrn28"
-#: Where a study's `sweeps` are silent, they are those of the paper's Figure 1.
-SWEEP: dict[str, Any] = {"method": "proto_net", "rho": 1.0}
 SWEPT_LOSS = "multi_margin"

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import torch
 
-from metamargin.catalogue import METHODS
 from metamargin.data.episodes import EpisodeSpec
 from metamargin.data.survey import survey
 from metamargin.planning import cost
@@ -107,7 +106,7 @@ class CostEstimator:
             episodes.shot,
         )
         if key not in self._speeds:
-            print(f"Timing {METHODS[run.method].title}, {episodes.shot}-shot", file=sys.stderr)
+            print(f"Timing {run.info.title}, {episodes.shot}-shot", file=sys.stderr)
             torch.set_num_threads(min(training.threads, self.cores))
             shape = EpisodeSpec(episodes.way, episodes.shot, episodes.query)
             side = self.surveys[training.dataset.name].store_side

@@ -14,7 +14,6 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from metamargin import kernels
-from metamargin.catalogue import METHODS
 from metamargin.data.decode import ImageData, decode, rgb
 from metamargin.data.loader import to_device, transform_for_evaluation
 from metamargin.data.sources.source import Source
@@ -112,7 +111,7 @@ class Classifier:
         method: Any = self._method
         if not hasattr(method, "align"):
             raise UserError(
-                f"{METHODS[self._run['method']].title} does not match images region by region, "
+                f"{Run(**self._run).info.title} does not match images region by region, "
                 "so it has no alignment to show. SAML has."
             )
         classes, named = _examples(support), _read(image)
