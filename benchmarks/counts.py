@@ -14,11 +14,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.ours import run_of
-from benchmarks.plain import methods as plain
 from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, WAY
 from metamargin.catalogue import METHODS
 from metamargin.data.episodes import EpisodeSpec
 from metamargin.models import building
+from metamargin.planning import config
 from metamargin.run import Run
 from metamargin.training.samplers import sampler_of
 from metamargin.training.stopwatch import noise
@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--shot", type=int, default=SHOT)
     shape = EpisodeSpec(WAY, parser.parse_args().shot, QUERY)
     rows = [["Method", "Kernels", "Traffic, GB", "Peak, GB"]]
-    for name in dict.fromkeys([*plain.METHODS, *METHODS]):
+    for name in dict.fromkeys([*config.load({})["defaults"]["methods"], *METHODS]):
         kernels, *sizes = count_update(run_of(name, "float32", shape))
         rows.append([METHODS[name].title, f"{kernels:,}", *(f"{each / 1e9:.1f}" for each in sizes)])
     print(columns(rows))

@@ -82,7 +82,7 @@ def test_the_cost_of_shrinking_is_quoted_as_measured():
 
 
 @pytest.mark.parametrize(
-    "method", pd.read_csv(MEASURED / "early_learning/gains.csv").method.unique()
+    "method", sorted({*pd.read_csv(MEASURED / "early_learning/gains.csv").method})
 )
 def test_every_method_beats_its_untrained_network_as_quoted(method):
     gains = pd.read_csv(MEASURED / "early_learning/gains.csv", index_col="method").loc[method]

@@ -67,6 +67,8 @@ class Classifier:
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"Cannot use the device '{device}' ({error}). Try 'cpu'.") from error
         self._side, self._transform = record["store_side"], Transform.of(Run(**self._run))
+        #: In an episode of its training; a method that pre-trains is given the usual 5 × 15.
+        self._queries = (self._run["way"] or 5) * (self._run["query"] or 15)
 
     @torch.no_grad()
     def predict(
@@ -86,7 +88,7 @@ class Classifier:
         scores = torch.empty(len(images), len(names))
         for rows in self._batches(len(images), len(names)):
             queries = self._embed([_read(images[row]) for row in rows])
-            if self._method.transductive and len(rows) < self._run["way"] * self._run["query"]:
+            if self._method.transductive and len(rows) < self._queries:
                 queries = torch.cat([queries, examples])
             with kernels.convolutions_in(self._method.precision):
                 found = self._method.score(examples[None], labels, queries[None])
@@ -137,7 +139,7 @@ class Classifier:
         """Interleaved, so that files sorted by class do not give a batch of one class."""
         size = max(1, BATCH_PAIRS // way) if self._method.smallest_map else BATCH_IMAGES
         if self._method.transductive:
-            size = 4 * self._run["way"] * self._run["query"]
+            size = 4 * self._queries
             log.warning(
                 "This method scores the images as one batch, so each label depends on the "
                 "other images. Fewer than an episode's queries are batched with the support."

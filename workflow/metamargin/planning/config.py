@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from metamargin.catalogue import METHODS
 from metamargin.errors import UserError
 from metamargin.planning import Settings, conflicts, dataset_config, schema
 from metamargin.planning.entries import methods_used
@@ -72,6 +73,11 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
     refuse(schema.problems(config), files)
     if own.get("studies") and "study" not in own:  # or days of the paper would start
         config["study"] = next(iter(own["studies"]))
+    plugins = config.get("plugins", {}).get("methods", {})
+    # A study's record spells out the defaults that its runs' hashes hold.
+    hashed = {name: info.identifying({}) for name, info in METHODS.items() if name not in plugins}
+    options = {name: each for name, each in hashed.items() if each}
+    config["defaults"] = merge({"options": options}, config["defaults"])
     for name, study in config["studies"].items():
         # A pretrained backbone keeps its own size, unless the user has asked for one.
         asked = merge(own.get("defaults", {}), own.get("studies", {}).get(name, {}))
@@ -81,7 +87,6 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
     # The user's `defaults` need not suit a built-in study that they never run.
     for name in dict.fromkeys([config["study"], *own.get("studies", {})]):
         # One with a plug-in method is checked when it is planned, and the file has been read.
-        plugins = config.get("plugins", {}).get("methods", {})
         if plugins.keys().isdisjoint(methods_used(config["studies"][name])):
             refuse(conflicts.in_study(config, name), files)
     return config
