@@ -67,8 +67,8 @@ class Classifier:
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"Cannot use the device '{device}' ({error}). Try 'cpu'.") from error
         self._side, self._transform = record["store_side"], Transform.of(Run(**self._run))
-        #: In an episode of its training; a method that pre-trains is given the usual 5 × 15.
-        self._queries = (self._run["way"] or 5) * (self._run["query"] or 15)
+        #: In an episode of its training; 0 if the method pre-trains.
+        self._queries = (self._run["way"] or 0) * (self._run["query"] or 0)
 
     @torch.no_grad()
     def predict(
@@ -139,7 +139,7 @@ class Classifier:
         """Interleaved, so that files sorted by class do not give a batch of one class."""
         size = max(1, BATCH_PAIRS // way) if self._method.smallest_map else BATCH_IMAGES
         if self._method.transductive:
-            size = 4 * self._queries
+            size = 4 * self._queries or size
             log.warning(
                 "This method scores the images as one batch, so each label depends on the "
                 "other images. Fewer than an episode's queries are batched with the support."
