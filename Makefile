@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo install test test-slow measured bench gpu lint format
+.PHONY: demo install test test-slow test-oldest measured bench gpu lint format
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake demo --cores all --quiet rules host
@@ -15,6 +15,15 @@ test: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
+# The numerical tests on the oldest torch that pyproject.toml admits, with deprecations as errors.
+OLDEST ?= .venv/oldest
+test-oldest:
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet '.[dev]' \
+		$$(sed -nE 's/.*"(torch[a-z]*)>=([0-9.]+)".*/\1==\2.*/p' pyproject.toml)
+	$(OLDEST)/bin/pytest --numprocesses 2 --ignore tests/workflow \
+		-W error::DeprecationWarning -W error::FutureWarning
+
 # The tables and figures of the studies that ship with the project, from their records.
 measured: $(INSTALLED)
 	$(BIN)/metamargin rebuild results/measured/*/
@@ -26,9 +35,7 @@ bench: $(INSTALLED)
 
 # With the libraries that $(PYTHON) has: a GPU machine often brings its own torch.
 gpu:
-	$(PYTHON) -m pytest tests/gpu
-	if $(PYTHON) -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then \
-		PYTHONPATH=workflow $(PYTHON) -m benchmarks --device cuda $(ARGS); fi
+	PYTHONPATH=workflow $(PYTHON) -m benchmarks.qualify $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -74,7 +74,7 @@ def contenders(work: Work, device: str) -> list[Contender]:
         if device == "cpu":
             found.append(Contender(f"{name}, our allocator", BASELINES[name], allocator=True))
     ours = partial(Contender, module="benchmarks.ours")
-    if device == "cpu" and work.method == "proto_net":
+    if device == "cpu" and work.kind == "train":
         found.append(ours(f"{OURS}, no C kernels", environment={"METAMARGIN_KERNELS": "pytorch"}))
     found.append(ours(OURS))
     if device == "cuda" and work.kind == "train":
@@ -114,7 +114,8 @@ def _turns(contender: Contender, work: Work, setting: Setting) -> Iterator[tuple
     def turn(step: Callable[[], object], least_steps: int) -> tuple[float, int, int]:
         start, steps = time.perf_counter(), 0
         while steps < least_steps or time.perf_counter() - start < TURN_SECONDS[setting.device]:
-            step()
+            with kernels.convolutions_in(setting.precision):  # PyTorch's default is TF32
+                step()
             steps += 1
         if on_gpu:
             torch.cuda.synchronize()

@@ -25,13 +25,23 @@ def cached(sources: Sequence[Path], threads: int) -> Path:
     key = hashlib.sha256(str(sorted(path.resolve() for path in sources)).encode()).hexdigest()
     folder = CACHE.resolve() / (f"mini_imagenet-{key[:8]}" if sources else "synthetic")
     if not (folder / "split.json").exists():
-        if sources:
-            _unpack(sources, folder / "images")
-        else:
-            write_synthetic(folder / "images", SYNTHETIC)
-        write_store(folder / "images", folder / "store", threads)
-        write_split(folder / "split.json", [Images("bench", FOLDERS, str(folder / "store"))])
+        if not sources:
+            return synthetic(folder, SYNTHETIC, threads)
+        _unpack(sources, folder / "images")
+        _prepare(folder, threads)
     return folder
+
+
+def synthetic(folder: Path, parts: Mapping[str, tuple[int, int]], threads: int = 1) -> Path:
+    """Fill a folder for `Setting.data` with each split's classes and images, and return it."""
+    write_synthetic(folder / "images", parts)
+    _prepare(folder, threads)
+    return folder
+
+
+def _prepare(folder: Path, threads: int) -> None:
+    write_store(folder / "images", folder / "store", threads)
+    write_split(folder / "split.json", [Images("bench", FOLDERS, str(folder / "store"))])
 
 
 def write_store(images: Path, store: Path, threads: int) -> None:

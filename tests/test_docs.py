@@ -16,7 +16,7 @@ from metamargin.runtime.project import ROOT
 from metamargin.storage.files import FORMAT_VERSIONS
 from tests.pages import read, section
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("results/*/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("[cd]*/*.md"), *ROOT.glob("results/*/README.md")]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 
 
@@ -102,3 +102,10 @@ def test_links_lead_somewhere(page):
 
 def test_the_citation_is_of_this_version():
     assert yaml.safe_load(read("CITATION.cff"))["version"] == __version__
+
+
+def test_snakemakes_catalogue_finds_what_it_needs():
+    usage = yaml.safe_load(read(".snakemake-workflow-catalog.yml"))["usage"]
+    assert usage["software-stack-deployment"]["conda"] and "--configfile" in read(
+        "config/README.md"
+    )

@@ -11,7 +11,19 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # a test runs the first release
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
       - run: bash .ci/run
+
+  oldest-torch:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test-oldest

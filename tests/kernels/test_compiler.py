@@ -8,6 +8,8 @@ import pytest
 import torch
 
 from metamargin.kernels import backend, compiler, conv_block
+from metamargin.models import building
+from tests.small import small_run
 
 pytestmark = pytest.mark.usefixtures("compiled")
 
@@ -97,6 +99,26 @@ def test_usual_blocks_never_reach_pytorch(monkeypatch):
 @pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
 def test_narrower_vectors(flag, cache, monkeypatch):
     monkeypatch.setattr(compiler, "FLAGS", (*compiler.FLAGS, flag))
+    assert_compiled_as_pytorch(monkeypatch)
+
+
+def test_a_compiler_like_apples_builds_without_openmp(cache, tmp_path, monkeypatch):
+    refusing = tmp_path / "cc"
+    refusal = "for x; do case $x in -fopenmp|-march=native) exit 1;; esac; done"
+    refusing.write_text(f'#!/bin/sh\n{refusal}\nexec cc "$@"\n')
+    refusing.chmod(0o755)
+    monkeypatch.setenv("CC", str(refusing))
+    assert_compiled_as_pytorch(monkeypatch)
+    assert not compiler.is_threaded()
+
+
+def test_building_a_model_calls_no_compiler(cache):
+    """Its shapes are found on the CPU, even in a job for a GPU."""
+    building.build(small_run(), 3, "float32")
+    assert not cache.exists()
+
+
+def assert_compiled_as_pytorch(monkeypatch):
     assert backend() == "compiled"
     found = two_blocks()
     monkeypatch.setenv("METAMARGIN_KERNELS", "pytorch")

@@ -22,8 +22,9 @@ pytestmark = [
 ]
 
 SANDBOX = Path(__file__).with_name("slurm-sandbox.sh")
-PROFILE = (
-    *("--profile", ROOT / "profiles/slurm", "--slurm-no-account"),
+SHIPPED = ROOT / "profiles/slurm/config.yaml"
+FLAGS = (
+    "--slurm-no-account",
     *("--slurm-init-seconds-before-status-checks", 2, "--seconds-between-status-checks", 2),
 )
 
@@ -46,9 +47,23 @@ def slurm():
             subprocess.run([SANDBOX, "down"], env=environment, check=False)
 
 
-def submit(slurm, project, *arguments):
+def site_profile(project, *lines):
+    """The shipped profile with its block for a site's GPU request uncommented, and these lines."""
+    before, block, after = re.split(r"(# set-resources:\n(?:#.*\n)+)", SHIPPED.read_text())
+    block = re.sub(r"(?m)^# ", "", re.sub(r"(?m)^#     .*\n", "", block))
+    block = block.replace("&gpu_request", "\n    ".join(["&gpu_request", *lines]))
+    (project.folder / "site").mkdir()
+    (project.folder / "site/config.yaml").write_text(before + block + after)
+    return project.folder / "site"
+
+
+def submit(slurm, project, *arguments, profile=SHIPPED.parent):
     with (project.folder / "output").open("w") as output:
-        return slurm(*project.command(*PROFILE, *arguments), cwd=project.folder, stdout=output)
+        return slurm(
+            *project.command("--profile", profile, *FLAGS, *arguments),
+            cwd=project.folder,
+            stdout=output,
+        )
 
 
 def pause_in_training(project, loss, workflow):
@@ -93,6 +108,21 @@ def test_a_study_survives_preemption_and_a_time_limit(slurm, tmp_path_factory):
     assert cluster.rows("mine/episodes.csv") == local.rows("mine/episodes.csv")
 
 
+def test_a_job_that_is_preempted_without_requeueing_is_retried(slurm, tmp_path):
+    project = Project(tmp_path, train_episodes=300, validate_every=10)
+    profile = site_profile(project, "slurm_partition: spot")
+    workflow = submit(slurm, project, "--until", "train_run", profile=profile)
+    try:
+        job = pause_in_training(project, "multi_margin", workflow)
+        assert slurm("srun", "--partition=high", "--cpus-per-task=8", "true").wait(120) == 0
+        assert "JobState=PREEMPTED" in slurm("scontrol", "show", "job", job).communicate()[0]
+        assert workflow.wait(300) == 0, (tmp_path / "output").read_text()
+    finally:
+        workflow.kill()
+    (log,) = tmp_path.glob("results/runs/*/*/trained-300.log")
+    assert "resuming from step" in log.read_text()
+
+
 def order_of_runs(project, workflow):
     while workflow.poll() is None:
         for curve in project.folder.glob("results/runs/*/*/curve.csv"):
@@ -102,9 +132,14 @@ def order_of_runs(project, workflow):
     pytest.fail((project.folder / "output").read_text())
 
 
-def test_a_gpu_that_does_not_work_fails_the_job(slurm, tmp_path):
+def test_a_sites_gres_is_the_only_request_and_a_gpu_that_does_not_work_fails_the_job(
+    slurm, tmp_path
+):
     project = Project(tmp_path, device="auto")
-    assert submit(slurm, project, "--retries", 0).wait(600) == 1
+    profile = site_profile(project, 'gres: "gpu:1"', "gpu: 0")
+    assert submit(slurm, project, "--retries", 0, profile=profile).wait(600) == 1
+    request = slurm("scontrol", "show", "job").communicate()[0].strip().split("\n\n")[-1]
+    assert "TresPerNode=gres:gpu:1" in request and "TresPerJob" not in request
     output = (tmp_path / "output").read_text()
     assert "This job was given a GPU (SLURM_" in output and "set `device: cpu`" in output
     assert not list(tmp_path.glob("results/runs/*/*/checkpoint-*"))

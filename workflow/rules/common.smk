@@ -10,13 +10,14 @@ from snakemake.settings.types import DeploymentMethod, RerunTrigger
 include: "package.smk"
 
 
-from metamargin.runtime import machine, project
+from metamargin.runtime import machine, project, slurm
 from metamargin.errors import UserError, suggest
 from metamargin.storage.files import log_file
 from metamargin.report import messages
 from metamargin.planning import cost, graph, outdated
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
+from metamargin.planning.plans import SCRATCH
 
 
 def or_exit(function, *arguments):
@@ -34,6 +35,9 @@ planner = or_exit(Planner, config, [*map(Path, config_files)], Path(workflow.wor
 # On one machine, start no more jobs than memory holds, unless --resources says otherwise.
 if workflow.resource_settings.nodes is None and "mem_mb" not in workflow.global_resources.keys():
     workflow.register_resource("mem_mb", int(0.9 * machine.memory_mb()))
+
+if workflow.is_main_process:
+    slurm.filter_queue(SCRATCH / "bin")
 
 ENVIRONMENT = str(project.ROOT / "envs" / "metamargin.yaml")
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method

@@ -24,9 +24,16 @@ logger = logging.getLogger(__name__)
 SOURCES = Path(__file__).parent / "c"
 # No -ffast-math, which would let the compiler assume that NaN never occurs.
 FLAGS: tuple[str, ...] = (
-    *("-O3", "-march=native", "-fopenmp", "-ffp-contract=fast", "-fno-trapping-math"),
+    *("-O3", "-ffp-contract=fast", "-fno-trapping-math"),
     # For Intel's processors, compilers would else give plain loops half of each AVX-512 register.
     *(["-mprefer-vector-width=512"] if platform.machine() == "x86_64" else []),
+)
+#: Tried in turn. Apple's clang has no OpenMP, and older ones no -march=native. On a Mac, another
+#: compiler's OpenMP would be a second runtime beside PyTorch's, which aborts the process.
+BUILDS: tuple[tuple[str, ...], ...] = (
+    *([] if platform.system() == "Darwin" else [("-march=native", "-fopenmp")]),
+    ("-march=native", "-fopenmp-simd"),
+    ("-fopenmp-simd",),
 )
 PRECISIONS = {torch.float32: "FLOAT32", torch.bfloat16: "BFLOAT16"}
 
@@ -60,12 +67,18 @@ def available(dtype: torch.dtype) -> bool:
     return _load(torch.float32) is not None and _load(dtype) is not None
 
 
+def is_threaded(dtype: torch.dtype = torch.float32) -> bool:
+    """Say whether the kernels were built with OpenMP. Without it they use one core."""
+    return hasattr(_load(dtype), "omp_set_num_threads")
+
+
 def call(name: str, dtype: torch.dtype, *arguments: Tensor | int | None) -> int:
     """Run a kernel built for `dtype` maps. The caller answers for its tensors' shapes and types."""
     library = _load(dtype)
     assert library is not None
     # PyTorch's OpenMP runtime is already loaded, so the kernels link to it and share its threads.
-    library.omp_set_num_threads(torch.get_num_threads())
+    if is_threaded(dtype):
+        library.omp_set_num_threads(torch.get_num_threads())
     return getattr(library, name)(*map(_to_c, arguments))
 
 
@@ -79,15 +92,17 @@ def _to_c(argument: Tensor | int | None) -> ctypes.c_void_p | ctypes.c_int64 | N
 
 @functools.cache
 def _load(dtype: torch.dtype) -> ctypes.CDLL | None:
-    command = [*shlex.split(os.environ.get("CC") or "cc"), *FLAGS, f"-D{PRECISIONS[dtype]}"]
-    try:
-        path = cache_folder() / f"kernels-{_fingerprint(command)}.so"
-        if not path.exists():
-            _build(command, path)
-        return ctypes.CDLL(str(path))
-    except (OSError, RuntimeError) as error:
-        logger.warning("Using PyTorch in place of the faster compiled kernels: %s", error)
-        return None
+    compiler = [*shlex.split(os.environ.get("CC") or "cc"), *FLAGS, f"-D{PRECISIONS[dtype]}"]
+    for flags in BUILDS:
+        try:
+            path = cache_folder() / f"kernels-{_fingerprint([*compiler, *flags])}.so"
+            if not path.exists():
+                _build([*compiler, *flags], path)
+            return ctypes.CDLL(str(path))
+        except (OSError, RuntimeError) as error:
+            failure = error
+    logger.warning("Using PyTorch in place of the faster compiled kernels: %s", failure)
+    return None
 
 
 def _fingerprint(command: list[str]) -> str:
