@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -16,9 +17,13 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.ours import run_of
 from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, WAY
 from metamargin.catalogue import METHODS
-from metamargin.data.episodes import EpisodeSpec
+from metamargin.data.episodes import Episodes, EpisodeSpec
+from metamargin.data.transforms import Transform
+from metamargin.evaluation.scoring import Scorer, episodes_per_batch
+from metamargin.methods.base import Method
 from metamargin.models import building
 from metamargin.planning import config
+from metamargin.planning.measurements import JOINT_TASKS
 from metamargin.run import Run
 from metamargin.training.samplers import sampler_of
 from metamargin.training.stopwatch import noise
@@ -29,6 +34,8 @@ META = torch.device("meta")
 
 
 class Counts(NamedTuple):
+    """What some work on the meta device launches, moves and holds."""
+
     #: Operations that are neither views nor allocations.
     kernels: int
     #: The bytes of their inputs and outputs.
@@ -66,6 +73,7 @@ def _tensors(values: object) -> list[Tensor]:
 
 
 def count(work: Callable[[], object]) -> Counts:
+    """Run `work`, and count what it does on the meta device."""
     with _Counter() as counter:
         work()
     return Counts(counter.kernels, counter.traffic, counter.peak)
@@ -76,16 +84,45 @@ def count_update(run: Run) -> Counts:
     examples = max((run.shot or 0) + (run.query or 0), (run.batch_size or 0) // WAY + 1)
     subset = noise(run.train_way or run.way or WAY, examples, IMAGE_SIZE).subsets["train"]
     sampler = sampler_of(run, subset, META)
-    with META:
-        method = building.build(run, sampler.outputs, run.precision).train()
-    if lstm := getattr(method, "support_lstm", None):
-        # cuDNN runs this as one operation, which the meta device would spell out.
-        lstm.forward = lambda support: (support.repeat(1, 1, 2), None)
-    batch = sampler.batch(0)
+    method, batch = on_meta(run, sampler.outputs), sampler.batch(0)
     return count(lambda: accumulate_gradients(method, sampler, batch))
 
 
+def count_scoring(run: Run, shape: EpisodeSpec, images: int) -> Counts:
+    """Count the embedding of `images` images, and the scoring of one full batch of episodes."""
+    method, split = on_meta(run, shape.way), noise(shape.way, shape.shot + shape.query, 1)
+    together = episodes_per_batch(method, shape, META)
+    scorer = Scorer(split, Episodes.draw(split, "test", shape, together), Transform.of(run), META)
+    scorer.rows = np.sort(np.resize(scorer.rows, images))
+    return count(lambda: scorer.scores_on_device(method))
+
+
+def count_ascent(run: Run, shape: EpisodeSpec) -> Counts:
+    """Count one step of the ascent that estimates a joint Gaussian complexity."""
+    method, examples = on_meta(run, shape.way), shape.way * (shape.shot + shape.query)
+    method.requires_grad_(False).backbone.requires_grad_()
+    labels = torch.empty(shape.way * shape.shot, shape.way, device=META)
+
+    def step() -> None:
+        images = torch.empty(JOINT_TASKS * examples, 3, run.image_size, run.image_size, device=META)
+        features = method.embed(images).unflatten(0, (JOINT_TASKS, examples))
+        method.score(features[:, : len(labels)], labels, features).sum().backward()
+
+    return count(step)
+
+
+def on_meta(run: Run, outputs: int) -> Method:
+    """Build a run's method on the meta device, in training mode."""
+    with META:
+        method = building.build(run, outputs, run.precision).train()
+    if lstm := getattr(method, "support_lstm", None):
+        # cuDNN runs this as one operation, which the meta device would spell out.
+        lstm.forward = lambda support: (support.repeat(1, 1, 2), None)
+    return method
+
+
 def main() -> None:
+    """Print each method's counts for one update."""
     parser = argparse.ArgumentParser("python -m benchmarks.counts", description=__doc__)
     parser.add_argument("--shot", type=int, default=SHOT)
     shape = EpisodeSpec(WAY, parser.parse_args().shot, QUERY)

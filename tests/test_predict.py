@@ -102,13 +102,18 @@ def test_names_stay_text_in_the_csv(models, workdir, capsys):
 @pytest.mark.parametrize(
     ("model", "support", "image", "message"),
     [
-        ("notes.png", "support", "support/a/000.png", "notes.png is damaged, or is no model"),
+        (
+            "notes.png",
+            "support",
+            "support/a/000.png",
+            "notes.png is damaged, or is not a model file",
+        ),
         ("absent", "support", "support/a/000.png", "There is no file absent"),
         (None, "support", "notes.png", "notes.png is not an image"),
         (None, "support", "absent.png", "no image or folder absent.png"),
         (None, "absent", "support/a/000.png", "absent does not exist"),
         (None, "gappy", "support/a/000.png", "No images in the class folder gappy/c"),
-        (None, "one", "support/a/000.png", "it takes two to classify"),
+        (None, "one", "support/a/000.png", "needs at least two classes"),
     ],
 )
 def test_bad_input_is_named(model, support, image, message, models, workdir, capsys):

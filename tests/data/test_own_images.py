@@ -136,15 +136,15 @@ def test_an_empty_class_folder_is_named(workdir, name):
 
 def test_a_survey_foretells_the_store(workdir):
     images = image_set(pack(workdir / "p", PETS), split={"test": 0.4})
-    before = survey([images])
-    assert before.classes == {"train": 2, "validation": 1, "test": 2}
+    counts, side = survey(images)
+    assert counts == {"train": 4, "validation": 2, "test": 4}
+    assert survey(images, all_train=True).images == {"train": 10}
     assert not Path(images.folder).exists()
-    assert before.pending[images.folder].store_bytes == prepared(images).images.nbytes
-    assert vars(survey([images])) == vars(before) | {"pending": {}}
+    assert prepared(images).images.shape == (10, side, side, 3)
 
 
 def test_a_survey_of_the_papers_data_needs_no_download():
     download = {"download": {"files": [], "mirrors": []}}
-    sets = [datasets.image_set(n, {"layout": n, **download}, []) for n in ("mini_imagenet", "cub")]
-    assert survey(sets[:1]).images == {"train": 38_400, "validation": 9_600, "test": 12_000}
-    assert survey(sets).classes == {"train": 100, "validation": 50, "test": 50}
+    images = datasets.image_set("mini_imagenet", {"layout": "mini_imagenet", **download}, [])
+    assert survey(images).images == {"train": 38_400, "validation": 9_600, "test": 12_000}
+    assert survey(images, all_train=True).images == {"train": 60_000}

@@ -115,4 +115,6 @@ def test_two_jobs_on_one_run_take_turns(start, tmp_path):
     both = [start(small_run(), tmp_path, 30) for _ in range(2)]
     assert list(map(finish, both)) == [0, 0]
     assert outcome(tmp_path, 30) == outcome(tmp_path / "whole", 30)
-    assert (tmp_path / "trained.log").read_text().count("reached step 30") == 1
+    assert (tmp_path / "trained.log").read_text().count(
+        "finished 30 steps; best validation accuracy at step"
+    ) == 1

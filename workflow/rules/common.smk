@@ -32,8 +32,10 @@ def or_exit(function, *arguments):
 config_files = [] if workflow.modifier.parent_modifier else workflow.configfiles
 planner = or_exit(Planner, config, [*map(Path, config_files)], Path(workflow.workdir_init))
 
+ON_CLUSTER = workflow.resource_settings.nodes is not None
+
 # On one machine, start no more jobs than memory holds, unless --resources says otherwise.
-if workflow.resource_settings.nodes is None and "mem_mb" not in workflow.global_resources.keys():
+if not ON_CLUSTER and "mem_mb" not in workflow.global_resources.keys():
     workflow.register_resource("mem_mb", int(0.9 * machine.memory_mb()))
 
 if workflow.is_main_process:
@@ -104,7 +106,9 @@ class Planned:
         return inputs
 
     def memory(self):
-        return lambda wildcards: cost.memory_mb(self.job(wildcards))
+        return lambda wildcards, attempt: cost.memory_mb(
+            self.job(wildcards), attempt, cluster=ON_CLUSTER
+        )
 
     def gpu_memory(self):
         return lambda wildcards: cost.gpu_mb(self.job(wildcards))

@@ -6,7 +6,7 @@ STEM = 16
 #: Each group's width and stride.
 GROUPS = ((160, 1), (320, 2), (640, 2))
 BLOCKS_PER_GROUP = 4
-cost = {"milliseconds": 1300, "megabytes": 130, "weights": 37_000_000}
+cost = {"milliseconds": 1300, "training_mb": 125, "inference_mb": 20, "weight_mb": 140}
 
 
 class WideResNet(nn.Sequential):

@@ -1,164 +1,130 @@
 """`metamargin plan`: what a study still costs on this machine."""
 
 import shutil
-import subprocess
 import sys
-import time
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from metamargin.data.episodes import EpisodeSpec
 from metamargin.data.survey import survey
 from metamargin.planning import cost
-from metamargin.planning.datasets import EpisodeFile, Splitting
-from metamargin.planning.jobs import Evaluation, Training
-from metamargin.planning.measurements import Measurement
+from metamargin.planning.datasets import Splitting
+from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
 from metamargin.run import checkpoint_files
 from metamargin.runtime import devices, machine
-from metamargin.training.stopwatch import measure
+from metamargin.training import stopwatch
 from metamargin.wording import columns, count, duration, size
 
-#: A job that needs no torch.
-SMALL_JOB_SECONDS = 0.4
+#: Assumed: a job that needs no torch, and one core's decoding of an image.
+SMALL_JOB_SECONDS, DECODE_SECONDS = 0.4, 0.004
+#: An update that is modelled to take longer on a CPU is not tried: it may not fit in memory.
 LONGEST_UPDATE = 60
 
 
-@dataclass
-class Need:
-    runs: int = 0
-    done: int = 0
-    #: Of the whole machine: a job that leaves cores to others counts for its share.
-    seconds: float = 0
-    memory_mb: int = 0
-    disk_bytes: int = 0
-
-
 class CostEstimator:
+    """Times a few steps of each kind of run, and scales them to the jobs that a study has left."""
+
     def __init__(self, planner: Planner, study: Study, cores: int) -> None:
-        self.study, self.cores, self.jobs = study, cores, planner.jobs(study)
-        splits = [job for job in self.jobs if isinstance(job, Splitting)]
-        self.surveys = {split.dataset.name: survey(split.image_sets) for split in splits}
+        self.study, self.cores = study, cores
+        left = [job for job in planner.jobs(study) if not Path(job.path).exists()]
+        self.sizes = {name: cost.size_of(each) for name, each in study.datasets.items()}
+        #: By folder, the stores that are yet to be prepared.
+        self.stores: dict[str, cost.Size] = {}
+        for job in (job for job in left if isinstance(job, Splitting)):
+            self._survey(job)
         self.device = devices.start(study.settings["device"], cores)
-        self.runs_left = sum(not Path(each.path).exists() for each in study.trainings.values())
-        self.download_bytes = int(1e9 * planner.gigabytes_to_download(study))
-        self.start = _start_seconds()
+        self.runs_left = sum(isinstance(job, Training) for job in left)
+        self.jobs = [self._estimate(job) for job in left if isinstance(job, cost.RunJob)]
+        reports = sum(not Path(each).exists() for each in study.outputs)
+        self.small_jobs = len(left) - len(self.jobs) + reports
+        #: The titles of the methods whose times are modelled.
+        self.modelled: set[str] = set()
         self._speeds: dict[tuple[str, int], cost.Speed] = {}
 
-    def needs(self) -> dict[str, Need]:
-        """By the method's title, with a line for all that is not training or evaluation."""
-        needs: dict[str, Need] = defaultdict(Need)
-        other = Need()
-        for job in self.jobs:
-            finished = Path(job.path).exists()
-            if isinstance(job, Training):
-                need = needs[job.run.info.title]
-                need.runs, need.done = need.runs + 1, need.done + finished
-                if not finished:
-                    self._add_training(need, job)
-            elif isinstance(job, Evaluation | Measurement) and not finished:
-                need, images = needs[job.training.run.info.title], self._images(job.training)
-                seconds = cost.scoring_seconds(job, self._speed(job.training, job.test), images)
-                need.seconds += seconds * self._share(job.training)
-                need.memory_mb = max(need.memory_mb, cost.memory_mb(job))
-            elif not finished:
-                other.seconds += SMALL_JOB_SECONDS
-        pending = {
-            key: each for found in self.surveys.values() for key, each in found.pending.items()
-        }
-        other.seconds += sum(store.seconds for store in pending.values())
-        other.seconds += SMALL_JOB_SECONDS * sum(
-            not Path(each).exists() for each in self.study.outputs
-        )
-        other.disk_bytes = self.download_bytes + sum(each.store_bytes for each in pending.values())
-        return {**needs, "Data and reports": other}
+    def seconds(self, estimate: cost.Estimate) -> float:
+        """Return a job's time, times the share of the machine that it takes."""
+        saved = checkpoint_files(Path(estimate.training.folder), 0, estimate.steps)
+        on_cpu = max(1, min(self.cores // estimate.training.threads, self.runs_left))
+        at_once = torch.cuda.device_count() if self.device.type == "cuda" else on_cpu
+        return estimate.seconds(self._speed(estimate), max(saved, default=0)) / at_once
 
-    def _add_training(self, need: Need, training: Training) -> None:
-        images = self._images(training)
-        saved = checkpoint_files(Path(training.folder), 0, cost.total_steps(training, images))
-        episodes = next(job.test for job in self.study.scorings if job.training is training)
-        speed = self._speed(training, episodes)
-        seconds = cost.training_seconds(training, speed, images, max(saved, default=0))
-        need.seconds += seconds * self._share(training)
-        need.memory_mb = max(need.memory_mb, cost.memory_mb(training))
-        need.disk_bytes += cost.disk_bytes(training)
+    def _survey(self, job: Splitting) -> None:
+        images: dict[str, float] = {}
+        for each in reversed(job.image_sets):
+            found = survey(each, all_train=bool(images))
+            images |= found.images
+            self.stores |= {} if Path(each.path).exists() else {each.folder: found}
+        self.sizes[job.dataset.name] = cost.Size(images, found.side)
 
-    def _images(self, training: Training) -> cost.Images:
-        return self.surveys[training.dataset.name].images
+    def _estimate(self, job: cost.RunJob) -> cost.Estimate:
+        training = job if isinstance(job, Training) else job.training
+        return cost.Estimate(job, self.sizes[training.dataset.name])
 
-    def _share(self, training: Training) -> float:
-        if self.device.type == "cuda":
-            return 1 / torch.cuda.device_count()
-        return 1 / max(1, min(self.cores // training.threads, self.runs_left))
-
-    def _speed(self, training: Training, episodes: EpisodeFile) -> cost.Speed:
-        """Runs that differ only in data, loss, seed or a named option are measured once."""
-        run = training.run
-        options = {
-            key: run.options[key] for key in run.options if key not in run.info.named_options
-        }
-        key = (
-            replace(run, data="", loss="", rho=None, seed=0, options=options).name,
-            episodes.shot,
-        )
+    def _speed(self, estimate: cost.Estimate) -> cost.Speed:
+        """Runs that differ only in data, loss, seed or a named option are timed once."""
+        job, training, run = estimate.job, estimate.training, estimate.run
+        if self.device.type == "cpu" and estimate.modelled_speed().update > LONGEST_UPDATE:
+            self.modelled.add(run.info.title)
+            return estimate.modelled_speed()
+        tests = (each.test for each in self.study.scorings if each.training is training)
+        test = next(tests) if isinstance(job, Training) else job.test
+        options = {key: run.options[key] for key in run.options.keys() - run.info.named_options}
+        key = replace(run, data="", loss="", rho=None, seed=0, options=options).name, test.shot
         if key not in self._speeds:
-            print(f"Timing {run.info.title}, {episodes.shot}-shot", file=sys.stderr)
+            print(f"Timing {run.info.title}, {test.shot}-shot", file=sys.stderr)
             torch.set_num_threads(min(training.threads, self.cores))
-            shape = EpisodeSpec(episodes.way, episodes.shot, episodes.query)
-            side = self.surveys[training.dataset.name].store_side
-            self._speeds[key] = self._measure(training, shape, side)
+            self._speeds[key] = stopwatch.measure(training, test, estimate.size.side, self.device)
         return self._speeds[key]
-
-    def _measure(self, training: Training, shape: EpisodeSpec, side: int) -> cost.Speed:
-        run, on_gpu = training.run, self.device.type == "cuda"
-        # One WRN-28 episode takes minutes on a CPU, and more memory than many have.
-        reference = cost.reference_speed(run, training.validation, on_gpu)
-        if not on_gpu and reference.update > LONGEST_UPDATE:
-            print("  It is too slow to time here; taking an estimate.", file=sys.stderr)
-            return reference
-        trains = max(training.budgets) > 0
-        return measure(run, shape, side, self.device, self.start, trains=trains)
-
-
-def _start_seconds() -> float:
-    """What a job spends on imports: between an evaluation's and a training's, which has Adam."""
-    before = time.perf_counter()
-    subprocess.run([sys.executable, "-c", "import torch"], check=True)
-    return 1.5 * (time.perf_counter() - before)
 
 
 def price(planner: Planner, study: Study, cores: int) -> str:
+    """Return a table of the time, memory and disk that a study still needs, with notes."""
     estimator = CostEstimator(planner, study, cores)
-    needs = estimator.needs()
-    needs["In all"] = total = Need(
-        runs=sum(need.runs for need in needs.values()),
-        done=sum(need.done for need in needs.values()),
-        seconds=sum(need.seconds for need in needs.values()),
-        memory_mb=max(need.memory_mb for need in needs.values()),
-        disk_bytes=sum(need.disk_bytes for need in needs.values()),
-    )
-    rows = [["", "Runs", "Done", "Time left", "Memory per job", "Disk"]] + [
-        [
-            title,
-            *([str(need.runs), str(need.done)] if need.runs else ["", ""]),
-            duration(need.seconds),
-            size(need.memory_mb * 2**20) if need.memory_mb else "",
-            size(need.disk_bytes),
-        ]
-        for title, need in needs.items()
-    ]
+    download = 1e9 * planner.gigabytes_to_download(study)
+    needs = _needs(estimator, download)
+    rows = [["", "Runs", "Done", "Time left", "Memory per job", "Disk"]]
+    for title, need in needs.items():
+        runs = [f"{need[key]:.0f}" if need["runs"] else "" for key in ("runs", "done")]
+        memory = size(need["memory"]) if need["memory"] else ""
+        rows.append([title, *runs, duration(need["seconds"]), memory, size(need["disk"])])
     hardware = devices.describe(estimator.device)["device"]
     lines = [f"The study '{study.name}' on {hardware}, with {count(cores, 'core')}:", columns(rows)]
+    lines.append("Runs are scaled up from a few steps timed here. Data and reports are modelled.")
+    for title in sorted(estimator.modelled):
+        lines.append(f"Runs of {title} that are too slow to time here are modelled, not measured.")
     if estimator.device.type == "cuda":
         lines.append("This is for one run on each GPU at a time; several may well be faster.")
-    if estimator.download_bytes:
-        lines.append(f"The time leaves out a download of {size(estimator.download_bytes)}.")
-    memory, free = machine.memory_mb() * 2**20, shutil.disk_usage(".").free
-    lines.append(f"This machine has {size(memory)} of memory and {size(free)} of free disk.")
-    if total.disk_bytes > free:
+    if download:
+        lines.append(f"The time leaves out a download of {size(download)}.")
+    total, free = machine.memory_mb() * 2**20, shutil.disk_usage(".").free
+    lines.append(f"This machine has {size(total)} of memory and {size(free)} of free disk.")
+    if needs["In all"]["disk"] > free:
         lines.append("That is too little disk. Choose another place with --directory.")
     return "\n".join(lines)
+
+
+def _needs(estimator: CostEstimator, download: float) -> dict[str, dict[str, float]]:
+    """The table's numbers, by row and column."""
+    needs: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for training in estimator.study.trainings.values():
+        needs[training.run.info.title]["runs"] += 1
+        needs[training.run.info.title]["done"] += Path(training.path).exists()
+    for each in estimator.jobs:
+        need = needs[each.run.info.title]
+        memory = each.host_mb(on_gpu=estimator.device.type == "cuda")
+        need["seconds"] += estimator.seconds(each)
+        need["disk"] += each.trains * each.disk_bytes()
+        need["memory"] = max(need["memory"], memory * 2**20)
+    other = needs["Data and reports"]
+    other.update(seconds=SMALL_JOB_SECONDS * estimator.small_jobs, disk=download)
+    for images, side in estimator.stores.values():
+        other["seconds"] += sum(images.values()) * DECODE_SECONDS / min(4, estimator.cores)
+        other["disk"] += sum(images.values()) * 3 * side**2
+    total = {
+        key: sum(row[key] for row in needs.values()) for key in ("runs", "done", "seconds", "disk")
+    }
+    return needs | {"In all": total | {"memory": max(row["memory"] for row in needs.values())}}

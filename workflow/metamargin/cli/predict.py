@@ -13,6 +13,7 @@ COLUMNS = ("file", "label", "margin")
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    """Add `predict` to the command line."""
     summary = "label images with a trained model and a few examples of each class"
     parser = commands.add_parser("predict", help=summary, description=summary)
     parser.add_argument("model", type=Path, metavar="MODEL", help="from summary.csv's `model`")

@@ -8,13 +8,13 @@ from metamargin import kernels
 from metamargin.data.store import Store
 from metamargin.data.transforms import Transform
 
-#: The share of a GPU's memory that one feed's images may take. More than that are streamed.
+#: The share of a GPU's memory that one loader's images may take. Larger sets are streamed.
 RESIDENT_SHARE = 0.25
 UPLOAD_ROWS = 2048
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """Copy to the device without waiting for it."""
+    """Copy an array to the device without waiting for it."""
     tensor = torch.from_numpy(array)
     if device.type == "cuda":
         tensor = tensor.pin_memory()
@@ -22,27 +22,27 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
 
 
 def apply_transform(pixels: Tensor, crops: Tensor, image_size: int) -> Tensor:
-    """Normalised images (n, 3, size, size) from stored `pixels` and their views."""
+    """Return normalised images (n, 3, size, size) from stored pixels and their crop parameters."""
     colours = crops[:, 4:] if crops.shape[1] > 4 else None
     return kernels.crop_and_colour(pixels, crops[:, :4], colours, image_size)
 
 
 def transform_for_evaluation(pixels: Tensor, transform: Transform) -> Tensor:
-    """The images as evaluation sees them."""
+    """Return stored pixels as the normalised images that evaluation sees."""
     boxes = to_device(transform.for_evaluation(len(pixels)), pixels.device)
     return apply_transform(pixels, boxes, transform.size)
 
 
 class ImageLoader:
-    """Serves some of a store's rows: from a copy on the GPU if they fit, else from the map."""
+    """Loads some of a store's images: from a copy on the GPU if they fit, else from the disk."""
 
     def __init__(self, store: Store, rows: np.ndarray, device: torch.device) -> None:
-        """`rows` are all that will be asked for, in rising order."""
+        """Prepare to load `rows`, which are all that will be asked for, in rising order."""
         self.images, self.rows, self.device = store.images, rows, device
         self.resident = self._upload() if fits(len(rows) * self.images[0].nbytes, device) else None
 
     def pixels(self, rows: np.ndarray) -> Tensor:
-        """uint8, of shape (*rows.shape, side, side, 3)."""
+        """Return the images of `rows` as uint8, of shape (*rows.shape, side, side, 3)."""
         if self.resident is None:
             return to_device(self.images[rows], self.device)
         return self.resident[to_device(np.searchsorted(self.rows, rows), self.device)]
@@ -57,6 +57,7 @@ class ImageLoader:
 
 
 def fits(size: int, device: torch.device) -> bool:
+    """Return whether `size` bytes of images should be kept on the device."""
     if device.type != "cuda":
         return False
     free, total = torch.cuda.mem_get_info(device)

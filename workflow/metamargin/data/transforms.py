@@ -31,17 +31,18 @@ class Transform:
 
     @classmethod
     def of(cls, run: Run) -> Self:
+        """Return the transform that a run's settings describe."""
         return cls(run.image_size, run.augment, run.test_crop is not False)
 
     def for_evaluation(self, count: int) -> np.ndarray:
-        """Boxes (count, 4): the middle of the enlarged image, or all of it."""
+        """Return boxes (count, 4): the middle of the enlarged image, or all of it."""
         resized = int(self.size * ENLARGEMENT) if self.test_crop else self.size
         start = round((resized - self.size) / 2) / resized
         end = start + self.size / resized
         return np.tile(np.array([start, start, end, end], dtype=np.float32), (count, 1))
 
     def for_training(self, sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Crop parameters for images whose sources have `sizes` (n, 2: width, height)."""
+        """Draw crop parameters for images whose sources have `sizes` (n, 2: width, height)."""
         count = len(sizes)
         match self.augment:
             case False:

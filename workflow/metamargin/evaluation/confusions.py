@@ -13,10 +13,11 @@ PAIRS, EXAMPLES = 6, 4
 def most_confused(
     subset: ClassSubset, episodes: Episodes, predicted: np.ndarray
 ) -> list[dict[str, Any]]:
-    """Pairs by the percentage of one's queries that went to the other, where the two met.
+    """Return the pairs of classes most often confused, with example images.
 
-    `predicted` is (episodes, n_queries). `rows` are in the store: the queries most often
-    mistaken. `others` are examples of the class that they were taken for.
+    A pair's `percent` is the share of one class's queries that were predicted as the other, in the
+    episodes that hold both. `rows` are the store's rows of the queries most often mistaken, and
+    `others` are examples of the predicted class. `predicted` is (episodes, n_queries).
     """
     names, shape = list(subset.classes), episodes.shape
     starts = [rows.start for rows in subset.classes.values()]

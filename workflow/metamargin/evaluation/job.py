@@ -29,7 +29,10 @@ def evaluate(
     device: torch.device,
     output: Path,
 ) -> None:
-    """The validation accuracy is what ρ is later chosen by."""
+    """Score a model on the stored validation and test episodes, and write each episode's accuracy.
+
+    The validation accuracy later chooses among a cell's candidates.
+    """
     method, training = saved.load(model, **options)
     method.to(device)
     transform = Transform.of(Run(**training["run"]))

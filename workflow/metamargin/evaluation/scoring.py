@@ -7,18 +7,32 @@ import torch
 from torch import Tensor
 
 from metamargin import kernels
-from metamargin.data.episodes import Episodes
+from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.loader import ImageLoader, to_device, transform_for_evaluation
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
+from metamargin.planning.cost import GPU_BATCH_PIXELS
 
-#: Pixels embedded at once: few enough for a CPU's cache, and enough to keep a GPU busy.
-BATCH_PIXELS = {"cpu": 32 * 84**2, "cuda": 512 * 84**2}
+#: Pixels embedded at once on a CPU: few enough for its cache.
+CPU_BATCH_PIXELS = 32 * 84**2
+
+
+def images_per_batch(image_size: int, device: torch.device) -> int:
+    """Return how many images evaluation embeds at once."""
+    return max(1, (CPU_BATCH_PIXELS if device.type == "cpu" else GPU_BATCH_PIXELS) // image_size**2)
+
+
+def episodes_per_batch(method: Method, shape: EpisodeSpec, device: torch.device) -> int:
+    """Return how many episodes evaluation gives a method's `score` at once."""
+    together = method.episodes_together(shape.way * shape.shot, torch.empty(0, device=device))
+    return max(method.episodes_at_once, together)
 
 
 class Scorer:
+    """Scores any method on one set of episodes."""
+
     def __init__(
         self, split: Split, episodes: Episodes, transform: Transform, device: torch.device
     ) -> None:
@@ -28,13 +42,15 @@ class Scorer:
         self.loader = ImageLoader(split.subsets[episodes.part].store, self.rows, device)
 
     def accuracies(self, method: Method) -> np.ndarray:
-        """Each episode's accuracy, in percent."""
+        """Return each episode's accuracy, in percent."""
         return self.grade(self.predictions(method))
 
     def grade(self, predictions: np.ndarray) -> np.ndarray:
+        """Return each episode's accuracy, in percent, from its predicted labels."""
         return 100 * (predictions == self.shape.query_labels).mean(1)
 
     def predictions(self, method: Method) -> np.ndarray:
+        """Return the predicted labels, (episodes, n_queries)."""
         scores = self.scores(method)
         if not scores.isfinite().all():
             raise UserError(
@@ -43,12 +59,16 @@ class Scorer:
             )
         return scores.argmax(2).numpy()
 
-    @torch.no_grad()
     def scores(self, method: Method) -> Tensor:
-        """(episodes, n_queries, way), on the CPU. It leaves `method` in evaluation mode."""
+        """Return (episodes, n_queries, way) on the CPU, and leave `method` in evaluation mode."""
+        return self.scores_on_device(method).cpu()
+
+    @torch.no_grad()
+    def scores_on_device(self, method: Method) -> Tensor:
+        """Return `scores` without waiting for the device."""
         method.eval()
         labels = to_device(self.shape.support_labels, self.device)
-        together = max(method.episodes_at_once, method.episodes_together(len(labels), labels))
+        together = episodes_per_batch(method, self.shape, self.device)
         scores = []
         with kernels.convolutions_in(method.precision):
             features_of = self.features(method)
@@ -56,13 +76,13 @@ class Scorer:
                 rows = self.episodes[start : start + together]
                 support, queries = map(features_of, np.split(rows, [len(labels)], axis=1))
                 scores.append(method.score(support, labels, queries))
-        return torch.cat(scores).cpu()
+        return torch.cat(scores)
 
     def features(self, method: Method) -> Callable[[np.ndarray], Tensor]:
-        """A function from rows of the store, in any shape, to their features."""
+        """Return a function from rows of the store, in any shape, to their features."""
         if method.adapts_backbone:  # its features are the images themselves: large, and cheap
             return lambda rows: self._embed(method, rows.ravel()).unflatten(0, rows.shape)
-        size = max(1, BATCH_PIXELS[self.device.type] // self.transform.size**2)
+        size = images_per_batch(self.transform.size, self.device)
         first = self._embed(method, self.rows[:size])
         table = first.new_empty((len(self.rows), *first.shape[1:]))
         table[:size] = first

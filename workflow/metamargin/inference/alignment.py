@@ -23,6 +23,8 @@ GAP = 0.06
 
 @dataclass(frozen=True)
 class Alignment:
+    """How the regions of a query match those of one support example."""
+
     #: The class of the example.
     label: str
     #: The query and then the example: uint8 (side, side, 3), cropped as the network sees them.
@@ -37,20 +39,22 @@ class Alignment:
 
     @property
     def grid(self) -> int:
+        """Return the number of regions along an image's side."""
         return math.isqrt(len(self.relations))
 
     def best_pairs(self) -> list[tuple[int, int]]:
+        """Return the (query region, example region) pairs that weigh most, best first."""
         order = np.argsort(-self.attended, axis=None, kind="stable")[:PAIRS]
         return [divmod(each, self.attended.shape[1]) for each in order.tolist()]
 
     def centre(self, region: int) -> np.ndarray:
-        """(x, y) from the image's top left, as shares of its side."""
+        """Return a region's (x, y) from the image's top left, as fractions of its side."""
         row, column = divmod(region, self.grid)
         return 0.5 + self.span * ((np.array([column, row]) + 0.5) / self.grid - 0.5)
 
 
 def draw(rows: Sequence[tuple[str, Alignment]], path: Path, note: str = "") -> None:
-    """A PNG file with a row for each alignment. With each comes what to call its query."""
+    """Write a PNG file with a row for each pair of a query's name and its alignment."""
     with matplotlib.rc_context(STYLE | {"axes.grid": False}):
         figure = Figure(figsize=(11, 2.3 * len(rows) + 0.5), layout="constrained")
         panels = figure.subplots(len(rows), 5, squeeze=False, width_ratios=[2 + GAP, 1, 1, 1, 1])

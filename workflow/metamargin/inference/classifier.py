@@ -19,7 +19,7 @@ from metamargin.data.loader import to_device, transform_for_evaluation
 from metamargin.data.sources.source import Source
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
-from metamargin.evaluation.scoring import BATCH_PIXELS
+from metamargin.evaluation.scoring import images_per_batch
 from metamargin.models import saved
 from metamargin.run import Run
 from metamargin.storage.files import DamagedFile
@@ -43,6 +43,8 @@ SHOWN_SIDE = 256
 
 @dataclass(frozen=True)
 class Prediction:
+    """One image's predicted class, and the scores behind it."""
+
     label: str
     #: The best class's score less the second's. Its scale is the method's own.
     margin: float
@@ -50,6 +52,8 @@ class Prediction:
 
 
 class Classifier:
+    """A trained model, ready to label new images. `metamargin.load` returns one."""
+
     def __init__(self, model: FileName, *, device: str = "cpu", trust_code: bool = False) -> None:
         if not Path(model).is_file():
             raise UserError(f"There is no file {model}. summary.csv names each run's `model`.")
@@ -57,7 +61,7 @@ class Classifier:
             self._method, record = saved.load(Path(model), trust_code=trust_code)
         except DamagedFile:
             raise UserError(
-                f"{model} is damaged, or is no model. summary.csv names each run's `model`."
+                f"{model} is damaged, or is not a model file. summary.csv names each run's `model`."
             ) from None
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -76,7 +80,10 @@ class Classifier:
         support: FileName | Mapping[str, Iterable[Picture]],
         images: Picture | Iterable[Picture],
     ) -> list[Prediction]:
-        """`support` is a folder or archive of class folders, or each class's examples by name."""
+        """Return a prediction for each image.
+
+        `support` is a folder or archive of class folders, or each class's examples by name.
+        """
         return self._predict(_examples(support), _listed(images))
 
     def _predict(self, classes: dict[str, list[Named]], images: list[Picture]) -> list[Prediction]:
@@ -105,7 +112,7 @@ class Classifier:
     def align(
         self, support: FileName | Mapping[str, Iterable[Picture]], image: Picture
     ) -> "Alignment":
-        """An image's regions against those of the best example of its predicted class."""
+        """Match an image's regions with those of the best example of its predicted class."""
         from metamargin.inference.alignment import (
             Alignment,  # matplotlib would slow every prediction
         )
@@ -149,14 +156,14 @@ class Classifier:
 
     def _embed(self, images: Sequence[Named]) -> Tensor:
         """Exactly as evaluation would, through the size at which the model's store held them."""
-        size = max(1, BATCH_PIXELS[self._device.type] // self._transform.size**2)
+        size = images_per_batch(self._transform.size, self._device)
         features = []
         for start in range(0, len(images), size):
             chunk = images[start : start + size]
             pixels = np.stack([decode(data, name, self._side)[0] for name, data in chunk])
-            rendered = transform_for_evaluation(to_device(pixels, self._device), self._transform)
+            inputs = transform_for_evaluation(to_device(pixels, self._device), self._transform)
             with kernels.convolutions_in(self._method.precision):
-                features.append(self._method.embed(rendered))
+                features.append(self._method.embed(inputs))
         return torch.cat(features)
 
 
@@ -171,7 +178,7 @@ def _examples(support: FileName | Mapping[str, Iterable[Picture]]) -> dict[str, 
         if not classes[name]:
             raise UserError(f"The support class '{name}' has no image. Add one, or remove it.")
     if len(classes) < 2:
-        raise UserError(f"The support has {len(classes)} classes, and it takes two to classify.")
+        raise UserError(f"The support needs at least two classes, and has {len(classes)}.")
     return classes
 
 

@@ -19,6 +19,7 @@ class BaselinePP(Method):
     """An ordinary classifier of the training classes, whose head is replaced in each episode."""
 
     title = "Baseline++"
+    cost = {"time": 1.1, "memory": 1}
     pretrains = adapts = True
     options = {"head_loss": {"enum": ["same", "cross_entropy"]}}
     evaluation_options = hashed_options = ("head_loss",)

@@ -31,7 +31,7 @@ class Maml(Method):
         "first_order": {"type": "boolean"},
     }
     hashed_options = ("inner_loss", "first_order")
-    cost = {"milliseconds_per_support": 20, "megabytes_per_support": 22, "feature_kilobytes": 0}
+    cost = {"time": 6, "memory": 2, "feature_kb": 0, "support_together": 100}
     episodes_at_once = 1
 
     def __init__(self, setup: Setup, inner_loss: str = "same", first_order: bool = False) -> None:

@@ -19,12 +19,7 @@ class MatchingNet(Method):
 
     title = "MatchingNet"
     within_theory = True
-    cost = {
-        "milliseconds_per_pair": 0.5,
-        "megabytes_per_pair": 0.12,
-        "reads_support": True,
-        "recurrent_weights": 28,
-    }
+    cost = {"time": 9, "memory": 2.3, "head_mb": 275}
     episodes_at_once = 10
 
     def __init__(self, setup: Setup) -> None:

@@ -11,6 +11,7 @@ class MetaOptNet(Method):
     """A linear multi-class SVM is fitted to each support set, and trained through."""
 
     title = "MetaOptNet"
+    cost = {"time": 1.5, "memory": 1}
     within_theory = True
     episodes_at_once = 100
     separate_batches = True

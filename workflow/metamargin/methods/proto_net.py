@@ -9,6 +9,7 @@ class ProtoNet(Method):
     """A class's score is minus the squared distance to its mean support feature."""
 
     title = "ProtoNet"
+    cost = {"time": 1, "memory": 1}
     within_theory = backbone_only = True
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:

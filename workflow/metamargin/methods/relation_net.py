@@ -14,7 +14,7 @@ class RelationNet(Method):
     title = "RelationNet"
     within_theory = True
     smallest_image = 22
-    cost = {"milliseconds_per_pair": 0.3, "megabytes_per_pair": 0.5, "feature_kilobytes": 93}
+    cost = {"time": 1.3, "memory": 1.2, "feature_kb": 93}
     episodes_at_once = 1
     smallest_map = 4
 

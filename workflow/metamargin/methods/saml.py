@@ -38,7 +38,7 @@ class Saml(Method):
     }
     named_options = ("metric", "attention")
     hashed_options = ("metric", "attention", "alpha", "c")
-    cost = {"milliseconds_per_pair": 0.05, "megabytes_per_pair": 0.2}
+    cost = {"time": 1, "memory": 1}
     smallest_map = 2
     separate_batches = True
     episodes_at_once = 4

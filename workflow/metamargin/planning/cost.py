@@ -1,223 +1,191 @@
-"""The time, memory and disk that jobs take.
+"""The time, memory and disk that a job takes, estimated without torch or numpy.
 
-Time is counts of work, times a `Speed`. `metamargin plan` measures the speed on the machine at
-hand; the rules cannot, and declare their resources from a reference machine's.
+Time is a count of work times a `Speed`. `metamargin plan` measures the speed. The rules cannot, so
+they model it from the `cost` that each method and backbone declares, and round up to a class.
 """
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
 
-from metamargin.planning.datasets import EpisodeFile
+from metamargin.planning.datasets import Dataset, EpisodeFile
 from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import ASCENT_STEPS, JOINT_TASKS, Measurement
-from metamargin.run import LARGE_CHECKPOINT_BYTES, Run
+from metamargin.run import LARGE_CHECKPOINT_BYTES
+from metamargin.runtime import machine
+from metamargin.storage.files import read_record
 
-#: Images in each part of a dataset.
-Images = Mapping[str, int]
+RunJob = Training | Evaluation | Measurement
 
-#: miniImageNet's, for rules, which declare resources before any image has been counted.
-USUAL_IMAGES = {"train": 60_000, "validation": 9_600, "test": 12_000}
-#: An assumption, and a cautious one: how many times faster a GPU is than the reference cores.
+#: A job that the longest limit stops goes on in its next attempt.
+MINUTE_CLASSES = (15, 30, 60, 120, 240, 480, 960, 1440)
+#: An assumption, and a cautious one: how many times faster a GPU is than two CPU cores.
 GPU_SPEEDUP = 5
-#: A job that its time limit stops goes on in the next attempt.
-MOST_MINUTES = 24 * 60
-#: Python, torch and the index of a store.
-BASE_MB = 900
-
-
-@dataclass(frozen=True)
-class Speed:
-    """Seconds for each."""
-
-    start: float
-    update: float
-    #: Embedding one image in evaluation.
-    image: float
-    #: Scoring one episode from its features.
-    episode: float
-
-
-@dataclass(frozen=True)
-class Footprint:
-    """What an episode or a batch takes in training, beyond a plain pass through the backbone.
-
-    All is at 84 pixels, and time is on the two cores of docs/performance.md.
-    """
-
-    milliseconds_per_support: float = 0
-    megabytes_per_support: float = 0
-    #: For each pair of a query and a class, or, if `reads_support`, a support image.
-    milliseconds_per_pair: float = 0
-    megabytes_per_pair: float = 0
-    reads_support: bool = False
-    #: One image's features, kept throughout an evaluation.
-    feature_kilobytes: float = 6.4
-    #: Weights, as a multiple of the square of the backbone's features.
-    recurrent_weights: int = 0
-
-
-FOOTPRINTS = {
-    "maml": Footprint(milliseconds_per_support=20, megabytes_per_support=22, feature_kilobytes=0),
-    "matching_net": Footprint(
-        milliseconds_per_pair=0.5, megabytes_per_pair=0.12, reads_support=True, recurrent_weights=28
-    ),
-    "saml": Footprint(milliseconds_per_pair=0.05, megabytes_per_pair=0.2),
-    "relation_net": Footprint(
-        milliseconds_per_pair=0.3, megabytes_per_pair=0.5, feature_kilobytes=93
-    ),
+#: On the host: Python, torch and a store's index; and what starting CUDA adds. On a GPU: a context.
+BASE_MB, CUDA_HOST_MB, CUDA_CONTEXT_MB = 900, 2000, 600
+#: Images stay on a GPU only if they take under a quarter of it, and this is that of a large one.
+MOST_RESIDENT_MB = 20_000
+#: Pixels that evaluation embeds at once on a GPU: enough to keep it busy.
+GPU_BATCH_PIXELS = 512 * 84**2
+#: The keys of a method's `cost`, and their defaults. All is at 84 pixels.
+METHOD_COST = {
+    "time": 2,  # of an episode, as a multiple of a plain pass through the backbone
+    "memory": 1.5,  # likewise
+    "feature_kb": 6.4,  # one image's cached features; 0 if the backbone adapts, so that none are
+    "head_mb": 0,  # weights that grow with the square of the features' width, as an LSTM's do
+    "support_together": 0,  # on a GPU, episodes go together up to this many support images
+}
+#: The same for a backbone. These suit a ResNet-50.
+BACKBONE_COST = {
+    "milliseconds": 25,  # one image's forward and backward pass on two CPU cores
+    "training_mb": 15,  # the memory for that
+    "inference_mb": 5,  # and for a forward pass without gradients
+    "weight_mb": 100,
 }
 
 
-@dataclass(frozen=True)
-class Backbone:
-    """Time and memory are for one image in training, as in a `Footprint`."""
+class Speed(NamedTuple):
+    """The seconds to start a job, take an update, embed an image and score an embedded episode."""
 
-    milliseconds: float
-    megabytes: float
-    weights: int
-
-
-BUILT_IN_BACKBONES = {None: Backbone(1.7, 3, 250_000), "wrn28": Backbone(1300, 130, 37_000_000)}
-#: A pretrained backbone or a plug-in is taken to be like ResNet-50.
-OTHER_BACKBONE = Backbone(25, 15, 25_000_000)
-MOST_SCORING_MB = 2000
-#: PyTorch's own operations, which a GPU runs, keep this many times more than our kernels.
-GPU_MEMORY_FACTOR = 4
-#: Of the weights. Training also holds gradients, Adam's two moments and the best weights, and
-#: reads all of a checkpoint at once.
-TRAINING_COPIES, EVALUATION_COPIES = 10, 4
+    start: float
+    update: float
+    image: float
+    episode: float
 
 
-def training_seconds(training: Training, speed: Speed, images: Images, done: int = 0) -> float:
-    """From step `done` on."""
-    steps = max(0, total_steps(training, images) - done)
-    seconds = speed.start + steps * speed.update
-    if training.validation and training.run.validate_every:
-        validations = math.ceil(steps / training.run.validate_every)
-        seconds += validations * _seconds(training.validation, speed, images)
-    return seconds
+class Size(NamedTuple):
+    """A dataset's number of images in each split, and their side in its store."""
+
+    images: Mapping[str, float]
+    side: int
 
 
-def scoring_seconds(job: Evaluation | Measurement, speed: Speed, images: Images) -> float:
-    if isinstance(job, Evaluation):
-        return speed.start + sum(
-            _seconds(each, speed, images) for each in (job.validation, job.test)
-        )
-    # Queries are scored, and then the support by itself.
-    episodes = [job.train, job.test, replace(job.train, query=0), replace(job.test, query=0)]
-    seconds = len(job.budgets) * sum(_seconds(each, speed, images) for each in episodes)
-    tasks = job.settings["draws"] * (1 + JOINT_TASKS) * len(job.tabled) * job.estimates_complexity
-    return speed.start + seconds + tasks * (ASCENT_STEPS + 1 / 3) * speed.update
+#: Stands in until a dataset is prepared. Snakemake asks again before it starts a job.
+USUAL_SIZE = Size({"train": 40_000, "validation": 10_000, "test": 10_000}, 160)
 
 
-def total_steps(training: Training, images: Images) -> int:
-    batch_size = training.run.batch_size
-    return max(training.budgets) * (math.ceil(images["train"] / batch_size) if batch_size else 1)
+def size_of(dataset: Dataset) -> Size:
+    """Return the size of a prepared dataset, taking its classes to be equally large."""
+    if not Path(dataset.split).exists():
+        return USUAL_SIZE
+    record = read_record(Path(dataset.split), "split")
+    per_class = {each["name"]: each["images"] / each["classes"] for each in record["facts"]}
+    parts = record["parts"].items()
+    images = {part: len(each["classes"]) * per_class[each["source"]] for part, each in parts}
+    return Size(images, max(each["store_side"] for each in record["facts"]))
 
 
-def _seconds(episodes: EpisodeFile, speed: Speed, images: Images) -> float:
-    return _distinct(episodes, images) * speed.image + episodes.count * speed.episode
+class Estimate:
+    """What one job takes on a dataset of `size`, which by default is the prepared one's."""
+
+    def __init__(self, job: RunJob, size: Size | None = None) -> None:
+        self.job, self.trains = job, isinstance(job, Training)
+        self.training = job if isinstance(job, Training) else job.training
+        self.run = run = self.training.run
+        self.size = size or size_of(self.training.dataset)
+        self.cost = METHOD_COST | BACKBONE_COST | run.info.cost | run.backbone_info.cost
+        self.area = (run.image_size / 84) ** 2
+        #: The episodes that it scores, each with the expected number of different images in them.
+        self.scored = [(each, self._distinct(each)) for each in _episodes(job) if each]
+        self.cached = max((images for _, images in self.scored), default=0)
+        shapes = (max(e.way, run.train_way or 0) * (e.shot + e.query) for e, _ in self.scored)
+        #: The images in one episode, or in a batch of a run that trains on batches.
+        self.images = next(shapes, run.batch_size or 0)
+        epoch = math.ceil(self.size.images["train"] / run.batch_size) if run.batch_size else 1
+        self.steps = max(self.training.budgets) * epoch
+        head = self.cost["head_mb"] * (1 if run.backbone else self.area**2)
+        self.model_mb = self.cost["weight_mb"] + head
+
+    def seconds(self, speed: Speed, steps_done: int = 0) -> float:
+        """Return the time that the job still takes at `speed`."""
+        job, steps = self.job, max(0, self.steps - steps_done)
+        scoring = sum(images * speed.image + e.count * speed.episode for e, images in self.scored)
+        if isinstance(job, Evaluation):
+            steps, passes = 0, 1.0
+        elif isinstance(job, Measurement):  # it also scores each support set by itself
+            tasks = job.settings["draws"] * (1 + JOINT_TASKS) * len(job.tabled)
+            steps, passes = tasks * ASCENT_STEPS * job.estimates_complexity, 1.5 * len(job.budgets)
+        else:
+            passes = math.ceil(steps / (self.run.validate_every or 1))
+        return speed.start + steps * speed.update + passes * scoring
+
+    def modelled_speed(self) -> Speed:
+        """Return the speed on two CPU cores. A forward pass is taken as a third of an update."""
+        image, time = max(self.area, 0.25) * self.cost["milliseconds"] / 1000, self.cost["time"]
+        update = self.run.info.episodes_per_update * time * self.images * image
+        return Speed(10, update, image / 3, 0.02 + max(0, time - 1) * self.images * image / 3)
+
+    def host_mb(self, *, on_gpu: bool) -> int:
+        """Return the host's memory, rounded up to 1, 1.5, 2, 3, 4, 6 … GB.
+
+        On a CPU that leaves out the mapped store, whose pages the system shares and can drop.
+        """
+        more = CUDA_HOST_MB + self._resident_mb() if on_gpu else self._working_mb(on_gpu=False)
+        peak = BASE_MB + self._weights_mb() + more
+        power = 2 ** math.ceil(math.log2(peak))
+        return 3 * power // 4 if peak <= 3 * power // 4 else power
+
+    def gpu_mb(self) -> int:
+        """Return the peak on a GPU."""
+        tensors = self._weights_mb() + self._working_mb(on_gpu=True) + self._resident_mb()
+        return CUDA_CONTEXT_MB + math.ceil(tensors)
+
+    def disk_bytes(self) -> float:
+        """Return the size of a run's models, and of the checkpoints that it keeps."""
+        model = self.model_mb * 2**20
+        checkpoints = 1 if 4 * model > LARGE_CHECKPOINT_BYTES else 2
+        return model * (len(self.training.budgets) + 4 * checkpoints)
+
+    def _working_mb(self, *, on_gpu: bool) -> float:
+        """The activations of an update or of scoring, whichever are more, and cached features."""
+        cost, images = self.cost, self.images * self.area * self.cost["memory"]
+        if on_gpu and self.run.way and self.run.shot:
+            images *= max(1, cost["support_together"] // (self.run.way * self.run.shot * self.area))
+        backward = images * cost["training_mb"]
+        embedding = on_gpu * GPU_BATCH_PIXELS / 84**2 * cost["inference_mb"]
+        # Without a cache it adapts the backbone, by first derivatives only.
+        scoring = max(embedding, 3 * images) if cost["feature_kb"] else backward / 2
+        ascends = isinstance(self.job, Measurement) and self.job.estimates_complexity
+        peak = max(backward * (self.trains + ascends * JOINT_TASKS), scoring * bool(self.scored))
+        return peak + self.cached * self.area * cost["feature_kb"] / 1024
+
+    def _resident_mb(self) -> float:
+        """Training keeps its training and validation images, and scoring one split at a time."""
+        images = self.cached + self.trains * self.size.images["train"]
+        return min(MOST_RESIDENT_MB, images * 3 * self.size.side**2 / 2**20)
+
+    def _weights_mb(self) -> float:
+        """Training also holds gradients, Adam's moments, the best weights and their checkpoint."""
+        return self.model_mb * (8 if self.trains else 2)
+
+    def _distinct(self, episodes: EpisodeFile) -> float:
+        images = max(1, self.size.images[episodes.part])
+        share = min(1, episodes.way * (episodes.shot + episodes.query) / images)
+        return images * (1 - (1 - share) ** episodes.count)
 
 
-def _distinct(episodes: EpisodeFile, images: Images) -> float:
-    """How many different images the episodes are expected to hold."""
-    subset = max(1, images[episodes.part])
-    share = min(1, episodes.way * (episodes.shot + episodes.query) / subset)
-    return subset * (1 - (1 - share) ** episodes.count)
-
-
-def _counts(run: Run, episodes: EpisodeFile | None) -> tuple[int, int, int]:
-    """The images, support images and pairs in an episode, or else in a pre-training batch."""
-    if episodes is None:
-        return run.batch_size or 0, 0, 0
-    way = max(episodes.way, run.train_way or 0)
-    support, queries = way * episodes.shot, way * episodes.query
-    others = support if _footprint(run).reads_support else way
-    return support + queries, support, queries * others
-
-
-def _footprint(run: Run) -> Footprint:
-    return FOOTPRINTS.get(run.method, Footprint())
-
-
-def _backbone(run: Run) -> Backbone:
-    return BUILT_IN_BACKBONES.get(run.backbone, OTHER_BACKBONE)
-
-
-def _area(run: Run) -> float:
-    return (run.image_size / 84) ** 2
-
-
-def reference_speed(run: Run, episodes: EpisodeFile | None, on_gpu: bool) -> Speed:
-    """Evaluation, with no backward pass, is taken as a third of training."""
-    footprint, (images, support, pairs) = _footprint(run), _counts(run, episodes)
-    unit = max(_area(run), 0.25) / 1000 / (GPU_SPEEDUP if on_gpu else 1)
-    head = support * footprint.milliseconds_per_support + pairs * footprint.milliseconds_per_pair
-    update = run.info.episodes_per_update * (images * _backbone(run).milliseconds + head)
-    return Speed(10, update * unit, _backbone(run).milliseconds / 3 * unit, (20 + head / 3) * unit)
-
-
-def minutes(job: Training | Evaluation | Measurement, attempt: int = 1) -> int:
-    """A time limit: thrice the reference time, and more with each attempt."""
+def _episodes(job: RunJob) -> list[EpisodeFile | None]:
     if isinstance(job, Training):
-        speed = reference_speed(job.run, job.validation, job.gpus > 0)
-        seconds = training_seconds(job, speed, USUAL_IMAGES)
-    else:
-        speed = reference_speed(job.training.run, job.test, job.training.gpus > 0)
-        seconds = scoring_seconds(job, speed, USUAL_IMAGES)
-    return min(MOST_MINUTES, attempt * (10 + math.ceil(3 * seconds / 60)))
+        return [job.validation]
+    return [job.test, job.validation if isinstance(job, Evaluation) else job.train]
 
 
-def weight_bytes(run: Run) -> int:
-    features = 64 * (run.image_size // 16) ** 2
-    return 4 * (_backbone(run).weights + _footprint(run).recurrent_weights * features**2)
+def minutes(job: RunJob, attempt: int = 1) -> int:
+    """Return a time limit: at least thrice the modelled time, and doubled with each retry."""
+    estimate = Estimate(job)
+    modelled = estimate.seconds(estimate.modelled_speed()) / GPU_SPEEDUP**estimate.training.gpus
+    wanted = (10 + 3 * modelled / 60) * 2 ** (attempt - 1)
+    return next((each for each in MINUTE_CLASSES if each >= wanted), MINUTE_CLASSES[-1])
 
 
-def memory_mb(job: Training | Evaluation | Measurement, activation_factor: int = 1) -> int:
-    """The peak, without the mapped store."""
-    if isinstance(job, Training):
-        run, copies = job.run, TRAINING_COPIES
-        activations = _activations_mb(run, job.validation)
-        images = _distinct(job.validation, USUAL_IMAGES) if job.validation else 0
-    else:
-        run, copies = job.training.run, EVALUATION_COPIES
-        activations, images = _scoring_activations_mb(job), _images_scored(job)
-    features = _area(run) * images * _footprint(run).feature_kilobytes / 1000
-    weights = copies * weight_bytes(run) / 2**20
-    return 100 * math.ceil((BASE_MB + weights + activation_factor * activations + features) / 100)
+def memory_mb(job: RunJob, attempt: int = 1, *, cluster: bool = False) -> int:
+    """Return the host's memory for a job, which doubles with each retry."""
+    estimate = Estimate(job)
+    on_gpu = estimate.training.gpus > 0 and (cluster or machine.has_gpu())
+    return estimate.host_mb(on_gpu=on_gpu) * 2 ** (attempt - 1)
 
 
-def gpu_mb(job: Training | Evaluation | Measurement) -> int:
-    """Without the images, which are kept there only if there is room."""
-    return memory_mb(job, GPU_MEMORY_FACTOR)
-
-
-def _activations_mb(run: Run, episodes: EpisodeFile | None) -> float:
-    footprint, (images, support, pairs) = _footprint(run), _counts(run, episodes)
-    head = support * footprint.megabytes_per_support + pairs * footprint.megabytes_per_pair
-    return _area(run) * (images * _backbone(run).megabytes + head)
-
-
-def _scoring_activations_mb(job: Evaluation | Measurement) -> float:
-    """Scoring has no backward pass, unless the method adapts, and embeds few images at once."""
-    run = job.training.run
-    activations = _activations_mb(run, job.test)
-    if not _footprint(run).megabytes_per_support:
-        activations = min(activations, MOST_SCORING_MB)
-    ascends = isinstance(job, Measurement) and job.estimates_complexity
-    return activations * (2 * JOINT_TASKS if ascends else 1)
-
-
-def _images_scored(job: Evaluation | Measurement) -> float:
-    images = _distinct(job.test, USUAL_IMAGES)
-    if isinstance(job, Measurement):
-        images += _distinct(job.train, USUAL_IMAGES) / 2
-    return images
-
-
-def disk_bytes(training: Training) -> int:
-    """Its models, and the checkpoints that it keeps."""
-    model = weight_bytes(training.run)
-    checkpoints = 1 if 4 * model > LARGE_CHECKPOINT_BYTES else 2
-    return model * (len(training.budgets) + 4 * checkpoints)
+def gpu_mb(job: RunJob) -> int:
+    """Return a job's peak on a GPU, with its CUDA context and the images that it keeps there."""
+    return Estimate(job).gpu_mb()

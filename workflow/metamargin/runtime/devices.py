@@ -67,7 +67,10 @@ def _why_no_gpu() -> str:
 
 
 def choose_precision(setting: str, device: torch.device) -> str:
-    """`auto` is bfloat16 where the hardware computes in it; emulating it is slower than float32."""
+    """Return the precision that a setting means on a device.
+
+    `auto` is bfloat16 only where the hardware computes in it, as emulation is slower than float32.
+    """
     if setting == "tf32" and device.type != "cuda":
         return "float32"
     if setting != "auto":
@@ -80,7 +83,7 @@ def choose_precision(setting: str, device: torch.device) -> str:
 
 
 def describe(device: torch.device) -> dict[str, Any]:
-    """The hardware and software, for a result's provenance."""
+    """Return the hardware and software, for a result's provenance."""
     on_gpu = device.type == "cuda"
     return {
         "device": torch.cuda.get_device_name(device) if on_gpu else machine.processor(),

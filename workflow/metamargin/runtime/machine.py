@@ -13,11 +13,12 @@ MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limi
 
 
 def cores() -> int:
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def memory_mb() -> int:
-    """All that there is, or less if a container or a SLURM allocation sets a limit."""
+    """Return the machine's memory, or the limit that a container or SLURM allocation sets."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20]
     for path in MEMORY_LIMITS:
         with suppress(OSError, ValueError):
@@ -28,11 +29,13 @@ def memory_mb() -> int:
 
 
 def has_gpu() -> bool:
+    """Return whether an NVIDIA GPU is present and not hidden."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in NO_GPU
     return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))
 
 
 def processor() -> str:
+    """Return the CPU's name, for provenance."""
     with suppress(OSError):
         if model := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
             return f"cpu ({model[1]})"
@@ -40,5 +43,5 @@ def processor() -> str:
 
 
 def cache_folder() -> Path:
-    """The user's own, for what any project may reuse."""
+    """Return the user's cache folder, for what any project may reuse."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "metamargin"

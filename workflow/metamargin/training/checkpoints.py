@@ -20,7 +20,7 @@ Tensors = Mapping[str, Tensor]
 
 @dataclass
 class Progress:
-    """All of a run's state that is no tensor. There is no random state to keep."""
+    """A run's state apart from its tensors. There is no random state to keep."""
 
     precision: str
     step: int = 0
@@ -30,19 +30,21 @@ class Progress:
     #: Each step's [loss, accuracy] since the last point of the curve.
     recent: list[list[float]] = field(default_factory=list)
     curve: list[dict[str, Any]] = field(default_factory=list)
-    #: Each set of code, libraries and hardware that has had a hand in the run.
+    #: Each set of code, libraries and hardware that has trained the run.
     provenance: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass
 class Checkpoint:
+    """All that a run needs to resume."""
+
     progress: Progress
     #: The "weights", the "best" weights so far, and the "optimiser".
     groups: Mapping[str, Tensors]
 
 
 def save(folder: Path, checkpoint: Checkpoint, *, finished: bool = False) -> int:
-    """Returns its size in bytes."""
+    """Write a checkpoint, delete those that it makes needless, and return its size in bytes."""
     step = checkpoint.progress.step
     arrays = {
         f"{group}/{name}": tensor.numpy(force=True)
@@ -60,17 +62,17 @@ def save(folder: Path, checkpoint: Checkpoint, *, finished: bool = False) -> int
 
 
 def interval(usual_seconds: float, size: int) -> float:
-    """The wait for the next one. Large ones come less often, which spares the disk."""
+    """Return the seconds until the next checkpoint: more for large ones, to spare the disk."""
     return usual_seconds * max(1, size / LARGE_CHECKPOINT_BYTES)
 
 
 def latest(folder: Path, first: int, last: int) -> Checkpoint | None:
-    """The newest whole checkpoint from step `first` to step `last`."""
+    """Return the newest undamaged checkpoint from step `first` to step `last`, if any."""
     for path in checkpoint_files(folder, first, last).values():
         try:
             arrays, record = tensorfiles.load(path, "checkpoint")
         except DamagedFile:
-            log.warning("%s is damaged; falling back to the state before it", path)
+            log.warning("%s is damaged; resuming from an earlier step", path)
             path.replace(path.with_suffix(".damaged"))
             continue
         groups: dict[str, dict[str, Tensor]] = {"weights": {}, "best": {}, "optimiser": {}}

@@ -22,11 +22,12 @@ Step = Callable[[Batch], Tensor]
 
 
 def wanted(device: torch.device) -> bool:
+    """Return whether updates on this device are to be captured as CUDA graphs."""
     return device.type == "cuda" and os.environ.get("METAMARGIN_CUDA_GRAPHS") == "1"
 
 
 class Graphed:
-    """`step`, replayed from a graph for each shape of batch. What cannot be captured runs as is."""
+    """Replays `step` from a graph for each shape of batch, or runs it eagerly if capture fails."""
 
     def __init__(self, step: Step) -> None:
         self.step = step
@@ -34,6 +35,7 @@ class Graphed:
         self.replays: dict[torch.Size, Step] = {}
 
     def __call__(self, batch: Batch) -> Tensor:
+        """Take one step on a batch."""
         shape = batch.pixels.shape
         if shape not in self.replays:
             self.seen[shape] += 1

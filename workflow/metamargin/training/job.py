@@ -46,14 +46,12 @@ def train(
             data = Split.open(split)
             if max(missing) and (warning := blur_warning([run], data.facts[0])):
                 log.warning(warning)
-            subsets = (data.subsets["train"], data.subsets["validation"])
-            images = sum(len(subset.rows) * subset.store.images[0].nbytes for subset in subsets)
             trainer = Trainer(
                 run,
                 folder,
                 data,
                 Episodes.load(validation) if validation else None,
-                devices.start(device, threads, gpu_mb + images // 2**20),
+                devices.start(device, threads, gpu_mb),
                 checkpoint_seconds,
             )
             for number in (signal.SIGTERM, signal.SIGINT):

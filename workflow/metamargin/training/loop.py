@@ -25,6 +25,7 @@ from metamargin.training.checkpoints import Checkpoint, Progress
 from metamargin.training.meter import Meter
 from metamargin.training.samplers import sampler_of
 from metamargin.training.update import Update
+from metamargin.wording import count
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,10 @@ CURVE_COLUMNS = ("step", "loss", "accuracy", "validation_accuracy", "seconds")
 
 
 class Trainer:
-    """Setting `stop` makes it save and raise `Interrupted` after the step at hand."""
+    """Trains one run, from its latest checkpoint if it has one.
+
+    Setting `stop` makes it save and raise `Interrupted` after the current step.
+    """
 
     def __init__(
         self,
@@ -60,7 +64,7 @@ class Trainer:
         self._unread: list[Tensor] = []
 
     def train_to(self, budgets: list[int]) -> None:
-        """Leave a model file for each of `budgets`, which rise."""
+        """Train through `budgets`, in rising order, and write a model file at each."""
         ends = [budget * self.sampler.steps_per_unit for budget in budgets]
         meter = Meter(ends[-1])
         for budget, end in zip(budgets, ends, strict=True):
@@ -79,7 +83,7 @@ class Trainer:
             self._unread.append(self.update.take(progress.step))
             progress.step += 1
             if progress.step % self.sampler.period == 0:
-                self._mark_curve()
+                self._extend_curve()
             elif len(self._unread) >= READ_EVERY:
                 self._read_losses()
             meter.show(progress)
@@ -88,7 +92,7 @@ class Trainer:
             progress.seconds += clock - before
             if self.stop.is_set():
                 self._save()
-                raise Interrupted(f"stopped at step {progress.step}, and saved")
+                raise Interrupted(f"stopped at step {progress.step}, and saved a checkpoint")
             if clock >= next_save:
                 wait = checkpoints.interval(self.checkpoint_seconds, self._save())
                 next_save = time.monotonic() + wait
@@ -104,7 +108,7 @@ class Trainer:
                 )
         self.progress.recent += measures
 
-    def _mark_curve(self) -> None:
+    def _extend_curve(self) -> None:
         """Add a point to the learning curve, and keep the weights if they validate best so far."""
         self._read_losses()
         progress = self.progress
@@ -144,7 +148,8 @@ class Trainer:
             "curve": progress.curve,
         }
         saved.save(model_file(self.folder, budget), weights, record)
-        log.info("reached step %d; the model is that of step %d", progress.step, step)
+        best = f"; best validation accuracy at step {step:,}" if self.validator and step else ""
+        log.info("finished %s%s", count(progress.step, "step"), best)
 
     def _save(self, *, finished: bool = False) -> int:
         self._read_losses()  # never save weights that have diverged

@@ -13,7 +13,10 @@ LATER_SECONDS = 30
 
 
 class Meter:
-    """The time left follows this job's own pace, since a run may resume on another machine."""
+    """Logs a run's progress and the time left.
+
+    The time follows this job's own pace, since a run may resume on another machine.
+    """
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
@@ -21,7 +24,7 @@ class Meter:
         self.due = time.monotonic() + FIRST_SECONDS
 
     def show(self, progress: Progress) -> None:
-        """Call it after each step."""
+        """Count one step, and log a line if one is due."""
         now = time.monotonic()
         self.taken += 1
         if self.taken == 1:  # it also allocates and compiles, so the clock starts after it
@@ -34,6 +37,6 @@ class Meter:
         if progress.curve:
             words.append(f"loss {progress.curve[-1]['loss']:.3g}")
         if progress.best_accuracy is not None:
-            words.append(f"best validation {progress.best_accuracy:.1f}%")
+            words.append(f"best validation accuracy {progress.best_accuracy:.1f}%")
         pace = (now - self.start) / (self.taken - 1)
         log.info("%s, %s left", ", ".join(words), duration((self.steps - progress.step) * pace))

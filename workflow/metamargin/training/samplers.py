@@ -21,7 +21,10 @@ ROWS, CROPS, TORCH = range(3)
 
 
 class Batch(NamedTuple):
-    """One update's data. The first axis of each runs over parts whose losses are summed."""
+    """One update's data. The first axis runs over its episodes, whose losses are summed.
+
+    A batch of ordinary classification counts as one episode.
+    """
 
     pixels: Tensor
     crops: Tensor
@@ -29,6 +32,8 @@ class Batch(NamedTuple):
 
 
 class BatchSampler(ABC):
+    """Draws each step's batch, and gives its learning rate."""
+
     #: The classes told apart at each step.
     outputs: int
     #: Steps in one unit of the budget.
@@ -42,6 +47,7 @@ class BatchSampler(ABC):
         self.loader = ImageLoader(subset.store, subset.rows, device)
 
     def batch(self, step: int) -> Batch:
+        """Return a step's images, crop parameters and labels, on the device."""
         rows, labels = self._draw(step)
         sizes = self.subset.store.sizes[rows.ravel()]
         crops = self.transform.for_training(sizes, self._random(CROPS, step))
@@ -51,12 +57,13 @@ class BatchSampler(ABC):
         )
 
     def learning_rate(self, step: int) -> float:
+        """Return the learning rate at a step."""
         if not self.run.halve_every:
             return self.run.learning_rate
         return self.run.learning_rate * 0.5 ** (step // self.steps_per_unit // self.run.halve_every)
 
     def seed_torch(self, step: int) -> None:
-        """For dropout and the like, in a plug-in or a pretrained backbone."""
+        """Seed torch for a step, for dropout and the like in a plug-in or pretrained backbone."""
         seed = int(self._random(TORCH, step).integers(2**63))
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
@@ -64,22 +71,24 @@ class BatchSampler(ABC):
             torch.default_generator.manual_seed(seed)
 
     def parts_together(self, method: Method) -> int:
-        """How many of a batch's parts `scores` takes at once."""
+        """Return how many of a batch's episodes `scores` takes at once."""
         return 1
 
     @abstractmethod
     def scores(self, method: Method, images: Tensor) -> Tensor:
-        """Return the scores of (parts, n, 3, size, size) images: a row for each of their labels."""
+        """Return the scores of (episodes, n, 3, size, size) images: a row for each label."""
 
     @abstractmethod
     def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """A step's rows of the store, and its labels."""
+        """Return a step's rows of the store, and its labels."""
 
     def _random(self, stream: int, index: int) -> np.random.Generator:
         return np.random.default_rng([self.run.seed, stream, index])
 
 
 class EpisodeSampler(BatchSampler):
+    """Draws few-shot episodes of the training classes."""
+
     def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
         assert run.way and run.shot and run.query and run.validate_every
         self.shape = EpisodeSpec(run.train_way or run.way, run.shot, run.query)
@@ -89,6 +98,7 @@ class EpisodeSampler(BatchSampler):
         self.support_labels = to_device(self.shape.support_labels, device)
 
     def scores(self, method: Method, images: Tensor) -> Tensor:
+        """Return the scores of the episodes' queries."""
         labels = self.support_labels
         if len(images) == 1:
             return method(images[0], labels)
@@ -97,6 +107,7 @@ class EpisodeSampler(BatchSampler):
         return method.score(support, labels, queries).flatten(0, 1)
 
     def parts_together(self, method: Method) -> int:
+        """Return as many episodes as the method can take at once."""
         return method.episodes_together(len(self.support_labels), self.support_labels)
 
     def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
@@ -106,12 +117,12 @@ class EpisodeSampler(BatchSampler):
 
 
 class EpochSampler(BatchSampler):
-    """Ordinary classification of all training classes, in shuffled epochs."""
+    """Draws batches for ordinary classification of all training classes, in shuffled epochs."""
 
     def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
         assert run.batch_size
         if len(subset.classes) < 2:
-            raise UserError(f"{subset.source} has under two training classes. Add classes.")
+            raise UserError(f"{subset.source} has fewer than two training classes. Add classes.")
         super().__init__(run, subset, device)
         self.rows, self.batch_size, self.outputs = subset.rows, run.batch_size, len(subset.classes)
         self.labels = np.arange(self.outputs).repeat(
@@ -120,6 +131,7 @@ class EpochSampler(BatchSampler):
         self.steps_per_unit = self.period = math.ceil(len(self.rows) / self.batch_size)
 
     def scores(self, method: Method, images: Tensor) -> Tensor:
+        """Return the scores of the training classes."""
         return method.classify(images[0])
 
     def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
@@ -130,4 +142,5 @@ class EpochSampler(BatchSampler):
 
 
 def sampler_of(run: Run, subset: ClassSubset, device: torch.device) -> BatchSampler:
+    """Return the batch sampler that a run's method trains with."""
     return (EpochSampler if run.info.pretrains else EpisodeSampler)(run, subset, device)

@@ -14,7 +14,7 @@ from metamargin.training.samplers import Batch, BatchSampler
 def accumulate_gradients(method: Method, sampler: BatchSampler, batch: Batch) -> Tensor:
     """Add the batch's gradients to the method's, and return its mean loss and accuracy."""
     losses, hits = [], []
-    # A few parts at a time, since MAML's episodes take much memory.
+    # A few episodes at a time, since second derivatives take much memory.
     groups = (each.split(sampler.parts_together(method)) for each in batch)
     for pixels, crops, labels in zip(*groups, strict=True):
         images = apply_transform(pixels.flatten(0, 1), crops.flatten(0, 1), sampler.run.image_size)
@@ -31,6 +31,8 @@ def accumulate_gradients(method: Method, sampler: BatchSampler, batch: Batch) ->
 
 
 class Update:
+    """Updates a method's weights with Adam, one batch at a time."""
+
     def __init__(self, method: Method, sampler: BatchSampler) -> None:
         self.method, self.sampler = method, sampler
         self.graphed = graphs.wanted(sampler.device)
@@ -40,6 +42,7 @@ class Update:
         self._forget_graphs()
 
     def take(self, step: int) -> Tensor:
+        """Take the update of a step, and return its mean loss and accuracy."""
         (settings,), rate = self.optimiser.param_groups, self.sampler.learning_rate(step)
         if rate != settings["lr"]:
             settings["lr"] = rate
@@ -48,7 +51,7 @@ class Update:
         return self(self.sampler.batch(step))
 
     def __call__(self, batch: Batch) -> Tensor:
-        """The batch's mean loss and accuracy, left on the device so that nothing waits for it."""
+        """Take one update. Its mean loss and accuracy stay on the device, so nothing waits."""
         self.method.train()
         return self._step(batch)
 
@@ -59,11 +62,12 @@ class Update:
         return measures
 
     def state(self) -> dict[str, Tensor]:
-        """The optimiser's tensors, by flat names."""
+        """Return the optimiser's tensors, by flat names."""
         state = self.optimiser.state_dict()["state"]
         return {f"{index}.{key}": value for index in state for key, value in state[index].items()}
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
+        """Load the optimiser's tensors, as `state` returned them."""
         state: dict[int, dict[str, Tensor]] = {}
         for name, value in tensors.items():
             index, _, key = name.partition(".")
