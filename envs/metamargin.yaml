@@ -19,6 +19,7 @@ dependencies:
       - pyyaml>=6
       - requests>=2.31
       - safetensors>=0.4.3
+      - scipy>=1.11
       - seaborn>=0.13
       - timm>=1.0
       - tqdm>=4.66

@@ -11,9 +11,10 @@ from metamargin import __version__
 from metamargin.cli import make_parser
 from metamargin.planning import config, schema
 from metamargin.report import summary
-from metamargin.report.sheets import COLUMNS_AND_ROWS
+from metamargin.report.tables import claims, comparisons, gains
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import FORMAT_VERSIONS
+from metamargin.theory.reports import rows as bounds
 from tests.pages import read, section
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("[cd]*/*.md"), *ROOT.glob("results/*/README.md")]
@@ -51,9 +52,18 @@ def test_the_keys_marked_for_overrides_are_the_schemas():
     assert names_in(marked) == set(keys(schema.schema()["$defs"]["method_settings"]))
 
 
-@pytest.mark.parametrize("name", ["summary", *COLUMNS_AND_ROWS])
+CSV_FILES = {
+    "summary": summary,
+    "gains": gains,
+    "comparisons": comparisons,
+    "claims": claims,
+    "bounds": bounds,
+}
+
+
+@pytest.mark.parametrize("name", CSV_FILES)
 def test_the_documented_columns_are_those_written(name):
-    written = set(COLUMNS_AND_ROWS[name][0] if name in COLUMNS_AND_ROWS else summary.COLUMNS)
+    written = set(CSV_FILES[name].COLUMNS)
     documented = names_in(first_cells("docs/results.md", f"{name}.csv"))
     if name == "claims":
         documented -= {"supported", "contradicted", "inconclusive"}

@@ -4,8 +4,8 @@ import pytest
 
 from metamargin.catalogue import LOSSES, METHODS
 from metamargin.errors import UserError
+from metamargin.papers.guan2020 import paper
 from metamargin.planning import config, conflicts, schema
-from metamargin.report import notes
 from metamargin.runtime.project import ROOT
 
 
@@ -120,7 +120,7 @@ def test_a_plugins_variants_are_numbers_too(load):
 
 
 def test_the_defaults_are_the_published_recipe():
-    recipe = notes.PAPER_RECIPE | notes.PAPER_EPISODIC | notes.PAPER_PRETRAINING
+    recipe = paper.RECIPE | paper.EPISODIC | paper.PRETRAINING
     assert recipe.items() <= config.load({})["defaults"].items()
 
 

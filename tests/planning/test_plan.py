@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from metamargin.errors import UserError
-from metamargin.planning.cells import remove_reports
 from metamargin.planning.planner import Planner
+from metamargin.report import registry
+from metamargin.report.tables.accuracy import layout
 from metamargin.runtime.project import PACKAGE, ROOT
 from metamargin.storage.files import write_text
 
@@ -25,13 +26,13 @@ def runs(*arguments, **settings):
 
 def test_the_paper():
     study = Planner({}).study("paper")
-    sizes = {name: len(table.cells) for name, table in study.tables.items()}
-    assert sizes == {"table1": 36, "table2": 36, "table3": 12, "table4": 36} | dict.fromkeys(
-        ("published", "comparisons", "claims", "bounds"), 108
-    )
+    sizes = {name: len(cells) for name, (_, cells) in registry.planned(study).items()}
+    assert [len(shown) for shown, _ in layout(study).values()] == [36, 36, 12, 36]
+    assert {sizes[f"tables/{name}.tex"] for name in ("published", "comparisons", "bounds")} == {108}
     assert {len(cell.candidates) for cell in study.cells if cell.loss == "multi_margin"} == {3}
-    assert [len(figure.cells) for figure in study.figures.values()] == [8 * 3, 6 * 3, 21, 108]
-    assert not study.alignments
+    figures = ("figure1a", "figure1b", "theory", "margins")
+    assert [sizes[f"figures/{name}.pdf"] for name in figures] == [8 * 3, 6 * 3, 21, 108]
+    assert not any("alignments" in name or "saml" in name for name in sizes)
     # Per dataset, cross-entropy and three ρ: for five methods at three shots, and for one
     # Baseline++. Figure 1b adds three ρ at each shot, and Figure 1a adds no run at all.
     # The way sweep adds three.
@@ -42,8 +43,9 @@ def test_the_demo():
     study = Planner({}).study("demo")
     assert len({(cell.method, cell.loss) for cell in study.cells}) == 14
     assert {cell.method for cell in study.cells if cell.shot == 1} == {"proto_net"}
-    assert list(study.figures) == ["figure1a", "figure1b", "theory", "margins"]
-    assert {cell.method for cell in study.alignments["1-glyphs"].cells} == {"saml"}
+    planned = registry.planned(study)
+    assert {f"figures/{x}.pdf" for x in ("figure1a", "figure1b", "theory", "margins")} <= {*planned}
+    assert {cell.method for cell in planned["alignments/1-glyphs.png"][1]} == {"saml"}
     assert {each.training.run.method for each in study.measurements} == {"proto_net"}
     assert {symbol: len(cells) for symbol, cells in study.theory_sweeps.items()} == {
         "n": 3,
@@ -146,7 +148,8 @@ def test_a_missing_source_stops_only_the_studies_that_use_it():
 def test_planning_imports_only_what_snakemake_brings():
     code = (
         "import sys, metamargin.report.messages, metamargin.planning.planner;"
-        "print({'torch', 'numpy', 'pandas', 'filelock', 'snakemake'} & sys.modules.keys())"
+        "print({'torch', 'numpy', 'pandas', 'scipy', 'matplotlib', 'filelock', 'snakemake'}"
+        " & sys.modules.keys())"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True)
     assert done.stdout.strip() == b"set()"
@@ -171,10 +174,12 @@ def test_a_queued_job_is_found_in_its_own_study_as_that_was_started():
 
 @pytest.mark.parametrize("name", ["paper", "saml", "demo"])
 def test_every_report_can_be_cleared_away(name, workdir):
-    for report in Planner({"defaults": {"score_untrained": True}}).study(name).reports:
+    study = Planner({"defaults": {"score_untrained": True}}).study(name)
+    mine = {"tables/table1 copy.tex", "figures/mine.png", "figures/theory.svg", "summary.csv.bak"}
+    for report in [*registry.files(study), *mine]:
         write_text(workdir / report, "")
-    remove_reports(workdir)
-    assert list(workdir.rglob("*.*")) == []
+    registry.remove_reports(workdir)
+    assert {path.relative_to(workdir).as_posix() for path in workdir.rglob("*.*")} == mine
 
 
 def test_variants_that_share_a_run_are_each_measured():
@@ -196,7 +201,7 @@ def test_a_method_that_is_only_swept_is_checked_and_gets_its_plug_in():
     settings["overrides"] = {"proto_net": {"backbones": ["strided"]}}
     plugins = {"backbones": {"strided": str(ROOT / "examples/strided.py")}}
     study = Planner({"plugins": plugins, "studies": {"mine": settings}}).study("mine")
-    (cell, *_) = study.figures["figure1b"].cells
+    (cell, *_) = study.sweep_cells["rhos"]
     assert "def backbone" in cell.candidates[0].training.run.plugins["backbone"]
 
 

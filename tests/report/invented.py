@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from metamargin.planning.planner import Planner
+from metamargin.report import registry
 from metamargin.storage.files import write_record
 
 FULL_CUB = {"layout": "cub", "classes": 200, "images": 11_788, "source_side": 357}
@@ -16,6 +17,16 @@ FULL_CUB = {"layout": "cub", "classes": 200, "images": 11_788, "source_side": 35
 def plan(name="mine", config=None, **settings):
     settings = {"datasets": ["cub"], "methods": ["proto_net"], "shots": [5], **settings}
     return Planner({"studies": {name: settings}, **(config or {})}).study(name)
+
+
+def write(study, name, folder):
+    report, _ = registry.planned(study)[name]
+    report.write(study, Path(folder, name))
+    return Path(folder, name)
+
+
+def fragment(study, name):
+    return write(study, f"tables/{name}.tex", "fragments").read_text("utf-8")
 
 
 def rows(path):

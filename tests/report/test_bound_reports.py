@@ -3,12 +3,11 @@ from pathlib import Path
 import pytest
 
 from metamargin.planning.planner import Planner
-from metamargin.report.outputs import fragment, write_tables
-from metamargin.report.sheets import rows_of
+from metamargin.report.partial import write_partial
 from metamargin.theory import vc_bound
 from metamargin.theory.certificates import binomial_kl
 from metamargin.theory.reports.rows import TERMS, bound_rows
-from tests.report.invented import invent, invent_measurement, plan
+from tests.report.invented import fragment, invent, invent_measurement, plan
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -55,7 +54,7 @@ def test_an_unmeasured_method_still_has_its_error_certified():
 def test_an_untrained_network_has_no_transfer_bound():
     study, _ = finished(train_episodes=0)
     assert study.measurements == []
-    assert {row["of"] for row in rows_of(study, "bounds")} == {"error"}
+    assert {row["of"] for row in bound_rows(study)} == {"error"}
 
 
 def test_a_seed_that_is_not_yet_measured_leaves_a_gap():
@@ -79,5 +78,5 @@ def test_every_built_in_study_can_be_tabled_once_it_is_done(name):
         invent(evaluation)
     for measurement in study.measurements:
         invent_measurement(measurement)
-    write_tables(study, Path("out"))
-    assert "pending" not in Path("out/tables.tex").read_text()
+    write_partial(study)
+    assert "pending" not in Path(study.folder, "partial/tables.tex").read_text()

@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from metamargin.report.outputs import fragment, write_partial
+from metamargin.report import registry
+from metamargin.report.partial import write_partial
 from metamargin.storage.files import failure_note, write_text
-from tests.report.invented import compile_latex, invent, plan, rows
+from tests.report.invented import compile_latex, fragment, invent, plan, rows
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -15,7 +16,9 @@ def test_the_untrained_networks_add_no_run_and_only_what_differs_is_scored():
     assert study.trainings.keys() == plan(**settings).trainings.keys()
     untrained = [each.training.run.method for each in study.evaluations if each.budget == 0]
     assert untrained == ["baseline_pp", "baseline_pp", "maml", "maml", "proto_net"]
-    assert "gains.csv" in study.reports and "gains.csv" not in plan(**settings).reports
+    assert "gains.csv" in registry.files(study) and "gains.csv" not in registry.files(
+        plan(**settings)
+    )
 
 
 def test_a_gain_is_paired_and_waits_for_both_sides():

@@ -7,6 +7,7 @@ from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.evaluation.job import evaluate
 from metamargin.papers.hao2019.alignments import draw_alignments
+from metamargin.report import registry
 from metamargin.report.page.content import write_page
 from metamargin.storage.files import read_record, write_record
 from tests.report.invented import plan
@@ -36,7 +37,7 @@ def trained_study():
 
 def test_the_page_is_whole_escaped_and_flags_what_it_should():
     study, evaluation = trained_study()
-    (picture,) = (Path(each) for each in study.outputs if "alignments" in each)
+    (picture,) = (Path(each) for each in registry.outputs(study) if "alignments" in each)
     draw_alignments(study, picture)
     record = read_record(evaluation, "evaluation")
 

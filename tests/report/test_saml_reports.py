@@ -5,11 +5,19 @@ import pytest
 
 from metamargin.papers.hao2019.paper import printed, variants_of
 from metamargin.planning.planner import Planner
-from metamargin.report.outputs import fragment, write_partial
-from metamargin.report.verdicts.claims import claim_rows
+from metamargin.report import registry
+from metamargin.report.partial import write_partial
+from metamargin.report.tables.claims import claim_rows
 from metamargin.storage.files import failure_note, write_text
 from metamargin.theory.reports.rows import bound_rows
-from tests.report.invented import FULL_CUB, compile_latex, invent, invent_measurement, plan
+from tests.report.invented import (
+    FULL_CUB,
+    compile_latex,
+    fragment,
+    invent,
+    invent_measurement,
+    plan,
+)
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -36,7 +44,7 @@ def line(table, start):
 
 def test_every_published_cell_lands_in_its_place():
     study = as_printed()
-    assert "published" not in study.tables
+    assert "tables/published.tex" not in registry.files(study)
     tables = [fragment(study, f"saml_table{number}") for number in (6, 7, 8)]
     assert [table.count("$+1.00$") for table in tables] == [12, 12, 2]
     assert [table.count("suspect a misprint") for table in tables] == [1, 1, 0]
@@ -61,7 +69,7 @@ def test_a_variant_is_known_by_its_settings_and_gaps_are_gaps():
     assert "failed" in line(table, "NNSK + attention")
     assert line(table, "HTK + attention").count("--") == 3
     assert r"train\_way is unset, not 7" in table and "Trained for 9 episodes" in table
-    assert "saml_table6" not in study.tables
+    assert "tables/saml_table6.tex" not in registry.files(study)
 
 
 def test_the_claims_on_the_published_figures():

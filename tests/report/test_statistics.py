@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metamargin.report.verdicts.statistics import Difference, holm, paired, t_quantile
+from metamargin.report.verdicts.statistics import Difference, holm, paired
 
 TRIALS = 1000
 
@@ -26,7 +26,7 @@ def simulate(seeds, seed_sd, shared_sd, truth=0.0, trials=TRIALS, episodes=30):
     ],
 )
 def test_students_quantiles(tail, df, t):
-    assert t_quantile(tail, df) == pytest.approx(t, abs=1e-4)
+    assert Difference(0, ((1, df),)).half_width(2 * tail) == pytest.approx(t, abs=1e-4)
 
 
 def test_holm():

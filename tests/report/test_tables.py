@@ -7,12 +7,21 @@ from metamargin.cli import main
 from metamargin.papers.guan2020.paper import published
 from metamargin.planning.planner import Planner
 from metamargin.report.export import export
-from metamargin.report.outputs import fragment, write, write_partial
+from metamargin.report.partial import write_partial
 from metamargin.report.results import estimate, outcome
 from metamargin.report.tables import latex
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import failure_note, write_text
-from tests.report.invented import FULL_CUB, compile_latex, invent, invent_measurement, plan, rows
+from tests.report.invented import (
+    FULL_CUB,
+    compile_latex,
+    fragment,
+    invent,
+    invent_measurement,
+    plan,
+    rows,
+    write,
+)
 from tests.small import write_class_folders
 
 pytestmark = pytest.mark.usefixtures("workdir")

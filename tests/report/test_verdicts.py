@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from metamargin.errors import UserError
-from metamargin.report.outputs import fragment, write_partial
-from metamargin.report.verdicts.claims import claim_rows
+from metamargin.report.partial import write_partial
+from metamargin.report.tables.claims import claim_rows
 from metamargin.report.verdicts.comparisons import compare
 from metamargin.storage.files import read_record, write_record
-from tests.report.invented import compile_latex, invent, plan, rows
+from tests.report.invented import compile_latex, fragment, invent, plan, rows
 
 pytestmark = pytest.mark.usefixtures("workdir")
 

@@ -1,6 +1,7 @@
 """What users stored with any release still opens, means the same, and is not made again."""
 
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -12,17 +13,17 @@ from PIL import Image
 from safetensors import safe_open
 
 import metamargin
+from metamargin.backbones import pretrained
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
-from metamargin.storage.files import FORMAT_VERSIONS, read_record
-from metamargin.models import building, saved
-from metamargin.backbones import pretrained
-from metamargin.report.export import rebuild
-from metamargin.report.outputs import write_tables
-from metamargin.planning.study import Study
-from metamargin.planning.planner import Planner
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
+from metamargin.models import building, saved
+from metamargin.planning.planner import Planner
+from metamargin.planning.study import Study
+from metamargin.report.export import rebuild
+from metamargin.report.partial import write_partial
+from metamargin.storage.files import FORMAT_VERSIONS, read_record
 from metamargin.training import checkpoints
 from metamargin.training.loop import Trainer
 from tests.report.invented import rows
@@ -85,9 +86,14 @@ def test_every_model_gives_the_scores_that_it_gave(study):
     expected = json.loads(Path("scores.json").read_bytes())
     assert expected.keys() == {job.model for job in study.evaluations}
     for job in study.evaluations:
-        split, episodes = Split.open(Path(job.test.dataset.split)), Episodes.load(Path(job.test.path))
+        split, episodes = (
+            Split.open(Path(job.test.dataset.split)),
+            Episodes.load(Path(job.test.path)),
+        )
         method, _ = saved.load(Path(job.model), **job.options)
-        scores = Scorer(split, episodes, Transform(job.training.run.image_size), CPU).scores(method)[0]
+        scores = Scorer(split, episodes, Transform(job.training.run.image_size), CPU).scores(
+            method
+        )[0]
         then = torch.tensor(expected[job.model])
         assert (scores - then).abs().max() < 0.02 * then.std(), job.model
         predictions = metamargin.load(job.model, trust_code=True).predict(
@@ -103,7 +109,9 @@ def test_a_checkpoint_goes_on_as_it_did(study):
     expected = checkpoints.latest(folder, 4, 4)
     (folder / "checkpoint-4.safetensors").unlink()
     validation = Episodes.load(Path(training.validation.path))
-    trainer = Trainer(training.run, folder, Split.open(Path(training.dataset.split)), validation, CPU)
+    trainer = Trainer(
+        training.run, folder, Split.open(Path(training.dataset.split)), validation, CPU
+    )
     steps, take = [], trainer.update.take
     trainer.update.take = lambda step: steps.append(step) or take(step)
     trainer.train_to([4])
@@ -115,9 +123,15 @@ def test_a_checkpoint_goes_on_as_it_did(study):
 
 @pytest.mark.parametrize("name", ["summary.csv", "bounds.csv", "claims.csv"])
 def test_the_records_give_every_column_that_they_gave(study, name):
-    write_tables(study, Path("again"))
-    for then, now in zip(rows(f"results/stored/{name}"), rows(f"again/{name}"), strict=True):
-        assert then.items() <= now.items()
+    write_partial(study)
+    prose = ("test", "figures", "published_figures")  # their words may change, but no number
+
+    for then, now in zip(
+        rows(f"results/stored/{name}"), rows(f"results/stored/partial/{name}"), strict=True
+    ):
+        for key, value in then.items():
+            numbers = re.compile(r"[\d.]*\d").findall if key in prose else str
+            assert numbers(now[key]) == numbers(value), key
 
 
 def test_an_export_is_rebuilt(study):

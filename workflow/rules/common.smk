@@ -13,7 +13,7 @@ include: "package.smk"
 from metamargin.runtime import machine, project, slurm
 from metamargin.errors import UserError, suggest
 from metamargin.storage.files import log_file
-from metamargin.report import messages
+from metamargin.report import messages, registry
 from metamargin.planning import cost, graph, outdated
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
@@ -142,30 +142,9 @@ def outputs_of(name):
         # Here, since a study with nothing to do never starts.
         if first and workflow.is_main_process and (note := outdated.note(plan.study)):
             print(note, file=sys.stderr)
-        return [*plan.study.outputs, *graph.repairs(plan)]
+        return [*registry.outputs(plan.study), *graph.repairs(plan)]
 
     return outputs
-
-
-def results_for(kind):
-    """The evaluations behind the table or figure that the wildcards name."""
-
-    def inputs(wildcards):
-        exhibits = getattr(study_of(wildcards), kind)
-        if wildcards.name not in exhibits:
-            advice = suggest(wildcards.name, exhibits) if exhibits else "It has no `sweeps`."
-            sys.exit(f"The study '{wildcards.study}' has no {wildcards.name}. {advice}")
-        return exhibits[wildcards.name].inputs
-
-    return inputs
-
-
-def page_inputs(wildcards):
-    """All the study's other outputs, and the images that the page shows."""
-    study = study_of(wildcards)
-    images = {path for each in study.evaluations for path in each.inputs}
-    others = [path for path in study.outputs if not path.endswith(("study.json", "report.html"))]
-    return [*others, *map(ancient, sorted(images))]
 
 
 def tell(message):

@@ -1,4 +1,18 @@
-from metamargin.planning.cells import SHEETS
+def report_inputs(path):
+    """The inputs of the report whose path, from the study's folder, fits a pattern."""
+
+    def inputs(wildcards):
+        study, name = study_of(wildcards), path.format(**wildcards)
+        if name not in (planned := registry.planned(study)):
+            sys.exit(f"The study '{study.name}' has no {name}. {suggest(name, planned)}")
+        return [*registry.inputs(study, name), *map(ancient, registry.image_inputs(study, name))]
+
+    return inputs
+
+
+def reports_that(condition):
+    """A wildcard constraint for some of the registry's reports."""
+    return "|".join(each.pattern for each in registry.REPORTS if condition(each))
 
 
 rule record_study:
@@ -18,73 +32,18 @@ rule record_study:
         command()
 
 
-rule collect_results:
-    input:
-        lambda wildcards: study_of(wildcards).inputs,
-        CODE,
-        study=rules.record_study.output[0],
-    output:
-        report("results/{study}/{name}.csv", category="{study}"),
-    log:
-        "results/{study}/logs/{name}.csv.log",
-    wildcard_constraints:
-        name="summary|episodes",
-    localrule: True
-    conda:
-        ENVIRONMENT
-    resources:
-        plan=plan_of,
-    shell:
-        command()
-
-
-rule write_sheet:
-    input:
-        results_for("tables"),
-        CODE,
-        study=rules.record_study.output[0],
-    output:
-        "results/{study}/{name}.csv",
-    log:
-        "results/{study}/logs/{name}.csv.log",
-    wildcard_constraints:
-        name="|".join(SHEETS),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    resources:
-        plan=plan_of,
-    shell:
-        command()
-
-
+# Any table is matched, so that a misspelt one gets a suggestion.
 rule write_table:
     input:
-        results_for("tables"),
+        report_inputs("{file}"),
         CODE,
         study=rules.record_study.output[0],
     output:
-        report("results/{study}/tables/{name}.tex", category="{study}", subcategory="Tables"),
+        report("results/{study}/{file}", category="{study}", subcategory="Tables"),
     log:
-        "results/{study}/logs/{name}.tex.log",
-    localrule: True
-    conda:
-        ENVIRONMENT
-    resources:
-        plan=plan_of,
-    shell:
-        command()
-
-
-rule write_document:
-    input:
-        lambda wildcards: study_of(wildcards).table_files,
-        CODE,
-        study=rules.record_study.output[0],
-    output:
-        "results/{study}/tables.tex",
-    log:
-        "results/{study}/logs/tables.log",
+        "results/{study}/logs/{file}.log",
+    wildcard_constraints:
+        file=r"tables/[^/]+\.tex|" + reports_that(lambda each: each.is_table),
     localrule: True
     conda:
         ENVIRONMENT
@@ -96,7 +55,7 @@ rule write_document:
 
 rule draw_figure:
     input:
-        results_for("figures"),
+        report_inputs("figures/{name}.pdf"),
         CODE,
         study=rules.record_study.output[0],
     output:
@@ -117,14 +76,15 @@ rule draw_figure:
 # It loads a model, so it is no job for a login node. A few images need no GPU.
 rule draw_alignment:
     input:
-        results_for("alignments"),
-        lambda wildcards: ancient(study_of(wildcards).alignments[wildcards.name].images),
+        report_inputs("{file}"),
         CODE,
         study=rules.record_study.output[0],
     output:
-        report("results/{study}/alignments/{name}.png", category="{study}", subcategory="Figures"),
+        report("results/{study}/{file}", category="{study}", subcategory="Figures"),
     log:
-        "results/{study}/logs/alignment-{name}.log",
+        "results/{study}/logs/{file}.log",
+    wildcard_constraints:
+        file=reports_that(lambda each: each.needs_model),
     conda:
         ENVIRONMENT
     resources:
@@ -137,7 +97,7 @@ rule draw_alignment:
 
 rule write_page:
     input:
-        page_inputs,
+        report_inputs("report.html"),
         CODE,
         study=rules.record_study.output[0],
     output:

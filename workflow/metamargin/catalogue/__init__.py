@@ -181,6 +181,3 @@ BACKBONES = {
     for name, tree in files("backbones").items()
     if "backbone" in functions(tree)
 }
-
-SAML, WRN28 = "saml", "wrn28"
-SWEPT_LOSS = "multi_margin"

@@ -14,6 +14,7 @@ from metamargin.planning.datasets import Splitting
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
+from metamargin.report import registry
 from metamargin.run import checkpoint_files
 from metamargin.runtime import devices, machine
 from metamargin.training import stopwatch
@@ -39,7 +40,7 @@ class CostEstimator:
         self.device = devices.start(study.settings["device"], cores)
         self.runs_left = sum(isinstance(job, Training) for job in left)
         self.jobs = [self._estimate(job) for job in left if isinstance(job, cost.RunJob)]
-        reports = sum(not Path(each).exists() for each in study.outputs)
+        reports = sum(not Path(each).exists() for each in registry.outputs(study))
         self.small_jobs = len(left) - len(self.jobs) + reports
         #: The titles of the methods whose times are modelled.
         self.modelled: set[str] = set()

@@ -74,7 +74,7 @@ def _status(options: Namespace) -> None:
 
 
 def _tables(options: Namespace) -> None:
-    from metamargin.report.outputs import write_partial
+    from metamargin.report.partial import write_partial
 
     print(write_partial(_as_started(options)))
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from metamargin.jobs import data
-from metamargin.planning.cells import remove_reports
 from metamargin.planning.datasets import Download, EpisodeFile, ImageSet, Splitting
 from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Plan
 from metamargin.planning.study import Study
+from metamargin.report import registry
+from metamargin.report.tables.document import PARTIAL
 from metamargin.run import PretrainedWeights
 from metamargin.storage.files import write_record, write_text
 
@@ -50,7 +51,7 @@ def make(output: Path, plan: Plan, resources: Resources) -> None:
         case Evaluation() | Measurement():
             _score(job, resources)
         case None if output.name == "study.json":
-            remove_reports(output.parent)  # none may outlive the settings that it shows
+            registry.remove_reports(output.parent)  # none may outlive the settings that it shows
             write_record(output, "study", plan.study.record())
         case None:
             _write_report(plan.study, output, resources.threads)
@@ -96,13 +97,12 @@ def _score(job: Evaluation | Measurement, resources: Resources) -> None:
 
 
 def _write_report(study: Study, output: Path, threads: int) -> None:
-    from metamargin.report.outputs import PARTIAL, write
-
     name = output.relative_to(study.folder).as_posix()
-    if name.startswith("alignments/"):
+    report, _ = registry.planned(study)[name]
+    if report.needs_model:
         from metamargin.runtime import devices
 
         devices.start("cpu", threads)
-    write(study, name, Path(study.folder))
+    report.write(study, output)
     if name == "tables.tex":
         shutil.rmtree(Path(study.folder, PARTIAL), ignore_errors=True)  # now out of date

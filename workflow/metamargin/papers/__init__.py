@@ -1,1 +1,1 @@
-"""The papers that the studies reproduce, a package for each."""
+"""A package for each paper. Nothing imports these by name: `report.paper` finds them."""

@@ -12,9 +12,8 @@ from metamargin.planning.entries import info_of, methods_used, named_rows, sweep
 RESERVED_NAMES = {
     *("runs", "measured", "bench", "all", "default"),
     *("download_images", "prepare_images", "split_classes", "draw_episodes", "fetch_backbone"),
-    *("train_run", "evaluate_model", "measure_model", "record_study", "collect_results"),
-    *("write_sheet", "write_table", "write_document", "draw_figure", "draw_alignment"),
-    "write_page",
+    *("train_run", "evaluate_model", "measure_model", "record_study"),
+    *("write_table", "draw_figure", "draw_alignment", "write_page"),
 }
 
 

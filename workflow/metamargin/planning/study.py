@@ -1,14 +1,12 @@
-"""A study's settings, spread out into cells, tables, figures and the runs behind them."""
+"""A study's settings, spread out into cells and the runs behind them."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, Self
 
 from metamargin.catalogue import (
-    SAML,
-    SWEPT_LOSS,
     LossInfo,
     MethodInfo,
     loss_info,
@@ -16,17 +14,7 @@ from metamargin.catalogue import (
     parts_of,
 )
 from metamargin.planning import Settings
-from metamargin.planning.cells import (
-    ALWAYS,
-    FIGURE_KINDS,
-    FIGURES,
-    PUBLISHED_DATASETS,
-    SAML_TABLES,
-    SHEETS,
-    Cell,
-    Exhibit,
-    evaluation_files,
-)
+from metamargin.planning.cells import Cell
 from metamargin.planning.datasets import Dataset, EpisodeFile
 from metamargin.planning.entries import entries, sweeps_of
 from metamargin.planning.jobs import Evaluation, Training
@@ -44,14 +32,15 @@ class Study:
         self._measurements: dict[tuple[str, ...], Measurement] = {}
         self.sweeps = sweeps_of(settings)
         swept = entries(settings, [self.sweeps["method"]])
+        self.sweeps["loss"] = "multi_margin"  # the loss that has a ρ to sweep
         suited = (name for name in swept if self.sweeps["dataset"] in swept[name]["datasets"])
         self.sweeps["method"] = next(suited, next(iter(swept)))
-        tabled = entries(settings, settings["methods"])
-        self._entries = swept | tabled
+        rows = entries(settings, settings["methods"])
+        self._entries = swept | rows
         self.cells = [
             self._cell(dataset, method, loss, shot, seed, {})
-            for dataset, method in product(settings["datasets"], tabled)
-            if dataset in tabled[method]["datasets"]
+            for dataset, method in product(settings["datasets"], rows)
+            if dataset in rows[method]["datasets"]
             for shot in self.settings_of(method)["shots"]
             for loss, seed in product(settings["losses"], settings["seeds"])
         ]
@@ -60,9 +49,11 @@ class Study:
         self.untrained = [self._untrained(cell) for cell in self.cells if asked]
         #: The points of the theory figure, by the symbol that varies.
         self.theory_sweeps = self._theory_sweeps()
-        self.figures = {figure.name: figure for figure in self._figures()}
-        self.tables = {table.name: table for table in self._tables()}
-        self.alignments = {each.name: each for each in self._alignments()}
+        shots = self.settings_of(self.sweeps["method"])["shots"]
+        #: The points of the accuracy curves, by the key of `sweeps` that varies. May be empty.
+        self.sweep_cells = {key: self._sweep(key, shots) for key in ("train_episodes", "rhos")}
+        self._measure(chain(*self.theory_sweeps.values()), tabled=False)
+        self._measure(self.cells, tabled=True)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -90,6 +81,10 @@ class Study:
         """Describe a loss, built in or the user's."""
         return loss_info(loss, self._plugin("loss", loss))
 
+    def is_plugin(self, kind: str, name: str) -> bool:
+        """Return whether a "method", "loss" or "backbone" of this name is the user's own."""
+        return name in self.settings.get("plugins", {}).get(kind, {})
+
     def _plugin(self, kind: str, name: str) -> str | None:
         return self.settings.get("plugins", {}).get(kind, {}).get(name)
 
@@ -109,93 +104,14 @@ class Study:
 
     @property
     def evaluations(self) -> list[Evaluation]:
-        drawn = [cell for figure in self.figures.values() for cell in figure.cells]
-        cells = self.cells + self.untrained + drawn
+        sweeps = (self.sweep_cells.values(), self.theory_sweeps.values())
+        cells = chain(self.cells, self.untrained, *chain(*sweeps))
         return list({each.path: each for cell in cells for each in cell.candidates}.values())
 
     @property
     def scorings(self) -> list[Evaluation | Measurement]:
         """The jobs whose records all the reports are made from."""
         return [*self.evaluations, *self.measurements]
-
-    @property
-    def inputs(self) -> list[str]:
-        return evaluation_files(self.cells)
-
-    @property
-    def table_files(self) -> list[str]:
-        return [f"{self.folder}/tables/{name}.tex" for name in self.tables]
-
-    @property
-    def reports(self) -> list[str]:
-        """From the study's folder. Each comes after those that it is made from."""
-        return [
-            *(f"{name}.csv" for name in SHEETS if name in self.tables),
-            *(f"tables/{name}.tex" for name in self.tables),
-            *(f"figures/{name}.{kind}" for name in self.figures for kind in FIGURE_KINDS),
-            *(f"alignments/{name}.png" for name in self.alignments),
-            *ALWAYS,
-        ]
-
-    @property
-    def outputs(self) -> list[str]:
-        return [f"{self.folder}/{name}" for name in ("study.json", *self.reports)]
-
-    def _tables(self) -> list[Exhibit]:
-        cells = tuple(self.cells)
-        sweeps = [self.figures[name] for name in FIGURES.values() if name in self.figures]
-        swept = tuple(cell for figure in sweeps for cell in figure.cells)
-        return [
-            *self._accuracy_tables(),
-            *self._published_tables(),
-            *([Exhibit("gains", cells, tuple(self.untrained))] if self.untrained else []),
-            Exhibit("comparisons", cells),
-            Exhibit("claims", cells, swept),
-            Exhibit("bounds", cells, measurements=self._measure(cells, tabled=True)),
-        ]
-
-    def _accuracy_tables(self) -> list[Exhibit]:
-        """A table per dataset. As in the paper, a cross-domain dataset first gets one of its
-        smallest shot alone. Its bold type follows the verdicts on the whole dataset."""
-        groups = []
-        for name in self.settings["datasets"]:
-            if not (cells := tuple(cell for cell in self.cells if cell.dataset == name)):
-                continue
-            shots = {cell.shot for cell in cells}
-            if self.datasets[name].cross_domain and len(shots) > 1:
-                groups.append((tuple(cell for cell in cells if cell.shot == min(shots)), cells))
-            groups.append((cells, cells))
-        return [Exhibit(f"table{number}", *group) for number, group in enumerate(groups, 1)]
-
-    def _published_tables(self) -> list[Exhibit]:
-        saml = [cell for cell in self.cells if parts_of(cell.method)[0] == SAML]
-        others = [cell for cell in self.cells if parts_of(cell.method)[0] != SAML]
-        tables = {"published": [cell for cell in others if cell.dataset in PUBLISHED_DATASETS]}
-        for name, dataset in SAML_TABLES.items():
-            tables[name] = [cell for cell in saml if cell.dataset == dataset]
-        return [Exhibit(name, tuple(cells)) for name, cells in tables.items() if cells]
-
-    def _alignments(self) -> list[Exhibit]:
-        """A picture for each dataset. The number keeps apart names that have the same slug."""
-        own = [cell for cell in self.cells if cell.info.aligns]
-        return [
-            Exhibit(f"{number}-{slug(name)}", cells)
-            for number, name in enumerate(self.settings["datasets"], 1)
-            if (cells := tuple(cell for cell in own if cell.dataset == name))
-        ]
-
-    def _figures(self) -> list[Exhibit]:
-        shots = self.settings_of(self.sweeps["method"])["shots"]
-        figures = [
-            Exhibit(name, cells)
-            for key, name in FIGURES.items()
-            if (cells := self._sweep(key, shots))
-        ]
-        if points := tuple(cell for cells in self.theory_sweeps.values() for cell in cells):
-            figures.append(Exhibit("theory", points, measurements=self._measure(points)))
-        if cells := tuple(cell for cell in self.cells if self.measures(cell.method)):
-            figures.append(Exhibit("margins", cells, measurements=self._measure(cells)))
-        return figures
 
     def _theory_sweeps(self) -> dict[str, tuple[Cell, ...]]:
         """Each varies one thing, from the smallest shot and the sweeps' own ρ."""
@@ -217,15 +133,14 @@ class Study:
         return self._curves(shots, points)
 
     def _curves(self, shots: list[int], points: list[Settings]) -> tuple[Cell, ...]:
-        swept = (self.sweeps["dataset"], self.sweeps["method"], SWEPT_LOSS)
+        swept = (self.sweeps["dataset"], self.sweeps["method"], self.sweeps["loss"])
         return tuple(
             self._cell(*swept, shot, seed, {"rhos": [self.sweeps["rho"]], **point})
             for shot, seed, point in product(shots, self.settings["seeds"], points)
         )
 
-    def _measure(self, cells: Iterable[Cell], *, tabled: bool = False) -> tuple[Measurement, ...]:
-        """Plan the measuring of every candidate, since any of them might be chosen."""
-        jobs = []
+    def _measure(self, cells: Iterable[Cell], *, tabled: bool) -> None:
+        """Plan a measurement of every candidate, since any of them might be chosen."""
         measured = [cell for cell in cells if self.measures(cell.method)]
         for each in (each for cell in measured for each in cell.candidates):
             fresh = Measurement(each.training, each.test, each.options, self.settings["bounds"])
@@ -233,8 +148,6 @@ class Study:
             job.budgets.add(each.budget)
             if tabled:
                 job.tabled.add(each.budget)
-            jobs.append(job)
-        return tuple(jobs)
 
     def _untrained(self, cell: Cell) -> Cell:
         """The losses share one, unless the method adapts to each episode by its loss."""

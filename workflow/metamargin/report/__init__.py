@@ -1,5 +1,5 @@
-"""From the records of evaluations and measurements to a study's reports. Start at `outputs`.
+"""From the records of evaluations and measurements to a study's reports. Start at `registry`.
 
-Only the figures and the page import more than the standard library, so Snakemake itself can
-write the partial tables after a failure.
+Planning imports the registry, so only the code that draws imports more than the standard library
+at the top of its module.
 """

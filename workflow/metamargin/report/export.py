@@ -11,9 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from metamargin.errors import UserError
-from metamargin.planning.cells import remove_reports
 from metamargin.planning.study import Study
-from metamargin.report import outputs
+from metamargin.report import registry
 from metamargin.run import RUNS
 from metamargin.storage.files import DamagedFile, atomic, read_record, write_record
 from metamargin.wording import count
@@ -40,7 +39,7 @@ def export(study: Study, folder: Path) -> None:
         for source, copy in records.items():
             _copy(source, copy)
         write_record(folder / "study.json", "study", study.record())
-        remove_reports(folder)
+        registry.remove_reports(folder)
         for report in fresh.rglob("*.*"):
             _copy(report, folder / report.relative_to(fresh))
     for pattern in ("*/*/evaluated-*.json", "*/*/measured-*.json"):
@@ -67,9 +66,9 @@ def rebuild(folder: Path) -> None:
 
 
 def _write_reports(study: Study, folder: Path) -> None:
-    outputs.write_tables(study, folder)
-    for name in study.figures:
-        outputs.write(study, f"figures/{name}.pdf", folder)
+    for name, (report, _) in registry.planned(study).items():
+        if not report.needs_images:
+            report.write(study, folder / name)
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import yaml
+
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
-from metamargin.report.outputs import write_partial
+from metamargin.report.partial import write_partial
+from metamargin.report.registry import REPORTS
 from metamargin.run import blur_warning
 from metamargin.storage.files import failure_note, read_record
 from metamargin.wording import count
@@ -23,31 +26,16 @@ def opening(planner: Planner, study: Study) -> str:
         if runs and Path(dataset.split).exists():
             warning = blur_warning(runs, read_record(Path(dataset.split), "split")["facts"][0])
             text += f"\n{warning}" if warning else ""
-    if study.name == "paper" and left:
-        text += "\n`metamargin plan` says how long that takes here. The study 'demo' takes minutes:"
-        text += "\n    snakemake --cores all demo"
-    return text
+    return text + (_advice("opening", study) if left else "")
 
 
 def closing(study: Study) -> str:
     folder = Path(study.folder).absolute()
     lines = [f"The results of '{study.name}' are in {folder}:"]
-    for name, meaning in (
-        ("report.html", "all of it on one page"),
-        ("summary.csv", "a row per run"),
-        ("tables.tex", "every table, for pdflatex"),
-        ("tables/", "each table, to \\input"),
-        ("figures/", "each figure, as PDF, PNG and CSV"),
-        ("alignments/", "the regions that a model matches"),
-    ):
-        lines += [f"    {name:<13}{meaning}"] if (folder / name).exists() else []
-    if study.name == "demo":
-        lines += [
-            "To run the paper (`metamargin plan` says what it takes on this machine):",
-            "    snakemake --cores all              # after `source .venv/bin/activate`",
-            "    snakemake --cores all --use-conda  # or with only Snakemake and conda",
-        ]
-    return "\n".join(lines)
+    abouts = {"".join(each.path.partition("/")[:2]): each.about for each in REPORTS if each.about}
+    for name in sorted(abouts, key=lambda name: ("/" in name, name)):
+        lines += [f"    {name:<13}{abouts[name]}"] if (folder / name).exists() else []
+    return "\n".join(lines) + _advice("closing", study)
 
 
 def after_failure(planner: Planner, study: Study) -> str:
@@ -64,3 +52,8 @@ def after_failure(planner: Planner, study: Study) -> str:
     return "\n".join(
         [*lines, "Nothing that was finished is lost. The same command goes on from here."]
     )
+
+
+def _advice(when: str, study: Study) -> str:
+    advice = yaml.safe_load(Path(__file__).with_name("advice.yaml").read_bytes())[when]
+    return f"\n{advice[study.name]}" if study.name in advice else ""

@@ -73,5 +73,10 @@ def grouped(items: Iterable[Item], name: Callable[[Item], Name]) -> dict[Name, l
     return groups
 
 
+def results_of(cells: Iterable[Cell]) -> list[Result]:
+    """Return the results of those cells that are finished."""
+    return finished(map(outcome, cells))
+
+
 def finished(outcomes: Iterable[Result | Gap]) -> list[Result]:
     return [each for each in outcomes if isinstance(each, Result)]

@@ -1,13 +1,14 @@
-"""summary.csv, with a row per tabled run, and episodes.csv, with a row per test episode."""
+"""summary.csv, with a row per reported run, and episodes.csv, with a row per test episode."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from metamargin.catalogue import CONV4, parts_of
 from metamargin.planning.cells import Cell
+from metamargin.planning.study import Study
+from metamargin.report.declaration import Report
 from metamargin.report.notes import data_notes
-from metamargin.report.results import Result, estimate
+from metamargin.report.results import Result, estimate, results_of
 from metamargin.storage.files import write_csv
 
 KEYS = ("dataset", "method", "variant", "loss", "shot", "rho", "seed")
@@ -20,14 +21,14 @@ COLUMNS = (
 )
 
 
-def write_summary(path: Path, results: Sequence[Result]) -> None:
-    write_csv(path, COLUMNS, map(row, results))
+def write_summary(study: Study, path: Path) -> None:
+    write_csv(path, COLUMNS, map(row, results_of(study.cells)))
 
 
-def write_episodes(path: Path, results: Sequence[Result]) -> None:
+def write_episodes(study: Study, path: Path) -> None:
     rows = (
         identify(result.cell, result.rho) | {"episode": number, "accuracy": round(accuracy, 4)}
-        for result in results
+        for result in results_of(study.cells)
         for number, accuracy in enumerate(result.accuracies)
     )
     write_csv(path, (*KEYS, "episode", "accuracy"), rows)
@@ -41,7 +42,7 @@ def identify(cell: Cell, rho: float | None) -> dict[str, Any]:
 
 def row(result: Result) -> dict[str, Any]:
     evaluation, training = result.evaluation, result.record["training"]
-    run, budget, figures = evaluation.training.run, evaluation.budget, estimate([result])
+    run, budget, mean = evaluation.training.run, evaluation.budget, estimate([result])
     episodic = not run.info.pretrains
 
     def recorded(key: str) -> str:
@@ -50,8 +51,8 @@ def row(result: Result) -> dict[str, Any]:
     return {
         **identify(result.cell, result.rho),
         "train_episodes": budget if episodic else None,
-        "accuracy": round(figures.accuracy, 4),
-        "ci95": round(figures.ci95, 4),
+        "accuracy": round(mean.accuracy, 4),
+        "ci95": round(mean.ci95, 4),
         "model": evaluation.model,
         "validation_accuracy": round(result.record["validation_accuracy"], 4),
         "way": evaluation.test.way,
@@ -70,3 +71,9 @@ def row(result: Result) -> dict[str, Any]:
         "note": " ".join(data_notes([result])),
         "backbone": run.backbone or CONV4,
     }
+
+
+REPORTS = [
+    Report("summary.csv", write_summary, about="a row per run"),
+    Report("episodes.csv", write_episodes),
+]

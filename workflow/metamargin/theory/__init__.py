@@ -1,6 +1,6 @@
-"""The paper's transfer bounds, held-out certificates, and measuring a model for them.
+"""The paper's transfer bounds, held-out certificates, and computing their terms on a model.
 
-Only `complexity` and `job` import more than the standard library.
+Only `complexity`, `job`, `norms` and `reports.figures` import more than the standard library.
 """
 
 from metamargin.theory.bounds import vc_bound

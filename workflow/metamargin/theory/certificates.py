@@ -34,10 +34,11 @@ def bernstein(loss: float, *, variance: float, episodes: int, delta: float) -> f
 def binomial_kl(loss: float, *, episodes: int, delta: float) -> float:
     """The binomial KL bound on a loss, from held-out episodes."""
     check(loss=loss, episodes=episodes, delta=delta)
-    # The largest u with KL(loss ‖ u) ≤ ln(1/δ)/T. The upper end is kept, which errs safely.
-    low, high = float(loss), 1.0
-    while high - low > 1e-12:
-        middle = (low + high) / 2
-        divergence = sum(p * log(p / u) for p, u in ((loss, middle), (1 - loss, 1 - middle)) if p)
-        low, high = (middle, high) if divergence <= -log(delta) / episodes else (low, middle)
-    return high
+    from scipy.optimize import bisect  # here, since planning imports this module
+    from scipy.special import rel_entr
+
+    def excess(u: float) -> float:
+        return rel_entr(loss, u) + rel_entr(1 - loss, 1 - u) + log(delta) / episodes
+
+    # The largest u with KL(loss ‖ u) ≤ ln(1/δ)/T. Adding the tolerance errs safely.
+    return 1.0 if loss == 1 else min(1.0, bisect(excess, loss, 1, xtol=1e-12) + 1e-12)

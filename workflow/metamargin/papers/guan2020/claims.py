@@ -1,34 +1,77 @@
-"""The checks of the claims of Guan, Lu, Xiang and Hospedales."""
+"""The paper's claims, and our tests of them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
-from metamargin.catalogue import SWEPT_LOSS, parts_of
-from metamargin.papers.guan2020.paper import published
+from metamargin.catalogue import parts_of
+from metamargin.papers.guan2020.paper import PAPER, published
+from metamargin.planning.study import Study
+from metamargin.report.declaration import Row
 from metamargin.report.results import grouped
+from metamargin.report.verdicts.claims import Claims, check_claims
 from metamargin.report.verdicts.comparisons import (
     BASELINE,
     CHALLENGER,
     TOLERANCE,
     require_same_episodes,
 )
-from metamargin.report.verdicts.evidence import Evidence, Key, Point
+from metamargin.report.verdicts.evidence import Key, Point, points_of
 from metamargin.report.verdicts.findings import Condition, Finding, above, below, close
 from metamargin.wording import count, signed
 
-#: The percentage of cells that counts as most.
+#: The percentage of settings that counts as most.
 MOSTLY = 80
 PLATEAU = (30_000, 40_000)
+CLOSE = f"|Δ| ≤ {TOLERANCE} in"
+CLAIMS = Claims()
 
 
-def losses_are_comparable(evidence: Evidence) -> Finding:
+@dataclass(frozen=True)
+class Evidence:
+    """What the claims are judged on: a study's results, or the published accuracies."""
+
+    #: Those of the paper's own methods.
+    points: Mapping[Key, Point]
+    cross_domain: set[str]
+    #: The swept method's title, and its points with the multi-margin loss at each shot.
+    swept_title: str
+    by_shot: Mapping[Key, Point]
+    #: By the study key that is swept.
+    sweeps: Mapping[str, Mapping[Key, Point]]
+
+
+def claim_rows(study: Study) -> list[Row]:
+    """Return the paper's rows of claims.csv."""
+    swept = tuple(study.sweeps[key] for key in ("dataset", "method", "loss"))
+    ours = Evidence(
+        points_of(PAPER.cells(study)),
+        {name for name, each in study.datasets.items() if each.cross_domain},
+        study.info(study.sweeps["method"]).title,
+        points_of(
+            [cell for cell in study.cells if (cell.dataset, cell.method, cell.loss) == swept]
+        ),
+        {key: points_of(cells, key) for key, cells in study.sweep_cells.items()},
+    )
+    printed = [Point(Key(a, b, loss, shot), x) for (a, b, shot, loss), x in published().items()]
+    points = {point.key: point for point in printed}
+    curve = ("mini_imagenet", "proto_net", CHALLENGER)
+    by_shot = {key: points[key] for key in points if (key.dataset, key.method, key.loss) == curve}
+    # The values behind Figure 1 were not published.
+    theirs = Evidence(points, {"mini_to_cub"}, "ProtoNet", by_shot, sweeps={})
+    about = any(PAPER.concerns(study, cell.method) for cell in study.cells)
+    return check_claims(study, PAPER, CLAIMS, ours, theirs, about=about)
+
+
+@CLAIMS.add("The two losses are mostly comparable.", f"{CLOSE} at least {MOSTLY}% of settings.")
+def _losses_are_comparable(evidence: Evidence) -> Finding:
     return _closeness(
         _pairs(evidence, lambda key: True), MOSTLY, "both losses on one of the paper's methods"
     )
 
 
-def baseline_suffers(evidence: Evidence) -> Finding:
+@CLAIMS.add("Baseline++ suffers from multi-margin on CUB.", f"Δ < −{TOLERANCE} at every shot.")
+def _baseline_suffers(evidence: Evidence) -> Finding:
     pairs = _pairs(evidence, lambda key: (key.dataset, key.method) == ("cub", "baseline_pp"))
     conditions = [below(-TOLERANCE, (1, first), (-1, second)) for first, second in pairs]
     if not conditions:
@@ -37,17 +80,26 @@ def baseline_suffers(evidence: Evidence) -> Finding:
     return Finding(f"Δ = {_listed(conditions)} at {shots} shots.", conditions)
 
 
-def meta_learners_agree(evidence: Evidence) -> Finding:
+@CLAIMS.add(
+    "Multi-margin is competitive for meta-learners.",
+    f"{CLOSE} at least {MOSTLY}% of their settings.",
+)
+def _meta_learners_agree(evidence: Evidence) -> Finding:
     pairs = _pairs(evidence, lambda key: parts_of(key.method)[0] != "baseline_pp")
     return _closeness(pairs, MOSTLY, "a meta-learner, with both losses")
 
 
-def domains_agree(evidence: Evidence) -> Finding:
+@CLAIMS.add("Across domains, the losses are always comparable.", f"{CLOSE} every setting.")
+def _domains_agree(evidence: Evidence) -> Finding:
     pairs = _pairs(evidence, lambda key: key.dataset in evidence.cross_domain)
     return _closeness(pairs, 100, "a cross-domain dataset, with both losses")
 
 
-def episodes_help(evidence: Evidence) -> Finding:
+@CLAIMS.add(
+    "Accuracy grows with training episodes, little beyond 30,000.",
+    "It rises, and by under 1 point from 30,000 to 40,000.",
+)
+def _episodes_help(evidence: Evidence) -> Finding:
     curves = _curves(evidence.sweeps.get("train_episodes", {}))
     if not curves:
         return Finding("Needs a sweep of train_episodes.")
@@ -58,18 +110,17 @@ def episodes_help(evidence: Evidence) -> Finding:
         for curve in curves
         if start in curve and end in curve
     ]
-    figures = f"Gains by shot, from n = {min(curves[0]):,} to {max(curves[0]):,}: {_listed(growth)}"
+    text = f"Gains by shot, from n = {min(curves[0]):,} to {max(curves[0]):,}: {_listed(growth)}"
     span = f"{start:,} to {end:,}"
-    figures += f"; from {span}: {_listed(late)}." if late else f". Not swept from {span}."
-    return Finding(figures, growth + late, whole=bool(late))
+    text += f"; from {span}: {_listed(late)}." if late else f". Not swept from {span}."
+    return Finding(text, growth + late, whole=bool(late))
 
 
-def shots_help(evidence: Evidence) -> Finding:
-    points = [
-        evidence.tabled[key]
-        for key in sorted(evidence.tabled)
-        if (key.dataset, key.method, key.loss) == (*evidence.swept, SWEPT_LOSS)
-    ]
+@CLAIMS.add(
+    "Accuracy grows with shots, little from 20.", "The gain per added shot is positive, and falls."
+)
+def _shots_help(evidence: Evidence) -> Finding:
+    points = [evidence.by_shot[key] for key in sorted(evidence.by_shot)]
     steps = [(1 / (more.key.shot - few.key.shot), few, more) for few, more in pairwise(points)]
     if not steps:
         return Finding(f"Needs multi-margin {evidence.swept_title} at several shots.")
@@ -79,28 +130,28 @@ def shots_help(evidence: Evidence) -> Finding:
         for (earlier, first, middle), (later, _, last) in pairwise(steps)
     ]
     shots = ", ".join(str(point.key.shot) for point in points)
-    figures = f"Gain per shot across {shots} shots: {_listed(gains)}."
-    figures += "" if falls else " A fall takes three shots to see."
-    return Finding(figures, gains + falls, whole=bool(falls))
+    text = f"Gain per shot across {shots} shots: {_listed(gains)}."
+    text += "" if falls else " A fall takes three shots to see."
+    return Finding(text, gains + falls, whole=bool(falls))
 
 
-def any_margin_does(evidence: Evidence) -> Finding:
+@CLAIMS.add(
+    "Accuracy is insensitive to ρ.", f"Its range is at most {TOLERANCE} points at each shot."
+)
+def _any_margin_does(evidence: Evidence) -> Finding:
     curves = _curves(evidence.sweeps.get("rhos", {}))
     if not curves:
         return Finding("Needs a sweep of rhos.")
     pairs = [pair for curve in curves for pair in combinations(curve.values(), 2)]
     accuracies = [[point.estimate.accuracy for point in curve.values()] for curve in curves]
     ranges = ", ".join(f"{max(each) - min(each):.2f}" for each in accuracies)
-    figures = f"Ranges by shot, from ρ = {min(curves[0]):g} to {max(curves[0]):g}: {ranges}."
-    return Finding(figures, [close(TOLERANCE, *pair) for pair in pairs])
+    text = f"Ranges by shot, from ρ = {min(curves[0]):g} to {max(curves[0]):g}: {ranges}."
+    return Finding(text, [close(TOLERANCE, *pair) for pair in pairs])
 
 
 def _pairs(evidence: Evidence, wanted: Callable[[Key], bool]) -> list[tuple[Point, Point]]:
     """Multi-margin and cross-entropy, in each cell of the paper's methods that has both."""
-    methods = {method for _, method, _, _ in published()}
-    points = {
-        key: point for key, point in evidence.tabled.items() if parts_of(key.method)[0] in methods
-    }
+    points = evidence.points
     pairs = [
         (points[key], points[replace(key, loss=BASELINE)])
         for key in sorted(points)
@@ -115,13 +166,14 @@ def _closeness(pairs: list[tuple[Point, Point]], share: int, needs: str) -> Find
     if not pairs:
         return Finding(f"Needs {needs}.")
     conditions = [close(TOLERANCE, *pair) for pair in pairs]
-    figures = f"Holds in {sum(each.met for each in conditions)} of {count(len(pairs), 'cell')}"
+    met = sum(each.met for each in conditions)
+    text = f"The losses are that close in {met} of {count(len(pairs), 'setting')}"
     if pairs[0][0].results:
-        figures += f", and in {sum(each.certain for each in conditions)} for the whole interval"
+        text += f", and beyond doubt in {sum(each.certain for each in conditions)}"
     overlaps = sum(
         close(one.estimate.ci95 + other.estimate.ci95, one, other).met for one, other in pairs
     )
-    return Finding(f"{figures}; the losses' intervals overlap in {overlaps}.", conditions, share)
+    return Finding(f"{text}. Their intervals overlap in {overlaps}.", conditions, share)
 
 
 def _curves(sweep: Mapping[Key, Point]) -> list[dict[float, Point]]:

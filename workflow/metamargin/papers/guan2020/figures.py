@@ -1,6 +1,7 @@
 """The paper's Figure 1: accuracy against the training budget, and against ρ."""
 
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +12,25 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from metamargin.catalogue import parts_of
-from metamargin.planning.cells import FIGURES
 from metamargin.planning.study import Study
 from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import data_notes
-from metamargin.report.results import Result, estimate, finished, grouped, outcome
+from metamargin.report.results import Result, estimate, grouped, results_of
+from metamargin.report.summary import identify
 from metamargin.storage.files import write_csv
 from metamargin.wording import count
 
 
 @matplotlib.rc_context(STYLE)
-def draw_sweep(study: Study, stem: Path) -> None:
-    """It describes test accuracy, and nothing is ever chosen from it."""
-    results = finished(map(outcome, study.figures[stem.name].cells))
+def draw_sweep(study: Study, stem: Path, key: str) -> None:
+    """Draw test accuracy against a key of `sweeps`. Nothing is ever chosen from it."""
+    results = results_of(study.sweep_cells[key])
     points = _points(results)
     write_csv(stem.with_suffix(".csv"), [*points[0]], points)
     first = results[0]
     figure = Figure(figsize=(4.2, 3.3), layout="constrained")
     axes = figure.subplots()
-    if stem.name == FIGURES["rhos"]:
+    if key == "rhos":
         unit = "epoch" if first.cell.info.pretrains else "episode"
         fixed = count(first.evaluation.budget, unit)
         _curves(axes, pd.DataFrame(points), "rho")
@@ -50,26 +50,18 @@ def draw_sweep(study: Study, stem: Path) -> None:
     save(figure, ["Bands are 95% intervals over episodes.", *data_notes(results)], stem)
 
 
+draw_budgets, draw_rhos = (partial(draw_sweep, key=key) for key in ("train_episodes", "rhos"))
+
+
 def _points(results: list[Result]) -> list[dict[str, Any]]:
     seeds = grouped(results, lambda each: (each.cell.shot, each.rho, each.evaluation.budget))
     points = []
-    for (shot, rho, budget), group in seeds.items():
-        cell, figures = group[0].cell, estimate(group)
-        method, variant = parts_of(cell.method)
-        points.append(
-            {
-                "dataset": cell.dataset,
-                "method": method,
-                "variant": variant,
-                "loss": cell.loss,
-                "shot": shot,
-                "rho": rho,
-                "train_episodes": None if cell.info.pretrains else budget,
-                "accuracy": round(figures.accuracy, 4),
-                "ci95": round(figures.ci95, 4),
-                "note": " ".join(data_notes(group)),
-            }
-        )
+    for (_, rho, budget), group in seeds.items():
+        cell, mean = group[0].cell, estimate(group)
+        point = {key: value for key, value in identify(cell, rho).items() if key != "seed"}
+        point["train_episodes"] = None if cell.info.pretrains else budget
+        point |= {"accuracy": round(mean.accuracy, 4), "ci95": round(mean.ci95, 4)}
+        points.append(point | {"note": " ".join(data_notes(group))})
     return points
 
 

@@ -1,18 +1,53 @@
-"""The accuracies in the tables of Guan, Lu, Xiang and Hospedales."""
+"""The paper's methods, its recipe, and the accuracies in its tables."""
 
 from functools import cache
 
-from metamargin.report.published import rows_of_paper
+from metamargin.planning import Settings
+from metamargin.planning.cells import Cell
+from metamargin.planning.study import Study
+from metamargin.report.paper import Entry, Paper, papers
 from metamargin.report.results import Estimate
 
-GUAN = "guan"
+RECIPE = {
+    "way": 5,
+    "query": 15,
+    "image_size": 84,
+    "augment": True,
+    "learning_rate": 0.001,
+    "test_episodes": 600,
+}
+EPISODIC = {"train_episodes": 40_000}
+PRETRAINING = {"pretrain_epochs": 400, "pretrain_batch_size": 256}
+
+
+class Guan(Paper):
+    """The paper whose recipe is the default, and so that of every row that no other paper has."""
+
+    key, citation = "guan", "Guan et al. (2020)"
+    methods = ("baseline_pp", "maml", "matching_net", "proto_net", "relation_net", "metaopt_net")
+    parts = ("cross_entropy", "multi_margin", "conv4")
+
+    def recipe(self, study: Study, row: str) -> Settings:
+        """Return the published settings of a row."""
+        return RECIPE | (PRETRAINING if study.info(row).pretrains else EPISODIC)
+
+    def accuracy(self, study: Study, cell: Cell) -> Estimate | None:
+        """Return the accuracy that the tables give for a cell."""
+        return published().get((cell.dataset, cell.method, cell.shot, cell.loss))
+
+    def concerns(self, study: Study, row: str) -> bool:
+        """Return whether no other paper has a row's method."""
+        return not any(paper.has(study, row) for paper in papers() if paper is not self)
+
+
+PAPER = Guan()
 
 
 @cache
-def published() -> dict[tuple[str, str, int, str], Estimate]:
-    """By dataset, method, shot and loss."""
+def published() -> dict[Entry, Estimate]:
+    """Return the accuracies of Tables 1 to 4, by dataset, method, shot and loss."""
     found = {}
-    for row in rows_of_paper(GUAN):
+    for row in PAPER.read("accuracies.csv"):
         key = (row["dataset"], row["method"], int(row["shot"]), row["loss"])
         found[key] = Estimate(float(row["accuracy"]), float(row["ci95"]))
     return found

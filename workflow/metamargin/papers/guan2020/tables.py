@@ -1,9 +1,10 @@
-"""Our figures beside the published ones, which never stand in for ours."""
+"""Our accuracies beside the published ones, which never stand in for ours."""
 
-from metamargin.papers.guan2020.paper import published
+from metamargin.papers.guan2020.paper import PAPER, published
+from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
-from metamargin.report.notes import data_notes, recipe_differences, recipe_summary
+from metamargin.report.notes import data_notes
 from metamargin.report.results import Estimate
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import by_loss, typeset
@@ -12,18 +13,25 @@ from metamargin.report.tables.entries import by_loss, typeset
 TOLERANCE = 2
 
 
+def cells_of(study: Study) -> list[Cell]:
+    """Return the cells on the paper's datasets, but for those of another paper's methods."""
+    datasets = {dataset for dataset, *_ in published()}
+    rows = [row for row in {cell.method for cell in study.cells} if PAPER.concerns(study, row)]
+    return [cell for cell in study.cells if cell.dataset in datasets and cell.method in rows]
+
+
 def published_tables(study: Study) -> str:
-    datasets = grids(study.tables["published"].cells)
+    datasets = grids(cells_of(study))
     return "\n".join(_table(study, name, grid) for name, grid in datasets.items())
 
 
 def _table(study: Study, dataset: str, grid: Grid) -> str:
-    other_data = data_notes(grid.results)
-    other_recipe = {method: recipe_differences(study, method) for method in grid.methods}
+    other_data, quoted = data_notes(grid.results), PAPER.published(study)
+    other_recipe = {method: PAPER.differences(study, [method]) for method in grid.methods}
 
     def entries(method: str, shot: int, loss: str) -> list[str]:
         ours = grid.entry(method, shot, loss)
-        theirs = published().get((dataset, method, shot, loss))
+        theirs = quoted.get((dataset, method, shot, loss))
         gap = ""
         if isinstance(ours, Estimate) and theirs:
             points = ours.accuracy - theirs.accuracy
@@ -31,15 +39,19 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
             gap = f"${points:+.2f}$" + (r"\rlap{$^*$}" if flagged else "")
         return [typeset(ours), typeset(theirs), gap]
 
-    notes = ["Published figures are quoted from Guan et al. (2020).", grid.dagger_note, *other_data]
-    if differences := recipe_summary(study, grid.methods):
+    notes = [
+        "Published accuracies are quoted from Guan et al. (2020).",
+        grid.dagger_note,
+        *other_data,
+    ]
+    if differences := PAPER.differences(study, grid.methods):
         notes.append(f"The recipe is not the paper's: {differences}.")
     if other_data or differences:
         notes.append("Where data or recipe differ, a difference is no test of the paper.")
     if not other_data and not all(other_recipe.values()):
         notes.append(f"* marks a difference of more than {TOLERANCE} points.")
     return latex.table(
-        f"Our test accuracy (%) on {study.datasets[dataset].title} beside the published figures.",
+        f"Our test accuracy (%) on {study.datasets[dataset].title} beside the published ones.",
         f"tab:{study.label}-published-{dataset}",
         by_loss(study, grid, ["Ours", "Published", "Difference"], entries),
         notes,

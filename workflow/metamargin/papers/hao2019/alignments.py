@@ -8,14 +8,15 @@ from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.inference.alignment import draw
 from metamargin.inference.classifier import Classifier
+from metamargin.papers.hao2019.paper import aligned_cells
 from metamargin.planning.study import Study
-from metamargin.report.results import Result, finished, outcome
+from metamargin.report.results import Result, results_of
 
 QUERIES = 3
 
 
 def draw_alignments(study: Study, path: Path) -> None:
-    best = max(finished(map(outcome, study.alignments[path.stem].cells)), key=_merit)
+    best = max(results_of(aligned_cells(study)[path.stem]), key=_merit)
     test, cell = best.evaluation.test, best.cell
     subset = Split.open(Path(test.dataset.split)).subsets["test"]
     episode = {

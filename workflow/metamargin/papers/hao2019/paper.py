@@ -1,16 +1,51 @@
-"""SAML's variants, known by their settings, and the figures that its supplement prints."""
+"""SAML's recipe, its variants, and the accuracies that its supplement prints."""
 
 from dataclasses import dataclass
 from functools import cache
 
-from metamargin.catalogue import CONV4, SAML, WRN28, parts_of
+from metamargin.catalogue import CONV4
+from metamargin.planning import Settings
+from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.report.published import rows_of_paper
+from metamargin.report.paper import Paper
 from metamargin.report.results import Estimate
+from metamargin.storage.naming import slug
 
-#: The loss behind every published figure.
+#: The loss behind every published accuracy.
 LOSS = "cross_entropy"
 METRICS = {"cosine": "Cosine", "gaussian": "Gaussian", "htk": "HTK", "nnrk": "NNRK", "nnsk": "NNSK"}
+#: That of the authors' code, since the supplement gives none.
+RECIPE = {
+    "way": 5,
+    "train_way": 7,
+    "query": 15,
+    "image_size": 224,
+    "augment": False,
+    "learning_rate": 0.001,
+    "halve_every": 20_000,
+    "train_episodes": 100_000,
+    "test_episodes": 6000,
+}
+
+
+class Hao(Paper):
+    """The paper of SAML."""
+
+    key, citation, claim_prefix = "saml", "Hao et al. (2019)", "S"
+    methods, parts = ("saml",), (LOSS, CONV4, "wrn28")
+
+    def recipe(self, study: Study, row: str) -> Settings:
+        """Return the recipe. The input size of a deeper backbone was not published."""
+        deep = study.settings_of(row)["backbone"] != CONV4
+        return {key: value for key, value in RECIPE.items() if not (deep and key == "image_size")}
+
+    def accuracy(self, study: Study, cell: Cell) -> Estimate | None:
+        """Return the accuracy that the supplement gives for a cell's variant."""
+        key = (cell.dataset, variants_of(study)[cell.method], cell.shot)
+        return printed().get(key) if cell.loss == LOSS else None
+
+
+PAPER = Hao()
 
 
 @dataclass(frozen=True)
@@ -21,7 +56,7 @@ class Variant:
 
 
 #: The supplement does not say whether it has attention. We take it that it has.
-WIDE = Variant("cosine", True, WRN28)
+WIDE = Variant("cosine", True, "wrn28")
 #: By their names in accuracies.csv.
 PRINTED = {
     **{metric: Variant(metric, False, CONV4) for metric in ("htk", "nnrk", "nnsk")},
@@ -52,7 +87,7 @@ class Printed(Estimate):
 def printed() -> dict[tuple[str, Variant | str, int], Printed]:
     """By dataset, variant or quoted method, and shot."""
     found = {}
-    for row in rows_of_paper(SAML):
+    for row in PAPER.read("accuracies.csv"):
         subject = PRINTED.get(row["variant"], row["method"])
         kind, _, why = row["note"].partition(": ")
         found[row["dataset"], subject, int(row["shot"])] = Printed(
@@ -70,5 +105,16 @@ def variants_of(study: Study) -> dict[str, Variant]:
     return {
         name: Variant(own["options"]["metric"], own["options"]["attention"], own["backbone"])
         for name, own in rows.items()
-        if parts_of(name)[0] == SAML
+        if PAPER.has(study, name)
+    }
+
+
+def aligned_cells(study: Study) -> dict[str, list[Cell]]:
+    """Return the cells whose methods match regions, by the name of their dataset's picture.
+
+    Its number keeps apart datasets that have the same slug.
+    """
+    return {
+        f"{number}-{slug(name)}": [x for x in study.cells if x.dataset == name and x.info.aligns]
+        for number, name in enumerate(study.settings["datasets"], 1)
     }

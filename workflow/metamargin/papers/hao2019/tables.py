@@ -1,4 +1,4 @@
-"""The supplement's Tables 6 to 8: our figures beside the published ones."""
+"""The supplement's Tables 6 to 8: our accuracies beside the published ones."""
 
 from collections.abc import Iterator, Sequence
 from string import ascii_lowercase
@@ -8,21 +8,33 @@ from metamargin.catalogue import CONV4, parts_of
 from metamargin.papers.hao2019.paper import (
     LOSS,
     METRICS,
+    PAPER,
     QUOTED,
     WIDE,
     Variant,
     printed,
     variants_of,
 )
-from metamargin.planning.cells import SAML_TABLES
+from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
-from metamargin.report.notes import budget_note, data_notes, recipe_summary, rho_note
-from metamargin.report.results import Estimate, finished, outcome
+from metamargin.report.notes import budget_note, data_notes, rho_note
+from metamargin.report.results import Estimate, results_of
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import typeset
 
 SHOTS_ACROSS = 2
+DATASETS = {"saml_table6": "mini_imagenet", "saml_table7": "cub", "saml_table8": "mini_imagenet"}
+
+
+def cells_of(name: str, study: Study) -> list[Cell]:
+    """Return SAML's cells on the dataset of one of the tables."""
+    return [x for x in study.cells if x.dataset == DATASETS[name] and PAPER.has(study, x.method)]
+
+
+def text(name: str, study: Study) -> str:
+    """Return one of the tables as LaTeX."""
+    return SamlTable(study, name).text()
 
 
 class Line(NamedTuple):
@@ -36,13 +48,14 @@ class Line(NamedTuple):
 
 class SamlTable:
     def __init__(self, study: Study, name: str) -> None:
-        self.study, self.name, self.dataset = study, name, SAML_TABLES[name]
-        self.grid, self.deep = Grid(study.tables[name].cells), name.endswith("8")
+        self.study, self.name, self.dataset = study, name, DATASETS[name]
+        self.grid, self.deep = Grid(cells_of(name, study)), name.endswith("8")
         self.variants = {
             method: variant
             for method, variant in variants_of(study).items()
             if method in self.grid.methods and (variant.backbone != CONV4) == self.deep
         }
+        self.ours = Grid([cell for cell in PAPER.cells(study) if cell.dataset == self.dataset])
         self.doubts: list[str] = []
 
     def text(self) -> str:
@@ -90,7 +103,7 @@ class SamlTable:
     def _row(self, line: Line, shots: Sequence[int]) -> list[str]:
         entries = [latex.escape(line.title)]
         for shot in shots:
-            ours = self.grid.entry(line.method, shot, line.loss)
+            ours = self.ours.entry(line.method, shot, line.loss)
             theirs = printed().get((self.dataset, line.subject, shot))
             if not theirs or line.loss != LOSS:
                 entries += [typeset(ours), typeset(None), ""]
@@ -109,20 +122,20 @@ class SamlTable:
             yield f"({mark}) As printed, but we suspect a misprint: {doubt}."
         if self.deep:
             yield (
-                "Quoted figures are other authors', as the supplement prints them; none was rerun. "
-                "It does not say whether its WRN-28 has attention, or was pre-trained."
+                "Quoted accuracies are other authors', as the supplement prints them; none was "
+                "rerun. It does not say whether its WRN-28 has attention, or was pre-trained."
             )
         yield "A dash marks what the study leaves out, or what was not published."
         if not (cells := [cell for cell in self.grid.cells if cell.method in self.variants]):
             return
-        results = finished(map(outcome, cells))
+        results = results_of(cells)
         yield f"Ours are means with 95% intervals. {budget_note(cells)} {rho_note(results)}"
         yield from (other_data := data_notes(results))
-        if differences := recipe_summary(self.study, self.variants):
+        if differences := PAPER.differences(self.study, self.variants):
             yield f"The recipe is not that of the authors' code: {differences}."
         if other_data or differences:
             yield "Where data or recipe differ, a difference is no test of the paper."
         yield (
             "The attention formula is our reading. We choose checkpoints on validation classes; "
-            "the authors' code chooses them on test classes, which raises its figures."
+            "the authors' code chooses them on test classes, which raises its accuracies."
         )

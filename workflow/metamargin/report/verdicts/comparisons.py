@@ -8,7 +8,7 @@ from typing import Any
 from metamargin.catalogue import parts_of
 from metamargin.errors import UserError
 from metamargin.planning.cells import Cell
-from metamargin.report.results import Gap, Result, finished, grouped, outcome
+from metamargin.report.results import Result, grouped, results_of
 from metamargin.report.verdicts.statistics import ALPHA, Difference, holm, paired
 
 BASELINE, CHALLENGER = "cross_entropy", "multi_margin"
@@ -46,22 +46,16 @@ class Comparison:
         return {"better": CHALLENGER, "worse": BASELINE}.get(self.verdict)
 
     def row(self) -> dict[str, Any]:
-        mean, half_width, seeds = (
-            self.difference.mean,
-            self.difference.half_width(),
-            len(self.by_seed),
-        )
-        method, variant = parts_of(self.method)
+        seeds, (low, high) = len(self.by_seed), self.difference.interval()
         return {
             "dataset": self.dataset,
-            "method": method,
-            "variant": variant,
+            **dict(zip(("method", "variant"), parts_of(self.method), strict=True)),
             "shot": self.shot,
             "seeds": seeds,
             "episodes": self.episodes,
-            "difference": mean,
-            "low": mean - half_width,
-            "high": mean + half_width,
+            "difference": self.difference.mean,
+            "low": low,
+            "high": high,
             "seed_sd": stdev(self.by_seed) if seeds > 1 else None,
             "p": self.difference.p_different(),
             "p_holm": self.p_holm,
@@ -101,23 +95,15 @@ def _family(dataset: str, cells: Sequence[Cell]) -> list[Comparison]:
     pairs = grouped(cells, lambda cell: (cell.method, cell.shot))
     tables = {}
     for key, own in pairs.items():
-        outcomes = [*map(outcome, own)]
-        if not any(isinstance(each, Gap) for each in outcomes):
-            by_loss = grouped(finished(outcomes), lambda each: each.cell.loss)
+        if len(results := results_of(own)) == len(own):
+            by_loss = grouped(results, lambda each: each.cell.loss)
             tables[key] = subtract(by_loss[CHALLENGER], by_loss[BASELINE])
     differences = [*map(paired, tables.values())]
     unfinished = [1.0] * (len(pairs) - len(tables))
     different = holm([each.p_different() for each in differences] + unfinished)
     within = holm([each.p_within(TOLERANCE) for each in differences] + unfinished)
+    tests = zip(differences, different, within, strict=False)  # the unfinished come last
     return [
-        Comparison(
-            dataset,
-            *key,
-            len(table[0]),
-            tuple(map(fmean, table)),
-            differences[i],
-            different[i],
-            within[i],
-        )
-        for i, (key, table) in enumerate(tables.items())
+        Comparison(dataset, method, shot, len(table[0]), tuple(map(fmean, table)), *test)
+        for ((method, shot), table), test in zip(tables.items(), tests, strict=True)
     ]

@@ -54,8 +54,8 @@ def close(tolerance: float, first: Point, second: Point) -> Condition:
 
 @dataclass(frozen=True)
 class Finding:
-    #: The figures behind it, or what it would take to test the claim.
-    figures: str
+    #: The values behind it, or what it would take to test the claim.
+    text: str
     conditions: Sequence[Condition] = ()
     #: The percentage of the conditions that the claim needs.
     share: int = 100

@@ -1,9 +1,11 @@
-"""Inference on paired differences, where both training runs and episodes are a matter of luck."""
+"""Inference on paired differences, where both training runs and episodes are a matter of luck.
+
+SciPy is imported where it is used, since planning imports this module.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from statistics import fmean
 
 ALPHA = 0.05
@@ -25,20 +27,31 @@ class Difference:
         Each part gets its own Student quantile (Banerjee's interval). Pooled degrees of freedom
         would give false alarms whenever a few seeds happen to agree.
         """
-        return math.sqrt(sum(t_quantile(alpha / 2, df) ** 2 * part for part, df in self.parts))
+        from scipy.special import stdtrit
+
+        return math.sqrt(sum(stdtrit(df, alpha / 2) ** 2 * part for part, df in self.parts))
+
+    def interval(self) -> tuple[float, float]:
+        """Return the ends of its 95% interval."""
+        return self.mean - self.half_width(), self.mean + self.half_width()
 
     def p_above(self, value: float) -> float:
         """The one-sided p-value for the truth being above `value`, by the same construction."""
+        from scipy.optimize import bisect
+        from scipy.special import stdtr
+
         distance = abs(self.mean - value)
-        tails = [
-            lambda share, part=part, df=df: t_tail(distance * math.sqrt(share / part), df)
-            for part, df in self.parts
-        ]
-        if not tails:
+
+        def tail_of(index: int, share: float) -> float:
+            part, df = self.parts[index]
+            return float(stdtr(df, -distance * math.sqrt(share / part)))
+
+        if not self.parts:
             tail = 0.0 if distance else 0.5
+        elif len(self.parts) == 1:
+            tail = tail_of(0, 1)
         else:  # share out the squared distance so that both parts give the same tail
-            share = _root(lambda x: tails[0](x) - tails[1](1 - x), 1) if tails[1:] else 1
-            tail = tails[0](share)
+            tail = tail_of(0, bisect(lambda x: tail_of(0, x) - tail_of(1, 1 - x), 0, 1, xtol=1e-15))
         return tail if self.mean > value else 1 - tail
 
     def p_different(self) -> float:
@@ -78,29 +91,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[index] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
     return adjusted
-
-
-def t_tail(t: float, df: int) -> float:
-    """P(T > t) for Student's T and t ≥ 0: a finite series in cos θ, where tan θ = t/√df."""
-    angle, odd = math.atan(t / math.sqrt(df)), df % 2
-    cosine = math.cos(angle)
-    term, series = cosine**odd, 0.0
-    for power in range(odd, df - 1, 2):
-        series += term
-        term *= cosine**2 * (power + 1) / (power + 2)
-    inside = math.sin(angle) * series
-    return max(0.0, 1 - (2 / math.pi * (angle + inside) if odd else inside)) / 2
-
-
-@cache
-def t_quantile(tail: float, df: int) -> float:
-    """The t that Student's T exceeds with probability `tail`."""
-    return math.tan(_root(lambda angle: t_tail(math.tan(angle), df) - tail, math.pi / 2))
-
-
-def _root(falling: Callable[[float], float], high: float) -> float:
-    low = 0.0
-    for _ in range(48):
-        middle = (low + high) / 2
-        low, high = (middle, high) if falling(middle) > 0 else (low, middle)
-    return low

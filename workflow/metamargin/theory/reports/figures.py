@@ -12,17 +12,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from metamargin.catalogue import SWEPT_LOSS, name_of
+from metamargin.catalogue import name_of
 from metamargin.planning.cells import Cell
 from metamargin.planning.jobs import Evaluation
 from metamargin.planning.study import Study
+from metamargin.report.declaration import Row, rounded
 from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
 from metamargin.report.notes import store_notes
-from metamargin.report.results import finished, outcome
-from metamargin.report.sheets import rounded
+from metamargin.report.results import results_of
 from metamargin.report.summary import identify
 from metamargin.storage.files import write_csv
-from metamargin.theory.reports.rows import OBSERVED_B, TERMS, Measured, Row, measured
+from metamargin.theory.reports.rows import OBSERVED_B, TERMS, Measured, measured, measured_cells
 from metamargin.wording import count
 
 AXES = {"n": "Training tasks n", "m": "Examples per task m", "rho": "Margin ρ", "way": "Classes k"}
@@ -67,11 +67,11 @@ def draw_theory(study: Study, stem: Path) -> None:
     method, dataset = study.info(study.sweeps["method"]), study.datasets[study.sweeps["dataset"]]
     own_settings = study.settings_of(study.sweeps["method"])
     notes = [
-        f"{study.loss_info(SWEPT_LOSS).title} {method.title} on {dataset.title}, "
+        f"{study.loss_info(study.sweeps['loss']).title} {method.title} on {dataset.title}, "
         f"{count(len(study.settings['seeds']), 'seed')}. Unless varied: "
         f"{own_settings['way']}-way, {min(own_settings['shots'])}-shot, "
         f"ρ = {study.sweeps['rho']:g}, {count(own_settings['train_episodes'], 'episode')}.",
-        "The gap is the ramp loss on test queries less the empirical one, which the terms' sum "
+        "The gap is the ramp loss on test queries minus the empirical one, which the terms' sum "
         "is meant to bound. Bands are 95% intervals over episodes.",
         f"Assumed: v = {settings['v']:g}, C0 = {settings['c0']:g}, δ = {settings['delta']:g}; "
         f"{OBSERVED_B}.",
@@ -82,7 +82,7 @@ def draw_theory(study: Study, stem: Path) -> None:
 @matplotlib.rc_context(STYLE)
 def draw_margins(study: Study, stem: Path) -> None:
     """The figure shows the first dataset, and its CSV file has them all."""
-    results = finished(map(outcome, study.figures["margins"].cells))
+    results = results_of(measured_cells(study))
     models = [(result.cell, _measured(study, result.evaluation)) for result in results]
     rows: list[Row] = [
         identify(cell, model.job.training.run.rho)
@@ -114,7 +114,7 @@ def draw_margins(study: Study, stem: Path) -> None:
     figure.legend(*handles, loc="outside upper center", ncols=2, frameon=False)
     notes = [
         f"Margins of queries on {study.datasets[dataset].title}, {study.settings['way']}-way, "
-        f"{count(len(study.settings['seeds']), 'seed')}: the true class's score less the best "
+        f"{count(len(study.settings['seeds']), 'seed')}: the true class's score minus the best "
         "other. A curve crosses zero at the error rate."
     ]
     save(figure, [*notes, *store_notes(models[0][1].data)], stem)

@@ -7,17 +7,17 @@ from pathlib import Path
 from statistics import fmean, variance
 from typing import Any
 
+from metamargin.planning.cells import Cell
 from metamargin.planning.jobs import Evaluation
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.study import Study
-from metamargin.report.results import Result, finished, outcome
+from metamargin.report.declaration import Row
+from metamargin.report.results import Result, results_of
 from metamargin.report.summary import KEYS, identify
 from metamargin.storage.files import read_record
 from metamargin.theory import bounds
 from metamargin.theory.certificates import certify
 from metamargin.theory.related import spectral_capacity, spectral_terms
-
-Row = dict[str, Any]
 
 TERMS = ("empirical", "confidence_term", "tasks_term", "examples_term")
 TRANSFER_BOUNDS = ("theorem_1", "theorem_1_surrogate", "covering", "theorem_2")
@@ -68,7 +68,7 @@ class Measured:
         ]
 
     def gap(self) -> tuple[float, float]:
-        """What the transfer bounds bound: the ramp loss on test queries less the empirical one.
+        """What the transfer bounds bound: the ramp loss on test queries minus the empirical one.
         With it comes the half-width of its 95% interval."""
         test, train = self.record["test"]["query"]["ramp"], self.empirical("ramp")
         spread = variance(test) / len(test) + variance(train) / len(train)
@@ -139,10 +139,15 @@ def measured(study: Study, evaluation: Evaluation) -> Measured | None:
     )
 
 
+def measured_cells(study: Study) -> list[Cell]:
+    """Return the cells whose models the study measures."""
+    return [cell for cell in study.cells if study.measures(cell.method)]
+
+
 def bound_rows(study: Study) -> list[Row]:
     """A row for each finished model and each bound."""
     rows = []
-    for result in finished(map(outcome, study.cells)):
+    for result in results_of(study.cells):
         found = measured(study, result.evaluation)
         shared = (
             dict.fromkeys(COLUMNS)

@@ -6,14 +6,14 @@ from statistics import fmean
 
 from metamargin.catalogue import name_of, parts_of
 from metamargin.planning.study import Study
+from metamargin.report.declaration import Row
 from metamargin.report.grid import Grid, dagger_note
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Gap, grouped
-from metamargin.report.sheets import rows_of
 from metamargin.report.tables import latex
 from metamargin.report.tables.entries import method_label
 from metamargin.storage.naming import slug
-from metamargin.theory.reports.rows import LAYERS, OBSERVED_B, TERMS, Row
+from metamargin.theory.reports.rows import LAYERS, OBSERVED_B, TERMS, bound_rows
 
 INITIALS = {"cross_entropy": "CE", "multi_margin": "MM"}
 
@@ -117,7 +117,7 @@ class BoundTables:
         caption = f"Ramp (Φ) and multi-margin (Ψ) losses of the frozen models on {self.title}."
         note = (
             f"Training losses are from {self.settings['episodes']:,} episodes of training classes. "
-            "The gap, with its 95% interval, is Φ on test queries less the empirical Φ, which is "
+            "The gap, with its 95% interval, is Φ on test queries minus the empirical Φ, which is "
             + (
                 "the mean over support and queries: a proxy, since only the support is fitted."
                 if self.settings["examples"] == "all"
@@ -244,7 +244,7 @@ class BoundTables:
             labels = [_narrow_label(self.study, method), *[""] * (len(lines) - 1)]
             sections.append([[label, *each] for label, each in zip(labels, lines, strict=True)])
         seeds = len(grid.seeds)
-        means = f"Figures are means over {seeds} seeds; bounds.csv has each model's own."
+        means = f"Values are means over {seeds} seeds; bounds.csv has each model's own."
         key = (
             f"{INITIALS[x]}: {grid.loss_titles[x].lower()}." for x in grid.losses if x in INITIALS
         )
@@ -262,7 +262,7 @@ class BoundTables:
 
 
 def bound_tables(study: Study) -> str:
-    rows = rows_of(study, "bounds")
+    rows = bound_rows(study)
     datasets = dict.fromkeys(cell.dataset for cell in study.cells)
     return "\n".join(table for name in datasets for table in BoundTables(study, name, rows).all())
 

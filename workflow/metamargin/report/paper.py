@@ -1,0 +1,109 @@
+"""What the reports know about a paper, and how they find the papers."""
+
+import csv
+import inspect
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from metamargin.catalogue import parts_of
+from metamargin.datasets import BENCHMARKS
+from metamargin.planning import Settings
+from metamargin.planning.cells import Cell
+from metamargin.planning.study import Study
+from metamargin.report.results import Estimate, results_of
+
+#: A dataset, row, shot and loss.
+Entry = tuple[str, str, int, str]
+
+
+class Paper(ABC):
+    """A paper's methods, recipe and accuracies. Those never stand in for ours."""
+
+    #: Its name in claims.csv, how a table cites it, and the letter before its claims' numbers.
+    key: str
+    citation: str
+    claim_prefix = ""
+    #: The built-in methods that it ran, and its built-in losses and backbones.
+    methods: tuple[str, ...]
+    parts: tuple[str, ...]
+
+    @abstractmethod
+    def recipe(self, study: Study, row: str) -> Settings:
+        """Return the published settings of a row. An edit to config.yaml must not change them."""
+
+    @abstractmethod
+    def accuracy(self, study: Study, cell: Cell) -> Estimate | None:
+        """Return the accuracy that was published for one of `cells(study)`, if any was."""
+
+    def read(self, name: str) -> list[dict[str, str]]:
+        """Return the rows of a CSV file in the paper's folder."""
+        path = Path(inspect.getfile(type(self))).with_name(name)
+        return list(csv.DictReader(path.read_text("utf-8").splitlines()))
+
+    def has(self, study: Study, row: str) -> bool:
+        """Return whether a row is one of the paper's methods, and no plug-in of the same name."""
+        method, _ = parts_of(row)
+        return method in self.methods and not study.is_plugin("method", method)
+
+    def cells(self, study: Study) -> list[Cell]:
+        """Return the cells of its methods, but for those in which a user's loss, backbone or
+        dataset merely has the name of one of the paper's."""
+
+        def genuine(cell: Cell) -> bool:
+            parts = {"loss": cell.loss, "backbone": study.settings_of(cell.method)["backbone"]}
+            if any(
+                name in self.parts and study.is_plugin(kind, name) for kind, name in parts.items()
+            ):
+                return False
+            stores = (facts for result in results_of([cell]) for facts in result.record["data"])
+            return cell.dataset not in BENCHMARKS or all(x["layout"] in BENCHMARKS for x in stores)
+
+        return [cell for cell in study.cells if self.has(study, cell.method) and genuine(cell)]
+
+    def published(self, study: Study) -> dict[Entry, Estimate]:
+        """Return the published accuracy of each of a study's entries that has one."""
+        return {
+            (cell.dataset, cell.method, cell.shot, cell.loss): theirs
+            for cell in self.cells(study)
+            if (theirs := self.accuracy(study, cell))
+        }
+
+    def differences(self, study: Study, rows: Iterable[str]) -> str:
+        """Say how some rows' settings are not the recipe. One that only some have names those."""
+        rows = list(dict.fromkeys(rows))
+        titles: dict[str, list[str]] = {}
+        for row in rows:
+            for difference in _differences(study.settings_of(row), self.recipe(study, row)):
+                titles.setdefault(difference, []).append(study.info(row).title)
+        return "; ".join(
+            difference if len(some) == len(rows) else f"{difference} ({', '.join(some)})"
+            for difference, some in titles.items()
+        )
+
+
+def paper_packages() -> list[ModuleType]:
+    """Return the packages under papers/. Each has a `PAPER`, its `REPORTS` and `claim_rows`."""
+    parent = import_module("metamargin.papers")
+    names = (f"{parent.__name__}.{each.name}" for each in pkgutil.iter_modules(parent.__path__))
+    return [*map(import_module, names)]
+
+
+def papers() -> list[Paper]:
+    """Return every paper."""
+    return [package.PAPER for package in paper_packages()]
+
+
+def _differences(settings: Settings, recipe: Settings) -> list[str]:
+    found = [
+        f"{key} is {str(settings.get(key, 'unset')).lower()}, not {str(value).lower()}"
+        for key, value in recipe.items()
+        if settings.get(key) != value
+    ]
+    extras = ("train_way", "halve_every", "freeze_backbone")
+    found += [f"{key} is set" for key in extras if settings.get(key) and key not in recipe]
+    found += [] if settings.get("test_crop", True) else ["test_crop is false"]
+    return found + (["first_order is set"] if settings["options"].get("first_order") else [])
