@@ -5,12 +5,11 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.run import Run, blur_warning, model_file
 from metamargin.storage.files import remove_leftovers, write_record
+from metamargin.storage.locks import locked
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +29,7 @@ def train(
     """Models and checkpoints go beside `output`, which is only a receipt for them."""
     folder = output.parent
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.info("waiting for another job that is training this run")
-        lock.acquire()
-    try:
+    with locked(folder / ".lock", "training this run"):
         remove_leftovers(folder, "checkpoint-*", "model-*", "curve.csv")
         if missing := [each for each in sorted(budgets) if not model_file(folder, each).exists()]:
             # Imported late, because torch takes seconds that a finished run has no use for.
@@ -57,7 +50,5 @@ def train(
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: trainer.stop.set())
             trainer.train_to(missing)
-    finally:
-        lock.release()
     models = [model_file(folder, budget).name for budget in budgets]
     write_record(output, "training", {"run": vars(run), "models": models})
