@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from metamargin.catalogue import METHODS
 from metamargin.errors import UserError
-from metamargin.runtime import devices, gpus
+from metamargin.runtime import devices, gpus, machine
 from metamargin.training import graphs
 from metamargin.training.samplers import Batch
 from tests.small import small_run, trainer
@@ -48,11 +48,11 @@ def test_an_update_stays_on_its_device_and_reads_nothing_back(method, split, tmp
 @pytest.fixture
 def no_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    for name in devices.GPU_VARIABLES:
+    for name in machine.GPU_VARIABLES:
         monkeypatch.delenv(name, raising=False)
 
 
-@pytest.mark.parametrize("variable", devices.GPU_VARIABLES)
+@pytest.mark.parametrize("variable", machine.GPU_VARIABLES)
 def test_a_gpu_that_was_given_and_does_not_work_is_an_error(variable, no_gpu, monkeypatch):
     assert devices.start("auto", 1).type == "cpu"
     monkeypatch.setenv(variable, "0")
@@ -80,6 +80,7 @@ def test_jobs_spread_over_the_visible_gpus(slots, monkeypatch):
     cards = [SimpleNamespace(uuid=name, total_memory=24 * GB) for name in "ab"]
     monkeypatch.setattr(devices, "_held_slots", [])
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices.cuda, "problem", lambda: None)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
     monkeypatch.setattr(torch.cuda, "get_device_properties", cards.__getitem__)
     monkeypatch.setattr(torch.cuda, "set_device", lambda index: None)

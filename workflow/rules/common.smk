@@ -11,6 +11,7 @@ include: "package.smk"
 
 
 from metamargin.runtime import machine, project, slurm
+from metamargin.doctor import quick
 from metamargin.errors import UserError, suggest
 from metamargin.storage.files import log_file
 from metamargin.report import messages, registry
@@ -145,6 +146,15 @@ def outputs_of(name):
         return [*registry.outputs(plan.study), *graph.repairs(plan)]
 
     return outputs
+
+
+def check_machine():
+    """Stop before any job if the disk is full, or the jobs' Python cannot use this machine's GPU."""
+    pythons = [sys.executable]
+    if USES_CONDA and not project.IS_INSTALLED:
+        pythons = [f"{each.address}/bin/python" for each in workflow.dag.conda_envs.values()]
+    for finding in or_exit(quick.before_start, planner, pythons if workflow.local_exec else []):
+        print(finding.text, file=sys.stderr)
 
 
 def tell(message):

@@ -30,6 +30,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
         "-d", "--directory", type=Path, default=Path(), metavar="DIR", help="as given to snakemake"
     )
     for command, summary in (
+        (_doctor, "say whether this machine can run a study, and what to change if not"),
         (_plan, "say what time, memory and disk a study still needs on this machine"),
         (_status, "say which runs are done, running, failed and left"),
         (_tables, "table what a study has finished so far, under results/STUDY/partial/"),
@@ -41,6 +42,9 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
         parser.set_defaults(command=command)
     commands.choices["plan"].add_argument(
         "--cores", type=int, default=machine.cores(), metavar="N", help="by default, all"
+    )
+    commands.choices["doctor"].add_argument(
+        "--offline", action="store_true", help="do not try the study's downloads"
     )
     retrain = commands.choices["retrain"]
     retrain.add_argument(
@@ -54,6 +58,15 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     parser = commands.add_parser("rebuild", help=summary, description=summary)
     parser.add_argument("folders", type=Path, nargs="+", metavar="FOLDER", help="from `export`")
     parser.set_defaults(command=_rebuild)
+
+
+def _doctor(options: Namespace) -> int:
+    planner = _enter(options)
+    study = planner.study(options.study or planner.config["study"])
+
+    from metamargin.cli.doctor import doctor
+
+    return doctor(planner, study, offline=options.offline)
 
 
 def _plan(options: Namespace) -> None:

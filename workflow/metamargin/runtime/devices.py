@@ -1,7 +1,6 @@
 """Choosing where a job computes and in what precision, and saying what was used."""
 
 import logging
-import os
 import platform
 from importlib.metadata import version
 from typing import Any
@@ -10,12 +9,9 @@ import torch
 
 from metamargin import __version__, kernels
 from metamargin.errors import UserError
-from metamargin.runtime import gpus, machine
+from metamargin.runtime import cuda, gpus, machine
 
 log = logging.getLogger(__name__)
-
-#: A scheduler or the user sets one of these to hand a job its GPUs.
-GPU_VARIABLES = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES")
 
 _held_slots: list[object] = []
 
@@ -26,22 +22,14 @@ def start(setting: str, threads: int, gpu_mb: int = 0) -> torch.device:
     kernels.keep_freed_memory()
     if setting == "cpu":
         return torch.device("cpu")
-    if torch.cuda.is_available():
-        return _claim_gpu(max(1, gpu_mb) * 2**20)
-    given = [
-        f"{key}={os.environ[key]}"
-        for key in GPU_VARIABLES
-        if os.getenv(key, "") not in machine.NO_GPU
-    ]
-    if setting == "cuda" or given:
-        claim = f"was given a GPU ({given[0]})" if given else "has `device: cuda`"
-        raise UserError(
-            f"This job {claim}, but cannot use one: {_why_no_gpu()}. "
-            "Correct that, or set `device: cpu` to compute without a GPU."
-        )
-    if machine.has_gpu():
-        log.warning("computing on the CPU, as the GPU cannot be used: %s", _why_no_gpu())
-    return torch.device("cpu")
+    if not (machine.expects_gpu(setting) or torch.cuda.is_available()):
+        return torch.device("cpu")
+    if problem := cuda.problem():
+        given = machine.given_gpus()
+        claim = "has `device: cuda`" if setting == "cuda" else "runs beside a GPU"
+        claim = f"was given a GPU ({given})" if given else claim
+        raise UserError(f"This job {claim}, but cannot use one: {problem}\n{machine.CPU_INSTEAD}")
+    return _claim_gpu(max(1, gpu_mb) * 2**20)
 
 
 def _claim_gpu(needed: int) -> torch.device:
@@ -54,16 +42,6 @@ def _claim_gpu(needed: int) -> torch.device:
     torch.cuda.set_device(index)
     torch.backends.cudnn.benchmark = True
     return torch.device("cuda", index)
-
-
-def _why_no_gpu() -> str:
-    if torch.version.cuda is None:
-        return f"torch {torch.__version__} was built without CUDA"
-    try:
-        torch.cuda.init()
-    except RuntimeError as error:
-        return str(error).split(". ")[0].strip().rstrip(".")
-    return "CUDA finds no device"
 
 
 def choose_precision(setting: str, device: torch.device) -> str:

@@ -8,6 +8,9 @@ from pathlib import Path
 
 #: The values of CUDA_VISIBLE_DEVICES that hide every GPU.
 NO_GPU = ("", "-1", "NoDevFiles")
+#: A scheduler or the user sets one of these to hand a job its GPUs.
+GPU_VARIABLES = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES")
+CPU_INSTEAD = "To compute without a GPU, set `device: cpu`."
 #: Where a container's memory limit is, in either version of cgroups.
 MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -32,6 +35,17 @@ def has_gpu() -> bool:
     """Return whether an NVIDIA GPU is present and not hidden."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in NO_GPU
     return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def given_gpus() -> str | None:
+    """Return the variable by which a scheduler or the user hands this process GPUs, if any."""
+    given = (key for key in GPU_VARIABLES if os.getenv(key, "") not in NO_GPU)
+    return next((f"{key}={os.environ[key]}" for key in given), None)
+
+
+def expects_gpu(setting: str) -> bool:
+    """Say whether, with this `device` setting, computing on the CPU here would be a mistake."""
+    return setting == "cuda" or (setting == "auto" and bool(given_gpus() or has_gpu()))
 
 
 def processor() -> str:

@@ -1,0 +1,39 @@
+"""`metamargin doctor`: whether this machine can run a study, and what to change if not."""
+
+import platform
+from collections.abc import Iterator
+
+import torch
+
+from metamargin import __version__
+from metamargin.doctor import Finding, computing, quick, tools
+from metamargin.planning.planner import Planner
+from metamargin.planning.study import Study
+from metamargin.runtime import machine
+from metamargin.wording import count, size
+
+
+def doctor(planner: Planner, study: Study, *, offline: bool) -> int:
+    """Print each finding as it is made, and return 1 if any is a problem."""
+    print(
+        f"metamargin {__version__}, Python {platform.python_version()}, torch {torch.__version__} "
+        f"(CUDA {torch.version.cuda or 'none'}), {platform.platform()}\n"
+        f"{machine.processor()}, {count(machine.cores(), 'core')}, "
+        f"{size(machine.memory_mb() * 2**20)} of memory"
+    )
+    problems = 0
+    for finding in _findings(planner, study, offline):
+        print(finding, flush=True)
+        problems += finding.level == "problem"
+    verdict = f"{count(problems, 'problem')} would stop" if problems else "This machine can run"
+    print(f"{verdict} the study '{study.name}'.")
+    return int(problems > 0)
+
+
+def _findings(planner: Planner, study: Study, offline: bool) -> Iterator[Finding]:
+    yield from computing.gpus(study.settings["device"])
+    yield computing.c_compiler()
+    yield quick.disk(planner, study)
+    yield tools.locks()
+    yield from tools.conda()
+    yield from tools.slurm()

@@ -1,0 +1,90 @@
+"""The checks that need torch: the compiler, the GPUs, and every method on one of them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from metamargin.catalogue import METHODS
+from metamargin.doctor import Finding
+from metamargin.kernels import compiler
+from metamargin.models import building
+from metamargin.run import Run
+from metamargin.runtime import cuda, machine
+from metamargin.training.samplers import sampler_of
+from metamargin.training.stopwatch import noise
+from metamargin.training.update import Update
+from metamargin.wording import size
+
+STEPS = 3
+#: Of the first step's gradients, relative to their norm, and of each step's loss. Adam's first
+#: steps are as large for a gradient of rounding errors as for any, so the losses drift apart.
+GRADIENT_TOLERANCE, LOSS_TOLERANCE = 0.02, 0.1
+
+
+def c_compiler() -> Finding:
+    """Check that the CPU's kernels build."""
+    if compiler.backend() != "compiled":
+        cause = "The CPU's kernels are not built, so training without a GPU is slower."
+        cure = "Install gcc or clang, or name one in CC, and leave METAMARGIN_KERNELS unset."
+        return Finding("Compiler", "warning", f"{cause} {cure}")
+    if not compiler.is_threaded():
+        cause = "It has no OpenMP that torch can share, so the kernels use one core in each job."
+        return Finding(
+            "Compiler", "warning", f"{cause} Run more jobs at once, or on Linux use gcc."
+        )
+    return Finding("Compiler", "ok", "The CPU's kernels build, with OpenMP.")
+
+
+def gpus(setting: str) -> Iterator[Finding]:
+    """Check each GPU that a study's `device` would use, and then the methods on the first."""
+    if not (machine.expects_gpu(setting) or (setting != "cpu" and torch.cuda.is_available())):
+        yield Finding("GPU", "ok", "None is used here, so the study computes on the CPU.")
+        return
+    if problem := cuda.problem():
+        yield Finding("GPU", "problem", problem)
+        return
+    usable = []
+    for index in range(torch.cuda.device_count()):
+        card = torch.cuda.get_device_properties(index)
+        text = (
+            f"{card.name}, {size(card.total_memory)}, compute capability {card.major}.{card.minor}"
+        )
+        if cuda.has_kernels_for((card.major, card.minor)):
+            usable.append(torch.device("cuda", index))
+            yield Finding(f"GPU {index}", "ok", f"{text}, driver {cuda.driver()}.")
+        else:
+            yield Finding(f"GPU {index}", "warning", f"{text}. This torch passes it over.")
+    yield from (agreement(method, usable[0]) for method in METHODS)
+
+
+def agreement(method: str, device: torch.device) -> Finding:
+    """Take a few steps of a method on a device, and hold them to the CPU's."""
+    title, expected = METHODS[method].title, _steps(method, torch.device("cpu"))
+    cure = "Please report this output, and set `device: cpu` or try another version of torch."
+    try:
+        found = _steps(method, device)
+    except RuntimeError as error:
+        return Finding("Method", "problem", f"{title}: {str(error).splitlines()[0]} {cure}")
+    gradients, losses = (
+        float((a - b).norm() / b.norm()) for a, b in zip(found, expected, strict=True)
+    )
+    text = f"{title} differs from the CPU by {gradients:.0e} in gradients and {losses:.0e} in loss."
+    if gradients <= GRADIENT_TOLERANCE and losses <= LOSS_TOLERANCE:
+        return Finding("Method", "ok", text)
+    return Finding("Method", "problem", f"{text} {cure}")
+
+
+def _steps(method: str, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the first step's gradients, and every step's loss."""
+    episodic = {"way": 3, "shot": 2, "query": 2, "validate_every": 1}
+    schedule: dict[str, Any] = {"batch_size": 12} if METHODS[method].pretrains else episodic
+    side = max(32, METHODS[method].smallest_image)
+    run = Run("noise", method, "cross_entropy", None, 0, side, True, 1e-4, "float32", **schedule)
+    sampler = sampler_of(run, noise(3, 4, side).subsets["train"], device)
+    update = Update(building.build(run, sampler.outputs, run.precision).to(device), sampler)
+    losses = [update.take(0)[0]]
+    grads = [each.grad.flatten() for each in update.method.parameters() if each.grad is not None]
+    gradients = torch.cat(grads).cpu()
+    losses += [update.take(step)[0] for step in range(1, STEPS)]
+    return gradients, torch.stack(losses).cpu()
