@@ -8,6 +8,7 @@ dependencies:
       # From PyPI, because conda would pick a CPU-only torch on a cluster's login node.
       - torch==2.14.1
       - torchvision==0.29.1
+      - charset-normalizer>=3.3
       - filelock>=3.30
       - jinja2>=3.1
       - jsonschema>=4.18

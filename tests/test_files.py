@@ -5,7 +5,7 @@ import pytest
 
 from metamargin.errors import UserError
 from metamargin.storage import tensorfiles
-from metamargin.storage.files import atomic, read_record, write_record
+from metamargin.storage.files import atomic, decode_text, read_record, write_record
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -32,3 +32,13 @@ def test_arrays_are_as_readable_to_others_as_any_file(tmp_path):
     (tmp_path / "plain").touch()
     assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
     assert np.array_equal(tensorfiles.load(tmp_path / "arrays", "model")[0]["a"], np.eye(3)[:, :2])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["", "# é\n", "€5", "0.png,Ærø\n1.png,€5\n", "“ÉÈ” §±°\n" * 99])
+def test_text_is_decoded_however_short_or_odd(text, encoding):
+    assert decode_text(text.encode(encoding)) == text
+
+
+def test_bytes_that_windows_1252_lacks_are_replaced():
+    assert decode_text("crème".encode("mac_roman")) == "cr\ufffdme"

@@ -28,6 +28,9 @@ class Handler(BaseHTTPRequestHandler):
         script = self.server.script
         (script.pop(0) if len(script) > 1 else script[0])(self)
 
+    def do_HEAD(self):
+        self.reply(200, {})
+
     def reply(self, status, headers, body=b""):
         self.send_response(status)
         for name, value in headers.items():
@@ -75,7 +78,7 @@ def mirror():
     def start(*script):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         server.script, server.starts, server.over = list(script), [], threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/file"
+        server.url = f"http://127.0.0.1:{server.server_port}/data"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         servers.append(server)
         return server
@@ -92,7 +95,7 @@ def refusing():
     """The address of a port that is ours, and on which nothing listens."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{held.getsockname()[1]}/file"
+        yield f"http://127.0.0.1:{held.getsockname()[1]}/data"
 
 
 @pytest.fixture
@@ -101,15 +104,15 @@ def path(tmp_path):
 
 
 def fetch(path, *urls, sha256=SHA256, size=SIZE):
-    download(urls, path, sha256=sha256, size=size)
+    download(urls, [{"name": path.name, "sha256": sha256, "bytes": size}], path.parent)
     assert path.read_bytes() == DATA
     assert not list(path.parent.glob("*.part"))
 
 
 def test_several_jobs_download_once(mirror, path):
     server = mirror(serve())
-    with ThreadPoolExecutor(3) as subset:
-        list(subset.map(lambda _: fetch(path, server.url), range(3)))
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: fetch(path, server.url), range(3)))
     assert server.starts == [0]
 
 
@@ -147,14 +150,14 @@ def test_whatever_an_earlier_run_left_ends_well(mirror, path, left, size):
 def test_pauses_double_and_heed_retry_after(mirror, path, pauses):
     busy = answer(429, {"Retry-After": 17})
     fetch(path, mirror(answer(503), answer(503), busy, serve()).url)
-    assert pauses == [1, 2, 17]
+    assert pauses == [0, 2, 17]
 
 
 @pytest.mark.parametrize(
     ("step", "message", "requests"),
     [
         (answer(404), "answered 404 Not Found", 1),
-        (answer(429), "answered 429 .* 5 tries", 5),
+        (answer(429), "answered 429", 5),
         (answer(429, {"Retry-After": 3600}), "pause of 60 minutes", 1),
         (answer(302, {"Location": "/file"}), "redirects", 31),
         (PAGE, "web page", 1),
@@ -166,7 +169,7 @@ def test_pauses_double_and_heed_retry_after(mirror, path, pauses):
 )
 def test_a_bad_mirror_is_described_and_passed_over(mirror, path, step, message, requests):
     bad = mirror(step)
-    with pytest.raises(UserError, match=f"{bad.url} .*{message}"):
+    with pytest.raises(UserError, match=f"{bad.url}/{path.name} .*{message}"):
         fetch(path, bad.url)
     assert len(bad.starts) == requests
     assert all(left.suffix == ".lock" for left in path.parent.iterdir())
@@ -194,8 +197,8 @@ def test_a_mirror_out_of_reach_is_not_waited_for(mirror, path, refusing, pauses)
 
 def test_name_resolution_that_hangs_is_not_waited_for(path, refusing, monkeypatch):
     over = threading.Event()
-    monkeypatch.setattr(module, "OFFLINE_SECONDS", 0.1)
+    monkeypatch.setattr(module, "CONNECT_SECONDS", 0.1)
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: over.wait() and [])
-    with pytest.raises(UserError, match=r"timed out.*\n.*timed out"):
+    with pytest.raises(UserError, match=r"in time.*\n.*in time"):
         fetch(path, refusing, f"{refusing}2")
     over.set()

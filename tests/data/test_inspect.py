@@ -40,7 +40,7 @@ def test_the_report_names_every_fault(capsys):
 
 def test_a_class_in_two_parts_does_not_end_the_report(capsys):
     text = report(capsys, FILES | {"test/a/0.png": png(99)})
-    assert "'a' of p.zip is in both the train and the test part" in text
+    assert "'a' of p.zip is in both the train and the test split" in text
     assert "No shot fits with `query: 15`" in text
 
 

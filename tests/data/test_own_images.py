@@ -111,7 +111,7 @@ def test_parts_with_the_same_classes_are_pooled_on_request(workdir):
     pack(
         workdir / "p", {f"{part}/{name}": PETS[name] for part in ("train", "test") for name in PETS}
     )
-    with pytest.raises(UserError, match="'a' of pets is in both the train and the test part"):
+    with pytest.raises(UserError, match="'a' of pets is in both the train and the test split"):
         split()
     assert split(split={"test": ["b"]}).subsets["test"].classes == {"b": range(4, 8)}
 

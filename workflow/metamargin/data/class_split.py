@@ -19,14 +19,14 @@ class Classes(NamedTuple):
     #: The config's `split` block.
     split: Mapping[str, Any] | None
     names: Sequence[str]
-    #: Each class's part, where the source gives it one.
+    #: Each class's split, where the source gives it one.
     parts: Mapping[str, str]
-    #: The parts of each class that the source puts in several.
+    #: The splits of each class that the source puts in several.
     overlaps: Mapping[str, Sequence[str]]
 
 
 def divide(image_sets: Sequence[Classes]) -> dict[str, list[str]]:
-    """Each part's classes, sorted. The first set gives those that train, and the last the rest."""
+    """Each split's classes, sorted. The first set gives those that train, and the last the rest."""
     first, last = image_sets[0], image_sets[-1]
     assigned = _assign(last)
     parts = {
@@ -56,25 +56,25 @@ def _assign(classes: Classes) -> Mapping[str, str]:
         others = len(classes.overlaps) - 1
         raise UserError(
             f"The class '{name}' of {classes.dataset} is in both the {parts[0]} and the {parts[1]} "
-            f"part{f', and {others} more are in several' if others else ''}. Few-shot learning "
-            "tests on unseen classes, so keep each class in one part. Or pool the parts and split "
+            f"split{f', and {others} more are in several' if others else ''}. Few-shot learning "
+            "tests on unseen classes, so keep each class in one. Or pool the images and split "
             "them by class: give the dataset `split: {validation: 0.2, test: 0.2}`."
         )
-    # A source's only part is no more than a wrapping folder.
+    # A source's only split is no more than a wrapping folder.
     if len(set(classes.parts.values())) > 1:
         return _completed(classes)
     return SplitFractions(classes.dataset, {}).assign(classes.names)
 
 
 def _completed(classes: Classes) -> dict[str, str]:
-    """The source's own parts. One that it lacks is taken from its training classes."""
+    """The source's own splits. One that it lacks is taken from its training classes."""
     parts = {name: classes.parts.get(name, "train") for name in classes.names}
     training = shuffled(name for name in parts if parts[name] == "train")
     for part in set(PARTS[1:]) - set(parts.values()):
         taken = training[: min(round(HELD_OUT * len(parts)), len(training) // 2)]
         parts |= dict.fromkeys(taken, part)
         log.info(
-            f"{classes.dataset} has no {part} part, so {len(taken)} of its {len(training)} "
+            f"{classes.dataset} has no {part} split, so {len(taken)} of its {len(training)} "
             "training classes form it. Set `split` to choose otherwise."
         )
     return parts

@@ -1,4 +1,4 @@
-"""A picture of the first images of each class, grouped by part."""
+"""A picture of the first images of each class, grouped by split."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from metamargin.errors import UserError
 from metamargin.storage.files import atomic
 
 COLUMNS = 3
-#: Of each part. More would make a picture too tall to open.
+#: Of each split. More would make a picture too tall to open.
 MAX_CLASSES = 120
 MARGIN, GAP, CAPTION, HEADING = 20, 2, 22, 40
 STRIP = SAMPLES * (SIDE + GAP)
@@ -21,6 +21,7 @@ CELL_WIDTH, CELL_HEIGHT = STRIP + MARGIN, CAPTION + SIDE + 12
 
 
 def write_contact_sheet(found: Inspection, path: Path) -> None:
+    """Draw a few images of each split's classes into a PNG file."""
     shown = {part: names[:MAX_CLASSES] for part, names in found.parts.items() if names}
     heights = {p: HEADING + math.ceil(len(shown[p]) / COLUMNS) * CELL_HEIGHT for p in shown}
     size = (MARGIN + COLUMNS * CELL_WIDTH, MARGIN + sum(heights.values()))

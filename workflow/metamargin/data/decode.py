@@ -35,7 +35,7 @@ def decode(data: ImageData, name: str, side: int) -> tuple[np.ndarray, tuple[int
 
 
 def longer_side(data: ImageData, name: str) -> int:
-    """Read from the header alone."""
+    """Return an image's longer side, from its header alone."""
     with _opened(data, name) as image:
         return max(image.size)
 
@@ -67,6 +67,7 @@ def _opened(data: ImageData, name: str) -> Iterator[Image.Image]:
 
 
 def rgb(image: Image.Image) -> Image.Image:
+    """Return the image in 8-bit RGB, with transparency turned white."""
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips deep pixels at 255, which turns most of them white.
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))

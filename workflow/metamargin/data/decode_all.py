@@ -19,6 +19,8 @@ BATCH = 8
 
 
 class Unreadable(NamedTuple):
+    """An image that could not be decoded."""
+
     label: str
     name: str
     #: Names the file, and says what is wrong with it.
@@ -29,7 +31,7 @@ Decoded = Picture | Unreadable
 
 
 def decode_all(source: Source, side: int, threads: int, title: str) -> Iterator[Decoded]:
-    """In the source's order, with a progress bar that shows `title`."""
+    """Yield the source's images in its order, under a progress bar that shows `title`."""
     patience = 0.1 if sys.stderr.isatty() else 30
     decoded = _in_threads(source.examples(), side, threads)
     yield from tqdm(

@@ -1,19 +1,19 @@
-"""Fetch one file from its mirrors, so that it is either whole and verified or absent."""
+"""Fetch files from their mirrors, so that each is either whole and verified or absent."""
 
 import hashlib
 import logging
 import os
-import queue
 import re
-import socket
 import sys
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from time import monotonic, sleep
-from urllib.parse import urlsplit
+from typing import Any
 
 import requests
 import urllib3
@@ -24,14 +24,10 @@ from metamargin.errors import UserError
 
 log = logging.getLogger(__name__)
 
-#: With no connection to any mirror after this long, there is no network.
-OFFLINE_SECONDS = 6.0
 CONNECT_SECONDS = 10.0
 STALL_SECONDS = 30.0
 #: Tries on one mirror. The count starts again whenever the file has grown.
 ATTEMPTS = 5
-#: The first pause between tries, which then doubles.
-BACKOFF_SECONDS = 1.0
 #: A mirror that asks for a longer pause is given up.
 MAX_RETRY_AFTER_SECONDS = 300.0
 
@@ -42,44 +38,52 @@ class _Failure(Exception):
     """What a mirror did wrong, worded to follow its address."""
 
 
-class _Passing(_Failure):
-    """A failure that another try may not meet."""
+class _Retry(urllib3.Retry):
+    """Announces each pause, and refuses a long one."""
 
-    def __init__(self, message: str, pause: float = 0) -> None:
-        super().__init__(message)
-        self.pause = pause
+    def sleep(self, response: urllib3.BaseHTTPResponse | None = None) -> None:
+        pause = self.get_backoff_time()
+        with suppress(urllib3.exceptions.InvalidHeader):
+            pause = (response and self.get_retry_after(response)) or pause
+        if pause > MAX_RETRY_AFTER_SECONDS:
+            raise _Failure(f"asked for a pause of {pause / 60:.0f} minutes")
+        log.warning("The mirror failed to send the file. Trying again in %.0f s.", pause)
+        sleep(pause)
 
 
-class _Unreachable(_Passing):
-    pass
+def download(mirrors: Sequence[str], files: Sequence[Mapping[str, Any]], folder: Path) -> None:
+    """Fetch into `folder` each missing one of the config's `download.files`."""
+    out_of_reach = cache(lambda: unreachable(mirrors, files[0]["name"]))
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        transfer = _Transfer(folder / file["name"], file.get("sha256"), file.get("bytes"))
+        with FileLock(f"{transfer.destination}.lock"):
+            if not transfer.destination.exists():
+                if not transfer.is_whole():
+                    transfer.fetch(mirrors, dict(out_of_reach()))
+                transfer.part.replace(transfer.destination)
 
 
-def download(
-    urls: Sequence[str], destination: Path, *, sha256: str | None, size: int | None
-) -> None:
-    """Fetch `destination` from the first of its mirrors that works, unless it exists."""
-    if destination.exists():
-        return
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{destination}.lock"):
-        if destination.exists():
-            return
-        transfer = _Transfer(destination, sha256, size)
-        failures = {} if transfer.is_whole() else _offline(urls)
-        for url in urls:
-            if url not in failures:
-                try:
-                    transfer.fetch(url)
-                except _Failure as failure:
-                    failures[url] = str(failure)
-                else:
-                    transfer.part.replace(destination)
-                    return
-        lines = [f"Could not download {destination.name}:"]
-        lines += [f"  {url} {failure}." for url, failure in failures.items()]
-        if transfer.received:
-            lines.append(f"The next run resumes after the {transfer.received:,} bytes that came.")
-        raise UserError("\n".join(lines))
+def unreachable(mirrors: Sequence[str], name: str) -> dict[str, str]:
+    """Return why each mirror that is out of reach is so, by asking for the file `name`'s header.
+
+    This takes at most CONNECT_SECONDS. No time-out of `requests` covers name resolution, so the
+    mirrors are tried at once, on threads that can be left behind.
+    """
+
+    def probe(mirror: str) -> str:
+        try:
+            requests.head(f"{mirror}/{name}", timeout=CONNECT_SECONDS / 2, allow_redirects=True)
+        except requests.RequestException as error:
+            return _no_connection(error, mirror)
+        return ""
+
+    deadline, failures = monotonic() + CONNECT_SECONDS, {}
+    with ThreadPool(len(mirrors)) as pool:
+        for mirror, answer in [(each, pool.apply_async(probe, [each])) for each in mirrors]:
+            answer.wait(deadline - monotonic())
+            failures[mirror] = answer.get() if answer.ready() else "could not be reached in time"
+    return {mirror: failure for mirror, failure in failures.items() if failure}
 
 
 @dataclass
@@ -97,43 +101,51 @@ class _Transfer:
         return self.part.stat().st_size if self.part.exists() else 0
 
     def is_whole(self) -> bool:
-        """Whether a run that was killed at the very end left nothing to fetch."""
-        whole = self.sha256 and self.received == self.size
-        return bool(whole and not self._flaw(self.sha256))
+        """Return whether a run that was killed at the very end left nothing to fetch."""
+        return bool(self.sha256 and self.received == self.size and not self._flaw(self.sha256))
 
-    def fetch(self, url: str) -> None:
-        attempts, most, answered = 0, self.received, False
-        while not self.is_whole():
+    def fetch(self, mirrors: Sequence[str], failures: dict[str, str]) -> None:
+        """Complete the partial file from the first mirror that works."""
+        name = self.destination.name
+        for mirror in (each for each in mirrors if each not in failures):
             try:
-                return self._attempt(url)
-            except _Passing as failure:
-                # Only a mirror that has answered is worth waiting for.
-                if isinstance(failure, _Unreachable) and not answered:
-                    raise
-                attempts = 1 if self.received > most else attempts + 1
-                most, answered = max(most, self.received), True
-                if attempts >= ATTEMPTS:
-                    raise _Failure(f"{failure}, on the last of {attempts} tries") from failure
-                pause = max(failure.pause, BACKOFF_SECONDS * 2 ** (attempts - 1))
-                log.warning("%s %s. Trying again in %.0f s.", url, failure, pause)
-                sleep(pause)
-        return None
+                return self._fetch_from(f"{mirror}/{name}")
+            except _Failure as failure:
+                failures[mirror] = str(failure)
+        lines = [f"Could not download {name}:"]
+        lines += [f"  {mirror}/{name} {failure}." for mirror, failure in failures.items()]
+        if self.received:
+            lines.append(f"The next run resumes after the {self.received:,} bytes that came.")
+        raise UserError("\n".join(lines))
 
-    def _attempt(self, url: str) -> None:
+    def _fetch_from(self, url: str) -> None:
+        attempts, most = 0, self.received
+        while setback := self._attempt(url):
+            attempts, most = 1 if self.received > most else attempts + 1, max(most, self.received)
+            if attempts >= ATTEMPTS:
+                raise _Failure(f"{setback}, on the last of {attempts} tries")
+            log.warning("%s %s. Trying again.", url, setback)
+
+    def _attempt(self, url: str) -> str | None:
+        """Fetch the rest of the file. Return a setback that another try may not meet, if any."""
         start = self.received
         with _get(url, start) as response:
             # 416 says that nothing lies past `start`: the file is whole, or else wrong.
-            if not (start and response.status_code == 416):
-                _check_status(response)
+            if response.status_code != 416:
                 start = start if response.status_code == 206 else 0
-                self._receive(response, start)
+                try:
+                    self._receive(response, start)
+                except urllib3.exceptions.HTTPError:
+                    return f"stalled or broke off after {self.received:,} bytes"
         if flaw := self._flaw(self.sha256 or _announced_sha256(response)):
-            self.part.unlink()
-            # After a resume the fault may lie in the earlier bytes, and not with this mirror.
-            raise _Passing(flaw) if start else _Failure(flaw)
+            self.part.unlink(missing_ok=True)
+            if not start:  # after a resume, the fault may lie in the earlier bytes
+                raise _Failure(flaw)
+        return flaw
 
     def _receive(self, response: requests.Response, start: int) -> None:
-        chunks = _body(response)
+        # Undecoded, because some servers label a .tgz file as gzip-encoded.
+        chunks = response.raw.stream(2**16, decode_content=False)
         first = next(chunks, b"")
         # Checked before anything is written, so that a wrong answer costs no earlier bytes.
         if not start and (flaw := self._flaw_at_start(first)):
@@ -141,25 +153,19 @@ class _Transfer:
         total = _total_size(response, start) or self.size
         if self.size is not None and total != self.size:
             raise _Failure(f"offered {total:,} bytes, where {self.size:,} are expected")
-        with (
-            self.part.open("ab" if start else "wb") as file,
-            tqdm(
-                desc=self.destination.name,
-                initial=start,
-                total=total,
-                unit="B",
-                unit_scale=True,
-                mininterval=0.1 if sys.stderr.isatty() else 30,
-            ) as progress,
-        ):
+        name, patience = self.destination.name, 0.1 if sys.stderr.isatty() else 30
+        bar = tqdm(
+            None, name, total, initial=start, unit="B", unit_scale=True, mininterval=patience
+        )
+        with bar, self.part.open("ab" if start else "wb") as file:
             for chunk in chain([first], chunks):
-                progress.update(file.write(chunk))
+                bar.update(file.write(chunk))
                 if total and file.tell() > total:
                     break
             file.flush()
             os.fsync(file.fileno())
         if total and self.received < total:
-            raise _Passing(f"broke off after {self.received:,} of {total:,} bytes")
+            raise urllib3.exceptions.IncompleteRead(self.received, total - self.received)
 
     def _flaw_at_start(self, head: bytes) -> str | None:
         if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml)", head, re.IGNORECASE):
@@ -187,43 +193,20 @@ class _Transfer:
 def _get(url: str, start: int) -> requests.Response:
     # Ranges and checksums refer to the bytes as they are stored.
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
-    try:
-        return requests.get(
-            url, headers=headers, stream=True, timeout=(CONNECT_SECONDS, STALL_SECONDS)
-        )
-    except requests.ReadTimeout as error:
-        raise _Passing(f"stalled for {STALL_SECONDS:g} s") from error
-    except requests.ConnectionError as error:
-        if error.args and isinstance(error.args[0], urllib3.exceptions.MaxRetryError):
-            raise _Unreachable(f"could not be reached ({_root_cause(error)})") from error
-        raise _Passing("closed the connection without an answer") from error
-    except requests.RequestException as error:
-        raise _Failure(f"could not be fetched ({error})") from error
-
-
-def _check_status(response: requests.Response) -> None:
-    if response.status_code in (200, 206):
-        return
-    answer = f"answered {response.status_code} {response.reason}"
-    if response.status_code < 500 and response.status_code not in (408, 429):
-        raise _Failure(answer)
-    try:
-        pause = urllib3.Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
-    except urllib3.exceptions.InvalidHeader:
-        pause = 0
-    if pause > MAX_RETRY_AFTER_SECONDS:
-        raise _Failure(f"{answer}, and asked for a pause of {pause / 60:.0f} minutes")
-    raise _Passing(answer, pause)
-
-
-def _body(response: requests.Response) -> Iterator[bytes]:
-    try:
-        # Undecoded, because some servers label a .tgz file as gzip-encoded.
-        yield from response.raw.stream(2**16, decode_content=False)
-    except urllib3.exceptions.ReadTimeoutError as error:
-        raise _Passing(f"stalled for {STALL_SECONDS:g} s") from error
-    except urllib3.exceptions.HTTPError as error:
-        raise _Passing("broke off before the end of the file") from error
+    busy = (408, 429, *range(500, 600))
+    retry = _Retry(ATTEMPTS - 1, status_forcelist=busy, backoff_factor=1, raise_on_status=False)
+    timeout = (CONNECT_SECONDS, STALL_SECONDS)
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+        try:
+            response = session.get(url, headers=headers, stream=True, timeout=timeout)
+        except requests.RequestException as error:
+            raise _Failure(f"could not be fetched ({_root_cause(error)})") from error
+    if response.status_code not in (200, 206, 416):
+        response.close()
+        raise _Failure(f"answered {response.status_code} {response.reason}")
+    return response
 
 
 def _total_size(response: requests.Response, start: int) -> int | None:
@@ -237,44 +220,17 @@ def _total_size(response: requests.Response, start: int) -> int | None:
 
 
 def _announced_sha256(response: requests.Response) -> str | None:
-    """Hugging Face gives a large file's checksum as it redirects to its storage."""
+    """Return the checksum that Hugging Face gives as it redirects to its storage."""
     tags = " ".join(step.headers.get("X-Linked-Etag", "") for step in (*response.history, response))
     found = re.search(r"\b[0-9a-f]{64}\b", tags)
     return found[0] if found else None
 
 
-def _offline(urls: Sequence[str]) -> dict[str, str]:
-    """Why each mirror is out of reach, if all are.
-
-    No time-out of `requests` covers name resolution, and its others apply anew to each address
-    of each host. So all mirrors are tried at once, on threads that can be left behind.
-    """
-    results: queue.Queue[tuple[str, OSError | None]] = queue.Queue()
-
-    def probe(url: str) -> None:
-        try:
-            route = requests.utils.select_proxy(url, requests.utils.get_environ_proxies(url)) or url
-            address = urlsplit(route if "://" in route else f"http://{route}")
-            port = address.port or (443 if address.scheme == "https" else 80)
-            socket.create_connection((address.hostname, port), OFFLINE_SECONDS / 3).close()
-        except OSError as error:
-            results.put((url, error))
-        else:
-            results.put((url, None))
-
-    failures = dict.fromkeys(urls, "could not be reached (timed out)")
-    deadline = monotonic() + OFFLINE_SECONDS
-    for url in urls:
-        threading.Thread(target=probe, args=(url,), daemon=True).start()
-    for _ in urls:
-        try:
-            url, error = results.get(timeout=max(0, deadline - monotonic()))
-        except queue.Empty:
-            break
-        if error is None:
-            return {}
-        failures[url] = f"could not be reached ({_root_cause(error)})"
-    return failures
+def _no_connection(error: requests.RequestException, mirror: str) -> str:
+    """Describe a failure to connect. Any other failure may pass, and gives an empty text."""
+    if not (error.args and isinstance(error.args[0], urllib3.exceptions.MaxRetryError)):
+        return ""
+    return f"could not be reached ({_root_cause(error)})"
 
 
 def _root_cause(error: BaseException) -> str:

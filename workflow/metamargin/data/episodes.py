@@ -17,6 +17,8 @@ STORED_STREAM = 0x0E9150DE
 
 @dataclass(frozen=True)
 class EpisodeSpec:
+    """An episode's classes, and its support and query images for each class."""
+
     way: int
     shot: int
     query: int
@@ -26,7 +28,7 @@ class EpisodeSpec:
         if len(subset.classes) < self.way:
             raise UserError(
                 f"{subset.source} has {len(subset.classes)} {subset.part} classes, too few for "
-                f"`way: {self.way}`. Lower `way`, add classes, or give this part more of them with "
+                f"`way: {self.way}`. Lower `way`, add classes, or give it more of them with "
                 "the dataset's `split`."
             )
         name, rows = min(subset.classes.items(), key=lambda item: len(item[1]))
@@ -56,16 +58,19 @@ class EpisodeSpec:
 
     @property
     def support_labels(self) -> np.ndarray:
-        """One-hot, in the order of `flatten`."""
+        """The support images' one-hot classes, in the order of `flatten`."""
         return np.eye(self.way, dtype=np.float32).repeat(self.shot, axis=0)
 
     @property
     def query_labels(self) -> np.ndarray:
+        """Each query's class, in the order of `flatten`."""
         return np.arange(self.way).repeat(self.query)
 
 
 @dataclass(frozen=True)
 class Episodes:
+    """Fixed episodes of one split, on which every run is scored."""
+
     part: str
     shape: EpisodeSpec
     #: (episodes, way, shot + query).
@@ -73,7 +78,7 @@ class Episodes:
 
     @classmethod
     def draw(cls, split: Split, part: str, shape: EpisodeSpec, count: int) -> Self:
-        """Episode i depends on i alone, so a larger count only adds episodes."""
+        """Draw `count` episodes. Each depends on its number alone, so more only adds to them."""
         for subset in split.subsets.values():  # now, rather than after days of training
             shape.check(subset)
         streams = (
@@ -85,9 +90,11 @@ class Episodes:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read episodes that `save` wrote."""
         arrays, record = tensorfiles.load(path, "episodes")
         return cls(record["part"], EpisodeSpec(**record["shape"]), arrays["rows"])
 
     def save(self, path: Path) -> None:
+        """Write the episodes to a safetensors file."""
         record = {"part": self.part, "shape": vars(self.shape)}
         tensorfiles.save(path, "episodes", {"rows": self.rows}, record)

@@ -22,8 +22,10 @@ SAMPLES = 5
 
 @dataclass(frozen=True)
 class Inspection:
+    """What `inspect` found in a source."""
+
     layout: str
-    #: Each part's classes.
+    #: Each split's classes.
     parts: dict[str, list[str]]
     #: Each class's number of readable images.
     counts: dict[str, int]
@@ -40,6 +42,7 @@ class Inspection:
 
 
 def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
+    """Decode every image of a source, and gather its classes, sizes and faults."""
     source = Source(paths, layout)
     counts = dict.fromkeys(sorted(source.names), 0)
     samples: dict[str, list[Picture]] = {name: [] for name in counts}
@@ -59,7 +62,7 @@ def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
     try:
         parts = divide([classes])
     except UserError as error:
-        problems.append(f"{error} The figures above are for that split.")
+        problems.append(f"{error} The counts above are for that split.")
         parts = divide([classes._replace(parts={}, overlaps={})])
     return Inspection(
         layout=layout.name,
@@ -92,7 +95,7 @@ def describe(found: Inspection, query: int, limit: int | None) -> Iterator[str]:
     rows = [f"{images:>6,}  {part_of[name]:<10}  {name}" for name, images in smallest_first]
     yield from section("Classes, smallest first", rows)
 
-    yield f"\n{'Part':<10}  Classes  Images  Images per class"
+    yield f"\n{'Split':<10}  Classes  Images  Images per class"
     for part, names in found.parts.items():
         counts = [found.counts[name] for name in names]
         yield f"{part:<10}  {len(names):>7,}  {sum(counts):>6,}  {_spread(counts)}"
@@ -123,7 +126,7 @@ def _spread(values: Sequence[int]) -> str:
 def _fit(found: Inspection, query: int) -> Iterator[str]:
     part, names = min(found.parts.items(), key=lambda item: len(item[1]))
     if len(names) < 2:
-        yield f"No way fits: the {part} part needs at least 2 classes, and has {len(names)}."
+        yield f"No way fits: the {part} split needs at least 2 classes, and has {len(names)}."
     else:
         yield f"Largest way: {len(names)}, the number of {part} classes"
     name, images = min(found.counts.items(), key=lambda item: item[1])

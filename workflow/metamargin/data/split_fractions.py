@@ -1,4 +1,4 @@
-"""A dataset's `split` setting: each part's share of the classes, as a fraction or by name.
+"""A dataset's `split` setting: each split's share of the classes, as a fraction or by name.
 
 Planning checks the setting, so this imports only the standard library.
 """
@@ -17,12 +17,12 @@ HELD_OUT = 0.2
 
 
 class SplitFractions:
-    """Creating one refuses what is wrong whatever the classes are."""
+    """A dataset's `split` setting. Creating one refuses what is wrong for any classes."""
 
     def __init__(self, dataset: str, settings: Mapping[str, Any]) -> None:
         self._key = f"datasets.{dataset}.split"
         self._settings = settings
-        #: The part of each class that is given by name.
+        #: The split of each class that is given by name.
         self.named: dict[str, str] = {}
         # Test classes are dealt first, so that they stay when the other fractions change.
         self._fractions: dict[str, float] = {}
@@ -41,7 +41,7 @@ class SplitFractions:
             raise UserError(f"{self._key}: {self._asked} add up to more than 1. Lower a fraction.")
 
     def assign(self, classes: Sequence[str]) -> dict[str, str]:
-        """Each class's part. Where `train` is given too, some classes may have none."""
+        """Each class's split. Where `train` is given too, some classes may have none."""
         for name in sorted(self.named.keys() - set(classes)):
             raise UserError(
                 f"{self._key}.{self.named[name]}: there is no class '{name}'. "
@@ -72,7 +72,7 @@ class SplitFractions:
 
 
 def shuffled(names: Iterable[str], seed: int = 0) -> list[str]:
-    """Ordered by a hash of the name: as good as a shuffle, and the same in every release."""
+    """Return names in the order of their hashes: a shuffle that no release changes."""
     salt = f"{seed}/" if seed else ""
     return sorted(
         names, key=lambda name: hashlib.sha256((salt + name).encode(errors="replace")).digest()

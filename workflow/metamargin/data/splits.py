@@ -14,6 +14,8 @@ from metamargin.storage.files import read_record, write_record
 
 
 class Images(NamedTuple):
+    """A prepared store, and how the config asks for its classes to be split."""
+
     name: str
     layout: Layout
     #: The store's folder, from the working directory.
@@ -24,7 +26,7 @@ class Images(NamedTuple):
 
 @dataclass(frozen=True)
 class ClassSubset:
-    """The classes of one part, and the store that holds their images."""
+    """The classes of one split, and the store that holds their images."""
 
     part: str
     #: The name that the config gives those images.
@@ -34,21 +36,25 @@ class ClassSubset:
 
     @property
     def rows(self) -> np.ndarray:
-        """All of the part's rows in the store, in rising order."""
+        """All of the split's rows in the store, in rising order."""
         return np.concatenate([np.arange(rows.start, rows.stop) for rows in self.classes.values()])
 
     def class_of(self, row: int) -> str:
+        """Return the class of a row of the store."""
         return next(name for name, rows in self.classes.items() if row in rows)
 
 
 @dataclass(frozen=True)
 class Split:
+    """A dataset's training, validation and test classes."""
+
     subsets: dict[str, ClassSubset]
     #: What each store holds, so that a table can say where that is not the paper's data.
     facts: list[dict[str, Any]]
 
     @classmethod
     def open(cls, path: Path) -> Self:
+        """Read a split's file, and open the stores that it names."""
         record = read_record(path, "split")
         folders = {entry["store"] for entry in record["parts"].values()}
         stores = {folder: Store.open(Path(folder)) for folder in folders}
@@ -61,7 +67,7 @@ class Split:
 
 
 def write_split(path: Path, image_sets: Sequence[Images]) -> None:
-    """Given two image sets, all classes of the first train, and the second gives the rest."""
+    """Write a dataset's split. Of two image sets the first trains, and the second does the rest."""
     stores = [Store.open(Path(images.folder)) for images in image_sets]
     classes, facts = [], []
     for (name, layout, _, split), store in zip(image_sets, stores, strict=True):

@@ -20,6 +20,8 @@ INDEX = "index.json"
 
 @dataclass(frozen=True)
 class Store:
+    """A prepared dataset: its decoded images, and their index."""
+
     #: uint8 (N, S, S, 3). Every image is squashed to a square.
     images: np.ndarray
     #: (N, 2): the width and height that each image has in its source.
@@ -28,19 +30,20 @@ class Store:
     names: list[str]
     #: Each class's rows. Classes are sorted by name, and their images by file name.
     classes: dict[str, range]
-    #: Each class's part ("train", "validation" or "test"), where the source gives one.
+    #: Each class's split ("train", "validation" or "test"), where the source gives one.
     parts: dict[str, str]
     #: Groups of rows with identical pixels.
     duplicates: list[list[int]]
     #: The median shorter side of the source's images.
     source_side: int
-    #: The parts of each class that the source puts in several. Its images are pooled.
+    #: The splits of each class that the source puts in several. Its images are pooled.
     overlaps: dict[str, list[str]] = field(default_factory=dict)
     #: The images that were skipped, as `class/name`.
     unreadable: list[str] = field(default_factory=list)
 
     @classmethod
     def open(cls, folder: Path) -> "Store":
+        """Map the store in a folder into memory."""
         advice = f"Delete the folder {folder}, and the workflow prepares the dataset again."
         if not (folder / INDEX).is_file():
             raise UserError(f"{folder} holds no finished image store. {advice}")
@@ -67,6 +70,8 @@ class Store:
 
 
 class Picture(NamedTuple):
+    """A decoded image with its class."""
+
     label: str
     name: str
     #: uint8 (S, S, 3).
@@ -76,6 +81,8 @@ class Picture(NamedTuple):
 
 
 class Contents(NamedTuple):
+    """What is written into a store."""
+
     #: Each class's file names.
     names: Mapping[str, Sequence[str]]
     parts: Mapping[str, str]

@@ -12,16 +12,13 @@ def download(job: Download) -> None:
     """Fetch each of a dataset's files that is not here yet."""
     from metamargin.data.download import download
 
-    for file in job.spec["files"]:
-        urls = [f"{mirror.rstrip('/')}/{file['name']}" for mirror in job.spec["mirrors"]]
-        try:
-            destination = Path(job.folder, file["name"])
-            download(urls, destination, sha256=file.get("sha256"), size=file.get("bytes"))
-        except UserError as error:
-            raise UserError(
-                f"{error}\nTo use a copy that you have, set `datasets.{job.name}.source` "
-                "to its folder or archive. The study `demo` needs no download."
-            ) from error
+    try:
+        download(job.mirrors, job.settings["files"], Path(job.folder))
+    except UserError as error:
+        raise UserError(
+            f"{error}\nTo use a copy that you have, set `datasets.{job.name}.source` "
+            "to its folder or archive. The study `demo` needs no download."
+        ) from error
     write_text(Path(job.path), "")
 
 

@@ -17,29 +17,37 @@ DEFAULT_STORE_SIZE = 160
 
 @dataclass(frozen=True)
 class Download:
+    """The job that fetches a dataset's files."""
+
     name: str
     #: The config's `download` block.
     settings: Settings
 
     @property
     def key(self) -> str:
-        """Mirrors are left out: they all serve the same bytes."""
+        """A hash of the files. Mirrors are left out, since all serve the same bytes."""
         files = sorted((file["name"], file.get("sha256")) for file in self.settings["files"])
         return digest(files=files, revision=self.settings.get("revision"))
 
     @property
     def folder(self) -> str:
+        """Where the files go."""
         return f"resources/downloads/{slug(self.name)}-{self.key}"
 
     @property
     def path(self) -> str:
+        """The receipt that the job writes last."""
         return f"{self.folder}/complete"
 
     @property
-    def spec(self) -> Settings:
+    def mirrors(self) -> list[str]:
+        """The addresses of the folders that hold the files."""
         revision = self.settings.get("revision", "")
-        mirrors = [mirror.replace("{revision}", revision) for mirror in self.settings["mirrors"]]
-        return {"name": self.name, "mirrors": mirrors, "files": self.settings["files"]}
+        return [url.replace("{revision}", revision).rstrip("/") for url in self.settings["mirrors"]]
+
+    @property
+    def spec(self) -> Settings:
+        return {"name": self.name, "mirrors": self.mirrors, "files": self.settings["files"]}
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class ImageSet:
 
     @property
     def key(self) -> str:
+        """A hash of everything that the store depends on."""
         return digest(
             content=self.content,
             layout=self.layout,
@@ -68,19 +77,22 @@ class ImageSet:
 
     @property
     def folder(self) -> str:
+        """The store's folder."""
         return f"resources/stores/{slug(self.name)}-{self.key}"
 
     @property
     def path(self) -> str:
+        """The receipt that the job writes last."""
         return f"{self.folder}/complete"
 
     @property
     def threads(self) -> int:
-        """No more than a training job frees, so that a late download need not wait for them all."""
+        """Its cores: no more than a training job frees, or it would wait for several to end."""
         return 4 if self.sources else 1
 
     @property
     def inputs(self) -> list[str]:
+        """The receipt of its download, if it has one."""
         return [self.download.path] if self.download else []
 
     @property
@@ -98,10 +110,12 @@ class Splitting:
 
     @property
     def path(self) -> str:
+        """The file that lists each split's classes."""
         return self.dataset.split
 
     @property
     def inputs(self) -> list[str]:
+        """The receipts of its stores."""
         return [images.path for images in self.image_sets]
 
     @property
@@ -123,10 +137,12 @@ class Dataset:
 
     @property
     def folder(self) -> str:
+        """The folder of its split and stored episodes."""
         return f"resources/datasets/{slug(self.name)}-{self.key}"
 
     @property
     def split(self) -> str:
+        """The file that lists each split's classes."""
         return f"{self.folder}/split.json"
 
 
@@ -143,11 +159,13 @@ class EpisodeFile:
 
     @property
     def path(self) -> str:
+        """The file of the episodes."""
         shape = f"{self.way}way-{self.shot}shot-{self.query}query"
         return f"{self.dataset.folder}/{self.part}-{shape}-{self.count}.safetensors"
 
     @property
     def inputs(self) -> list[str]:
+        """The dataset's split."""
         return [self.dataset.split]
 
     @property
@@ -157,7 +175,7 @@ class EpisodeFile:
 
 
 def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
-    """A relative `source` is looked for under each of `bases` in turn."""
+    """Return a dataset's images. A relative `source` is looked for under each of `bases`."""
     layout = settings.get("layout", "folders")
     size = settings.get("store_size", DEFAULT_STORE_SIZE)
     skip, split = settings.get("skip_unreadable", False), _split(name, settings.get("split", {}))
@@ -182,19 +200,21 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
 
 
 def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Dataset:
+    """Return the dataset that is made of one image set or, across domains, of two."""
     # Across domains all classes of the first set train, whatever its own split.
     key = digest(images=[images.key for images in image_sets], split=image_sets[-1].split)
     return Dataset(name, settings.get("title", name), key, cross_domain=len(image_sets) > 1)
 
 
 def _split(name: str, given: Settings) -> Settings | None:
-    """Checked now, rather than after a download, and with the order of names ironed out."""
+    """Check a `split` block now, rather than after a download, and sort its lists."""
     SplitFractions(name, given)
     tidy = {key: sorted(each) if isinstance(each, list) else each for key, each in given.items()}
     return {"seed": 0, **tidy} if given else None
 
 
 def find(key: str, source: str, bases: Sequence[Path], wanted: str) -> Path:
+    """Return the first existing path of `source` under `bases`, for the config's `key`."""
     candidates = [base / Path(source).expanduser() for base in bases]
     for path in candidates:
         if path.exists():

@@ -1,6 +1,5 @@
 """Writing files so that a crash never leaves half of one, and versioning what is stored."""
 
-import codecs
 import csv
 import fcntl
 import json
@@ -54,12 +53,14 @@ def remove_leftovers(folder: Path, *patterns: str) -> None:
 
 
 def decode_text(content: bytes) -> str:
-    """In the encodings that Windows and spreadsheets save, as well as UTF-8."""
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+    """Decode UTF-8, UTF-16 or, as Windows and spreadsheets save it, Windows-1252."""
+    import charset_normalizer  # late, since datasets/ is imported with the standard library alone
+
+    # Given one byte to judge, it takes the first encoding that fits, and not the likeliest text.
+    found = charset_normalizer.from_bytes(
+        content, 1, 1, 100, cp_isolation=["utf_8", "utf_16"], preemptive_behaviour=False
+    )
+    return str(found.best() or content.decode("cp1252", errors="replace"))
 
 
 def write_text(path: Path, text: str) -> None:

@@ -35,6 +35,7 @@ _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, 
 
 
 def archive_entries(path: Path) -> Iterator[Entry]:
+    """Yield the images, tables and folders in a zip or tar archive."""
     with _reading(path), path.open("rb") as file:
         start = file.read(8)
         file.seek(0)

@@ -9,14 +9,14 @@ from metamargin.data.sources.origins import is_loose, loose_entries, origins
 
 
 def contents(paths: Sequence[Path], layout: Layout) -> list[tuple[str, Path]]:
-    """An image's role is its part, class and name, however the source spells those out."""
+    """Return each file with its role. An image's role is its split, class and name."""
     found = origins(paths)
     packed = [origin for origin in found if not is_loose(origin)]
     entries = [entry for each in filter(is_loose, found) for entry in loose_entries(each, found)]
     on_disk = {entry.file: entry.path for entry in entries if entry.path}
     if packed:
         # Opening archives would slow planning down, so they count whole, with all that lies beside
-        # them. Among several, a name such as train.zip gives a part.
+        # them. Among several, a name such as train.zip gives a split.
         named = [(origin.name if len(found) > 1 else ".", origin) for origin in packed]
         return named + [(file.path, path) for file, path in on_disk.items()]
     listing = Listing(paths, entries, layout)

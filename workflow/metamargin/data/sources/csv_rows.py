@@ -30,6 +30,8 @@ Line = tuple[int, list[str]]
 
 
 class Row(NamedTuple):
+    """One image's row in a CSV file."""
+
     line: int
     #: With forward slashes.
     path: str
@@ -42,7 +44,7 @@ class NoColumns(UserError):
 
 
 def read_rows(table: File, content: bytes) -> list[Row]:
-    """The part is the row's own, or else the one that the file is named after."""
+    """Return a CSV file's rows. A row without a split gets that of the file's name."""
     lines, header = _body(table, text_of(content))
     file, label, split = (_column(header, n) for n in (FILE_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS))
     records = [(line, dict(zip(header, cells, strict=False))) for line, cells in lines]
@@ -65,7 +67,7 @@ def read_rows(table: File, content: bytes) -> list[Row]:
 
 
 def text_of(content: bytes) -> str:
-    """With accents spelt as in file names."""
+    """Decode a text file, with accents spelt as in file names."""
     return unicodedata.normalize("NFC", decode_text(content))
 
 
@@ -94,7 +96,7 @@ def _body(table: File, text: str) -> tuple[list[Line], list[str]]:
             if sorted(kinds) == ["file", "label"]:
                 column = kinds.index("label")
                 labels = {cell.lower() for _, row in lines[number:] for cell in row[column:][:1]}
-                if labels <= PART_NAMES.keys():  # a list of each image's part
+                if labels <= PART_NAMES.keys():  # a list of each image's split
                     break
                 return lines[number:], kinds
     raise NoColumns(f"{table} must start with the column names `file,label`.")

@@ -22,7 +22,7 @@ IMAGE_SUFFIXES = (
 CSV_SUFFIXES = (".csv", ".tsv")
 ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE)
 
-#: The names that people give to each part of a split.
+#: The names that people give to each split.
 PART_NAMES = {
     "train": "train",
     "training": "train",
@@ -38,6 +38,8 @@ LITTER = {"__macosx", "$recycle.bin", "system volume information", "__pycache__"
 
 
 class File(NamedTuple):
+    """A file or folder within a source."""
+
     #: The folder or archive that holds it.
     origin: Path
     folders: tuple[str, ...]
@@ -46,6 +48,7 @@ class File(NamedTuple):
 
     @classmethod
     def at(cls, origin: Path, path: str) -> "File":
+        """Return the file at `path` within `origin`, however a system spells that path."""
         # macOS spells accents as two code points, and other systems as one.
         steps = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
         *folders, name = [step for step in steps if step not in ("", ".")] or [""]
@@ -53,31 +56,36 @@ class File(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> "File":
+        """Return a file on disk, with its folder as the origin."""
         return cls(path.parent, (), path.name)
 
     def as_folder(self) -> "File":
+        """Return the folder that has this path."""
         return File(self.origin, (*self.folders, self.name), "")
 
     @property
     def path(self) -> str:
-        """Within the origin."""
+        """The path within the origin."""
         return "/".join((*self.folders, self.name))
 
     @property
     def part(self) -> str | None:
-        """The part that a file such as train.csv or val_labels.csv is named after."""
+        """The split that a file such as train.csv or val_labels.csv is named after."""
         return PART_NAMES.get(re.sub(r"([-_ ]labels?)?\.\w+$", "", self.name.lower()))
 
     @property
     def is_folder(self) -> bool:
+        """Whether it is a folder."""
         return not self.name
 
     @property
     def is_image(self) -> bool:
+        """Whether its suffix is an image's."""
         return self.name.lower().endswith(IMAGE_SUFFIXES)
 
     @property
     def is_csv(self) -> bool:
+        """Whether its suffix is a CSV file's."""
         return self.name.lower().endswith(CSV_SUFFIXES)
 
     @property
@@ -87,10 +95,12 @@ class File(NamedTuple):
 
     @property
     def is_litter(self) -> bool:
+        """Whether it, or a folder above it, is hidden or a system's own."""
         return any(map(is_litter, (*self.folders, self.name)))
 
     @property
     def is_wanted(self) -> bool:
+        """Whether it is an image or a table that is to be read."""
         return (self.is_table or self.is_image) and not self.is_litter
 
     def __str__(self) -> str:
@@ -98,6 +108,8 @@ class File(NamedTuple):
 
 
 class Label(NamedTuple):
+    """An image's class, and the split that the source gives it."""
+
     name: str
     part: str | None
     #: What the image is called within its class.
@@ -109,6 +121,8 @@ Labels = dict[File, Label]
 
 
 class Entry(NamedTuple):
+    """A file of a source, and the means to read it."""
+
     file: File
     #: Works once, and only until the next entry is drawn, because archives are streamed.
     read: Callable[[], "ImageData"]
@@ -119,10 +133,12 @@ class Entry(NamedTuple):
 
 
 def is_litter(name: str) -> bool:
+    """Return whether a name is that of a hidden file or of a system's own."""
     return name.startswith((".", "~$")) or name.lower() in LITTER
 
 
 def check_size(file: File, size: int) -> None:
+    """Refuse a file that is too large to read into memory."""
     if size > MAX_FILE_BYTES:
         raise UserError(
             f"{file} takes {size:,} bytes, and the limit for one file is {MAX_FILE_BYTES:,}. "

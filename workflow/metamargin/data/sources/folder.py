@@ -29,6 +29,7 @@ def walk(folder: Path, above: tuple[Path, ...] = (), *, folders: bool = False) -
 
 
 def folder_entries(folder: Path) -> Iterator[Entry]:
+    """Yield the images, tables and folders below a folder."""
     depth = len(folder.parts)
     for path in walk(folder, folders=True):
         file = File.at(folder, "/".join(path.parts[depth:]))
@@ -39,6 +40,7 @@ def folder_entries(folder: Path) -> Iterator[Entry]:
 
 
 def read_file(file: File, path: Path) -> bytes:
+    """Return a file's bytes, or raise an error that names it."""
     try:
         check_size(file, path.stat().st_size)
         return path.read_bytes()

@@ -9,17 +9,17 @@ Tables = Mapping[File, bytes]
 
 
 def is_flat(images: Sequence[File]) -> bool:
-    """Whether the images lie in one folder, or in one for each part, rather than by class."""
+    """Whether the images lie in one folder, or in one for each split, rather than by class."""
     leaves = _leaves({(str(file.origin), *file.folders) for file in images})
     return len(leaves) == 1 or all(leaf[-1].lower() in PART_NAMES for leaf in leaves)
 
 
 def from_class_folders(images: Sequence[File]) -> Labels:
-    """A class is the first folder below the wrapping ones and the part's, as in torchvision."""
+    """A class is the first folder below the wrapping ones and the split's, as in torchvision."""
     several = len({file.origin for file in images}) > 1
     groups: dict[tuple, dict[File, tuple[str, ...]]] = defaultdict(dict)
     for file in images:
-        # Among several sources, one may itself be a part or a class, as with train.zip.
+        # Among several sources, one may itself be a split or a class, as with train.zip.
         own = (ARCHIVE_SUFFIX.sub("", file.origin.name),) if several else ()
         part, folders = _below_part((*own, *file.folders))
         groups[file.origin, part][file] = folders
@@ -37,7 +37,7 @@ def from_class_folders(images: Sequence[File]) -> Labels:
 
 
 def _below_part(folders: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
-    # An image's own folder is never a part: a dataset of vehicles has a class called "train".
+    # An image's own folder is never a split: a dataset of vehicles has a class called "train".
     for depth in reversed(range(len(folders) - 1)):
         if part := PART_NAMES.get(folders[depth].lower()):
             return part, folders[depth + 1 :]

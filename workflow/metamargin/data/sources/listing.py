@@ -13,7 +13,7 @@ from metamargin.errors import UserError
 
 
 class Listing:
-    """Creating one checks the labels, so mistakes show early."""
+    """Each image's class and split. Creating one checks the labels, so mistakes show early."""
 
     def __init__(self, paths: Sequence[Path], entries: Iterable[Entry], layout: Layout) -> None:
         """Label the `entries` of the sources `paths`."""
@@ -43,12 +43,12 @@ class Listing:
                 "pickles inside an archive are not opened."
             )
         parts = _parts(self.labels)
-        #: Each class's part, where the source gives it one.
+        #: Each class's split, where the source gives it one.
         self.parts = {name: each[0] for name, each in parts.items() if len(each) == 1}
-        #: The parts of each class that is in several.
+        #: The splits of each class that is in several.
         self.overlaps = {name: each for name, each in parts.items() if len(each) > 1}
         for file, label in self.labels.items():
-            # Parts that each number their images from 0 must not collide when pooled.
+            # Splits that each number their images from 0 must not collide when pooled.
             if label.part and label.name in self.overlaps:
                 self.labels[file] = label._replace(image=f"{label.part}/{label.image}")
         #: Each class's image names.
@@ -83,6 +83,7 @@ class Listing:
         return remarks
 
     def refuse_empty_classes(self) -> None:
+        """Raise an error if a class folder holds no image."""
         if self.empty:
             raise UserError(
                 f"No images in the class folder {', nor in '.join(map(str, self.empty[:10]))}. "

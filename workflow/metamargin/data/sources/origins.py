@@ -14,6 +14,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 def origins(paths: Sequence[Path]) -> list[Path]:
+    """Return the folders and files to read, each once."""
     return list(dict.fromkeys(found for path in paths for found in _origins(path)))
 
 
@@ -23,7 +24,7 @@ def is_loose(origin: Path) -> bool:
 
 
 def loose_entries(origin: Path, among: Sequence[Path]) -> Iterable[Entry]:
-    """A CSV file leads to its images, unless other origins hold them."""
+    """Return a folder's or CSV file's entries. Beside other origins, a CSV file only labels."""
     if origin.is_dir():
         return folder_entries(origin)
     if all(is_loose(each) and not each.is_dir() for each in among):

@@ -1,4 +1,4 @@
-"""Images in the Parquet files of a Hugging Face dataset, as `<part>/<class>/<name>`."""
+"""Images in the Parquet files of a Hugging Face dataset, as `<split>/<class>/<name>`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ _COLUMNS = ("image.bytes", "image.path", "label")
 
 
 def parquet_entries(path: Path, classes: Sequence[str] = ()) -> Iterator[Entry]:
-    """Numeric labels index `classes`, or else the class names that the file itself records."""
+    """Yield the rows as files. Numeric labels index `classes`, or else the file's own names."""
 
     def read(row: int) -> bytes:
         with _reading(path):

@@ -1,4 +1,4 @@
-"""Images in pickles of arrays, as `<part>/<class>/<number>`. No code is run."""
+"""Images in pickles of arrays, as `<split>/<class>/<number>`. No code is run."""
 
 import collections
 import pickle
@@ -14,6 +14,7 @@ from metamargin.errors import UserError
 
 
 def pickle_entries(path: Path) -> Iterator[Entry]:
+    """Yield a pickle's images as files in class folders."""
     images, classes = _load(path)
     part = PART_NAMES.get(re.split(r"[-_]", path.stem.lower())[-1])
     for label, rows in classes.items():

@@ -15,6 +15,8 @@ from metamargin.data.sources.pickles import pickle_entries
 
 
 class Example(NamedTuple):
+    """A labelled image that is yet to be decoded."""
+
     label: str
     name: str
     #: The image's full path, for messages.
