@@ -45,10 +45,6 @@ class Download:
         revision = self.settings.get("revision", "")
         return [url.replace("{revision}", revision).rstrip("/") for url in self.settings["mirrors"]]
 
-    @property
-    def spec(self) -> Settings:
-        return {"name": self.name, "mirrors": self.mirrors, "files": self.settings["files"]}
-
 
 @dataclass(frozen=True)
 class ImageSet:
@@ -95,11 +91,6 @@ class ImageSet:
         """The receipt of its download, if it has one."""
         return [self.download.path] if self.download else []
 
-    @property
-    def spec(self) -> Settings:
-        fields = {"layout": self.layout, "store_size": self.store_size, "sources": self.sources}
-        return {"dataset": self.name, **fields, "skip_unreadable": self.skip_unreadable}
-
 
 @dataclass(frozen=True)
 class Splitting:
@@ -117,13 +108,6 @@ class Splitting:
     def inputs(self) -> list[str]:
         """The receipts of its stores."""
         return [images.path for images in self.image_sets]
-
-    @property
-    def spec(self) -> list[Settings]:
-        return [
-            {"name": each.name, "layout": each.layout, "folder": each.folder, "split": each.split}
-            for each in self.image_sets
-        ]
 
 
 @dataclass(frozen=True)
@@ -167,11 +151,6 @@ class EpisodeFile:
     def inputs(self) -> list[str]:
         """The dataset's split."""
         return [self.dataset.split]
-
-    @property
-    def spec(self) -> Settings:
-        shape = [self.way, self.shot, self.query]
-        return {"split": self.dataset.split, "part": self.part, "shape": shape, "count": self.count}
 
 
 def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
