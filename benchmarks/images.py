@@ -13,7 +13,6 @@ from metamargin.data.prepare import prepare
 from metamargin.data.sources.source import Source
 from metamargin.data.splits import Images, write_split
 from metamargin.datasets import BENCHMARKS, LAYOUTS
-from metamargin.planning.datasets import DEFAULT_STORE_SIZE
 
 CACHE = Path("resources/bench")
 #: Classes, and images in each. Only the test part's size bears on a timing.
@@ -50,7 +49,7 @@ def write_store(images: Path, store: Path, threads: int) -> None:
         store,
         dataset="bench",
         layout=FOLDERS,
-        store_size=DEFAULT_STORE_SIZE,
+        store_size=FOLDERS.store_size,
         threads=threads,
     )
 

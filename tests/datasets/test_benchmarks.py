@@ -23,7 +23,8 @@ def test_importing_needs_only_the_standard_library():
 @pytest.mark.parametrize("name", [name for name, each in BENCHMARKS.items() if each.splits])
 def test_a_class_list_has_the_declared_classes(name):
     benchmark = BENCHMARKS[name]
-    assert Counter(benchmark.splits.values()) == benchmark.classes._asdict()
+    turns = 4 if name == "omniglot" else 1
+    assert Counter([*benchmark.splits.values()] * turns) == benchmark.classes._asdict()
 
 
 @pytest.mark.parametrize(

@@ -38,4 +38,5 @@ properties:
           properties:
             name: {type: string, pattern: "^[^./\\\\][^/\\\\]*$", description: a plain file name}
             sha256: {type: string, pattern: "^[0-9a-f]{64}$", description: 64 hexadecimal digits}
+            md5: {type: string, pattern: "^[0-9a-f]{32}$", description: 32 hexadecimal digits}
             bytes: {$ref: "#/$defs/count"}

@@ -28,7 +28,11 @@ class Classes(NamedTuple):
 def divide(image_sets: Sequence[Classes]) -> dict[str, list[str]]:
     """Each split's classes, sorted. The first set gives those that train, and the last the rest."""
     first, last = image_sets[0], image_sets[-1]
-    assigned = _assign(last)
+    originals = {name: last.layout.original(name) for name in last.names}
+    chosen = _assign(last._replace(names=list(dict.fromkeys(originals.values()))))
+    assigned = {
+        name: chosen[original] for name, original in originals.items() if original in chosen
+    }
     parts = {
         part: sorted(name for name in last.names if assigned.get(name) == part) for part in PARTS
     }

@@ -56,7 +56,9 @@ def download(mirrors: Sequence[str], files: Sequence[Mapping[str, Any]], folder:
     out_of_reach = cache(lambda: unreachable(mirrors, files[0]["name"]))
     folder.mkdir(parents=True, exist_ok=True)
     for file in files:
-        transfer = _Transfer(folder / file["name"], file.get("sha256"), file.get("bytes"))
+        transfer = _Transfer(
+            folder / file["name"], file.get("sha256") or file.get("md5"), file.get("bytes")
+        )
         with FileLock(f"{transfer.destination}.lock"):
             if not transfer.destination.exists():
                 if not transfer.is_whole():
@@ -89,7 +91,8 @@ def unreachable(mirrors: Sequence[str], name: str) -> dict[str, str]:
 @dataclass
 class _Transfer:
     destination: Path
-    sha256: str | None
+    #: A SHA-256 or an MD5, which its length tells apart.
+    checksum: str | None
     size: int | None
 
     @property
@@ -102,7 +105,7 @@ class _Transfer:
 
     def is_whole(self) -> bool:
         """Return whether a run that was killed at the very end left nothing to fetch."""
-        return bool(self.sha256 and self.received == self.size and not self._flaw(self.sha256))
+        return bool(self.checksum and self.received == self.size and not self._flaw(self.checksum))
 
     def fetch(self, mirrors: Sequence[str], failures: dict[str, str]) -> None:
         """Complete the partial file from the first mirror that works."""
@@ -137,7 +140,7 @@ class _Transfer:
                     self._receive(response, start)
                 except urllib3.exceptions.HTTPError:
                     return f"stalled or broke off after {self.received:,} bytes"
-        if flaw := self._flaw(self.sha256 or _announced_sha256(response)):
+        if flaw := self._flaw(self.checksum or _announced_sha256(response)):
             self.part.unlink(missing_ok=True)
             if not start:  # after a resume, the fault may lie in the earlier bytes
                 raise _Failure(flaw)
@@ -175,7 +178,7 @@ class _Transfer:
             return f"sent something that is no {self.destination.suffix} file"
         return None
 
-    def _flaw(self, sha256: str | None) -> str | None:
+    def _flaw(self, checksum: str | None) -> str | None:
         if not self.received or self.size not in (None, self.received):
             return f"sent a file of the wrong size, {self.received:,} bytes"
         with self.part.open("rb") as file:
@@ -185,8 +188,9 @@ class _Transfer:
             if self.destination.suffix == ".parquet" and file.read() != _MAGIC[".parquet"]:
                 return "sent a Parquet file that is cut off"
             file.seek(0)
-            if sha256 and (found := hashlib.file_digest(file, "sha256").hexdigest()) != sha256:
-                return f"sent a file with the sha256 checksum {found}, where {sha256} is expected"
+            kind = "md5" if len(checksum or "") == 32 else "sha256"
+            if checksum and (found := hashlib.file_digest(file, kind).hexdigest()) != checksum:
+                return f"sent a file with the {kind} checksum {found}, where {checksum} is expected"
         return None
 
 

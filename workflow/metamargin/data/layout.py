@@ -1,11 +1,15 @@
 """The rules by which a source's files become labelled images, and its classes are split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from metamargin.data.sources.csv_images import from_csv
-from metamargin.data.sources.entry import File, Labels
+from metamargin.data.sources.entry import Entry, File, Labels
 from metamargin.data.sources.labels import Tables, from_class_folders, is_flat
+
+if TYPE_CHECKING:
+    from metamargin.data.store import Contents
 
 
 class Layout:
@@ -13,9 +17,17 @@ class Layout:
 
     #: What the config's `layout` calls it.
     name = "folders"
+    #: The side at which images are stored, unless the config sets one or the source has less.
+    store_size = 160
+    #: The study settings that suit the images. They hold where the user sets none.
+    recipe: Mapping[str, Any] = {}
+    #: The names of files that hold many images, which `unbundle` reads.
+    bundles: tuple[str, ...] = ()
+    #: A Parquet file's columns for the image and its class.
+    parquet_columns = ("image", "label")
 
-    def recognises(self, images: Sequence[File]) -> bool:
-        """Return whether these image files look like a copy in this layout."""
+    def recognises(self, files: Sequence[File]) -> bool:
+        """Return whether these images and folders look like a copy in this layout."""
         return False
 
     def parquet_classes(self, path: Path) -> Sequence[str] | None:
@@ -25,6 +37,10 @@ class Layout:
         """
         return ()
 
+    def unbundle(self, entry: Entry) -> Iterator[Entry]:
+        """Yield the images in a file that `bundles` names."""
+        raise NotImplementedError
+
     def label(self, images: Sequence[File], tables: Tables) -> Labels:
         """Return each image's class: by its folder or, if the images lie flat, by a CSV file."""
         return (is_flat(images) and from_csv(images, tables)) or from_class_folders(images)
@@ -32,6 +48,14 @@ class Layout:
     def standardise(self, labels: Labels) -> Labels:
         """Return the labels as they are stored, whichever form of the source gave them."""
         return labels
+
+    def extend(self, contents: "Contents") -> "Contents":
+        """Return what is stored: the source's images, and any classes that are made from them."""
+        return contents
+
+    def original(self, name: str) -> str:
+        """Return the source's class from which a stored class was made. They share a split."""
+        return name
 
     def standard_split(self, classes: Sequence[str]) -> Mapping[str, str] | None:
         """Return each class's split, or None if the source or the config decides."""

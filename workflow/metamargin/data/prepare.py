@@ -36,8 +36,8 @@ def prepare(
         unreadable = _drop_unreadable(source, dataset, threads) if skip_unreadable else []
         side = store_side(source.examples(), store_size)
         pictures = _pictures(source, side, dataset, threads)
-        return store.Contents(
-            source.names, source.parts, side, pictures, source.overlaps, unreadable
+        return layout.extend(
+            store.Contents(source.names, source.parts, side, pictures, source.overlaps, unreadable)
         )
 
     with blamed_on(dataset):

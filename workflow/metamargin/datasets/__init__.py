@@ -10,20 +10,29 @@ Planning imports this package, so importing it needs only the standard library.
 """
 
 import importlib
+import inspect
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from metamargin.data.layout import FOLDERS, Layout
 from metamargin.datasets.base import Benchmark
 from metamargin.wording import count
 
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
 
-BENCHMARKS = {each.name: each for each in (kind() for kind in Benchmark.__subclasses__())}
+def _defined() -> Iterator[Benchmark]:
+    for found in pkgutil.iter_modules(__path__, f"{__name__}."):
+        for _, kind in inspect.getmembers(importlib.import_module(found.name), inspect.isclass):
+            if (
+                issubclass(kind, Benchmark)
+                and kind.__module__ == found.name != Benchmark.__module__
+            ):
+                yield kind()
+
+
+BENCHMARKS = {each.name: each for each in _defined()}
 LAYOUTS: dict[str, Layout] = {FOLDERS.name: FOLDERS} | {
-    name: each for name, each in sorted(BENCHMARKS.items()) if "train_on" not in each.settings
+    name: each for name, each in BENCHMARKS.items() if "train_on" not in each.settings
 }
 
 

@@ -30,9 +30,9 @@ class Cub(Benchmark):
     standard = "the paper"
     always_merges = True
 
-    def recognises(self, images: Sequence[File]) -> bool:
+    def recognises(self, files: Sequence[File]) -> bool:
         """Return whether the folder of CUB's first class is there."""
-        return any("001.Black_footed_Albatross" in file.folders for file in images)
+        return any("001.Black_footed_Albatross" in file.folders for file in files)
 
     def label(self, images: Sequence[File], tables: Tables) -> Labels:
         """Label only the images that `images.txt` lists, since some copies hold others as well."""

@@ -28,9 +28,9 @@ class MiniImageNet(Benchmark):
     standard = "the paper"
     always_merges = True
 
-    def recognises(self, images: Sequence[File]) -> bool:
+    def recognises(self, files: Sequence[File]) -> bool:
         """Return whether the paths hold WordNet ids, all of which are miniImageNet's."""
-        named = {each for file in images for each in re.findall(r"n\d{8}", file.path)}
+        named = {each for file in files for each in re.findall(r"n\d{8}", file.path)}
         return bool(named) and named <= self.splits.keys()
 
     def parquet_classes(self, path: Path) -> Sequence[str] | None:

@@ -1,5 +1,6 @@
 """The jobs that download a dataset, prepare its store and split its classes."""
 
+import logging
 from pathlib import Path
 
 from metamargin.datasets import BENCHMARKS, LAYOUTS
@@ -26,6 +27,11 @@ def prepare(job: ImageSet, threads: int) -> None:
     """Decode a dataset's images into its store."""
     from metamargin.data.prepare import prepare
 
+    if job.name in LAYOUTS.keys() & BENCHMARKS and job.layout != job.name:
+        logging.getLogger(__name__).warning(
+            f"{job.name} is read as a dataset of your own. For the built-in one's classes, split "
+            f"and transforms, give it `layout: {job.name}`."
+        )
     if job.sources:
         prepare(
             [Path(each) for each in job.sources],

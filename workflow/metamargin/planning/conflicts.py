@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from metamargin.catalogue import BACKBONES, CONV4, TIMM, parts_of
 from metamargin.errors import suggest
 from metamargin.planning import Settings, dataset_config, schema
-from metamargin.planning.entries import info_of, methods_used, named_rows, sweeps_of
+from metamargin.planning.entries import info_of, methods_used, named_rows, on_dataset, sweeps_of
 
 #: Folders under results/, and rules, whose names a study cannot share. Any addition would refuse
 #: a study that works today, so a new rule takes a `name:` that starts with a dot, as no study can.
@@ -51,7 +51,8 @@ def in_study(config: Settings, name: str, plugins: Settings | None = None) -> It
         if method in seen:
             yield f"{key}: two rows would be called '{method}'. Rename a variant or a plug-in."
         seen.add(method)
-        yield from _entry_problems(key, method, settings, backbones)
+        for dataset in settings["datasets"]:
+            yield from _entry_problems(key, method, on_dataset(settings, dataset), backbones)
         for dataset in sorted({*settings["datasets"]} - {*study["datasets"]}):
             yield f"{key}.variants: '{dataset}' is not among the study's `datasets`."
     for method, own in study.get("overrides", {}).items():

@@ -1,6 +1,6 @@
 """The config's `datasets` block: what it may hold, and how it meets the built-in benchmarks."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import yaml
 
@@ -33,6 +33,20 @@ def _stands_alone(name: str, entry: object) -> bool:
     return bool(entry.keys() & {"source", "download", "layout", "train_on", "test_on"})
 
 
+def recipes(study: Settings, datasets: Settings, chosen: Collection[str]) -> Settings:
+    """Return, by dataset, its usual settings other than those that the study has `chosen`.
+
+    Across domains they are those of the training images.
+    """
+    found = {}
+    for name in filter(None, [*study["datasets"], study.get("sweeps", {}).get("dataset")]):
+        images = datasets.get(datasets.get(name, {}).get("train_on", name), {})
+        recipe = LAYOUTS[images.get("layout", "folders")].recipe
+        if usual := {key: value for key, value in recipe.items() if key not in chosen}:
+            found[name] = usual
+    return found
+
+
 def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
     """Yield the faults of one dataset that involve several keys."""
     sides = [side for side in ("train_on", "test_on") if side in dataset]
@@ -51,8 +65,9 @@ def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
         for extra in sorted(dataset.keys() & {"source", "download"}):
             yield f"{key}.{extra}: {benchmark.name} are drawn, not read. Give yours another name."
     elif "source" not in dataset and "download" not in dataset:
-        yield f"{key}: needs a `source`, the folder, archive or CSV file that holds its images."
+        if not (benchmark and key == f"datasets.{benchmark.name}"):  # which may never be used
+            yield f"{key}: needs a `source`, the folder, archive or CSV file of its images."
     elif "source" not in dataset and "revision" not in dataset["download"]:
         for file in dataset["download"]["files"]:
-            if "sha256" not in file:
+            if not file.keys() & {"sha256", "md5"}:
                 yield f"{key}.download: pin {file['name']} with a `sha256`, or give a `revision`."

@@ -12,8 +12,6 @@ from metamargin.errors import UserError
 from metamargin.planning import Settings
 from metamargin.storage.naming import digest, slug
 
-DEFAULT_STORE_SIZE = 160
-
 
 @dataclass(frozen=True)
 class Download:
@@ -26,7 +24,9 @@ class Download:
     @property
     def key(self) -> str:
         """A hash of the files. Mirrors are left out, since all serve the same bytes."""
-        files = sorted((file["name"], file.get("sha256")) for file in self.settings["files"])
+        files = sorted(
+            (it["name"], it.get("sha256", it.get("md5"))) for it in self.settings["files"]
+        )
         return digest(files=files, revision=self.settings.get("revision"))
 
     @property
@@ -156,7 +156,7 @@ class EpisodeFile:
 def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
     """Return a dataset's images. A relative `source` is looked for under each of `bases`."""
     layout = settings.get("layout", "folders")
-    size = settings.get("store_size", DEFAULT_STORE_SIZE)
+    size = settings.get("store_size", LAYOUTS[layout].store_size)
     skip, split = settings.get("skip_unreadable", False), _split(name, settings.get("split", {}))
     images = partial(ImageSet, name, layout, size, skip_unreadable=skip, split=split)
     if layout in BENCHMARKS and BENCHMARKS[layout].edition:
@@ -173,6 +173,11 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
         except UserError as error:
             raise UserError(f"{key}: {error}") from error
         return images(content, tuple(map(str, paths)))
+    if "download" not in settings:
+        raise UserError(
+            f"datasets.{name}: it has no download. Name your copy of its images, as in "
+            f"`datasets: {{{name}: {{layout: {layout}, source: FOLDER}}}}`."
+        )
     download = Download(name, settings["download"])
     files = tuple(f"{download.folder}/{file['name']}" for file in download.settings["files"])
     return images(download.key, files, download)

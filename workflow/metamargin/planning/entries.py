@@ -37,6 +37,11 @@ def entries(study: Settings, methods: Iterable[str]) -> dict[str, Settings]:
     return dict(named_rows(study, methods))
 
 
+def on_dataset(row: Settings, dataset: str) -> Settings:
+    """Return a row's settings on one dataset, whose usual ones fill in what the user left unset."""
+    return row | row.get("dataset_recipes", {}).get(dataset, {})
+
+
 def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, Settings]]:
     """Yield each row's name and settings, even where two rows have one name."""
     for method in dict.fromkeys(methods):
@@ -48,6 +53,11 @@ def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, S
             if settings["augment"] == "resized_crop":  # so that both spellings name one run
                 settings["augment"] = True
             settings["native_size"] &= "image_size" not in overrides | own
+            if "dataset_recipes" in study:
+                settings["dataset_recipes"] = {
+                    name: {key: recipe[key] for key in recipe.keys() - {*overrides, *own}}
+                    for name, recipe in study["dataset_recipes"].items()
+                }
             for backbone in settings["backbones"]:
                 # A variant that picks its one backbone has a name for it already.
                 obvious = backbone == CONV4 or len(own.get("backbones", [])) == 1

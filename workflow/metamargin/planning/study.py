@@ -16,7 +16,7 @@ from metamargin.catalogue import (
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
 from metamargin.planning.datasets import Dataset, EpisodeFile
-from metamargin.planning.entries import entries, sweeps_of
+from metamargin.planning.entries import entries, on_dataset, sweeps_of
 from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.recipes import runs_of
@@ -160,7 +160,7 @@ class Study:
     def _cell(
         self, dataset: str, method: str, loss: str, shot: int, seed: int, changes: Settings
     ) -> Cell:
-        settings = self.settings_of(method) | changes
+        settings = on_dataset(self.settings_of(method), dataset) | changes
         info = self.info(method)
         shape = (settings["way"], shot, settings["query"])
         data = self.datasets[dataset]

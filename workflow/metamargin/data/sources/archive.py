@@ -8,7 +8,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -34,19 +34,19 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
-def archive_entries(path: Path) -> Iterator[Entry]:
-    """Yield the images, tables and folders in a zip or tar archive."""
+def archive_entries(path: Path, bundles: Collection[str] = ()) -> Iterator[Entry]:
+    """Yield the images, tables, `bundles` and folders in a zip or tar archive."""
     with _reading(path), path.open("rb") as file:
         start = file.read(8)
         file.seek(0)
         if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            yield from _zip_entries(path, file)
+            yield from _zip_entries(path, file, bundles)
         else:
             opener = next((o for m, o in _DECOMPRESSORS.items() if start.startswith(m)), None)
-            yield from _tar_entries(path, opener(file) if opener else file)
+            yield from _tar_entries(path, opener(file) if opener else file, bundles)
 
 
-def _zip_entries(path: Path, stream: IO[bytes]) -> Iterator[Entry]:
+def _zip_entries(path: Path, stream: IO[bytes], bundles: Collection[str]) -> Iterator[Entry]:
     def read(file: File, member: zipfile.ZipInfo) -> bytes:
         check_size(file, member.file_size)
         with _reading(path), archive.open(member) as content:
@@ -61,13 +61,13 @@ def _zip_entries(path: Path, stream: IO[bytes]) -> Iterator[Entry]:
                 with suppress(UnicodeError):
                     name = name.encode("cp437").decode()
             file = _member(path, name, is_link=stat.S_ISLNK(member.external_attr >> 16))
-            if file.is_wanted and not member.is_dir():
+            if file.is_wanted(bundles) and not member.is_dir():
                 yield Entry(file, partial(read, file, member))
             else:
                 yield from _folder_of(file, is_folder=member.is_dir())
 
 
-def _tar_entries(path: Path, stream: IO[bytes]) -> Iterator[Entry]:
+def _tar_entries(path: Path, stream: IO[bytes], bundles: Collection[str]) -> Iterator[Entry]:
     def read(file: File, member: tarfile.TarInfo) -> bytes:
         check_size(file, member.size)
         with _reading(path):
@@ -81,7 +81,7 @@ def _tar_entries(path: Path, stream: IO[bytes]) -> Iterator[Entry]:
             archive.members.clear()  # type: ignore[attr-defined]
             declared.spend(member.size)
             file = _member(path, member.name, is_link=member.issym() or member.islnk())
-            if file.is_wanted and member.isfile():
+            if file.is_wanted(bundles) and member.isfile():
                 yield Entry(file, partial(read, file, member))
             else:
                 yield from _folder_of(file, is_folder=member.isdir())

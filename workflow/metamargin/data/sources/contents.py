@@ -10,11 +10,12 @@ from metamargin.data.sources.origins import is_loose, loose_entries, origins
 
 def contents(paths: Sequence[Path], layout: Layout) -> list[tuple[str, Path]]:
     """Return each file with its role. An image's role is its split, class and name."""
-    found = origins(paths)
+    found = origins(paths, layout.bundles)
     packed = [origin for origin in found if not is_loose(origin)]
-    entries = [entry for each in filter(is_loose, found) for entry in loose_entries(each, found)]
+    loose = (loose_entries(each, found, layout.bundles) for each in filter(is_loose, found))
+    entries = [entry for each in loose for entry in each]
     on_disk = {entry.file: entry.path for entry in entries if entry.path}
-    if packed:
+    if packed or any(file.name in layout.bundles for file in on_disk):
         # Opening archives would slow planning down, so they count whole, with all that lies beside
         # them. Among several, a name such as train.zip gives a split.
         named = [(origin.name if len(found) > 1 else ".", origin) for origin in packed]

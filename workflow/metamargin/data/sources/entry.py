@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -98,10 +98,9 @@ class File(NamedTuple):
         """Whether it, or a folder above it, is hidden or a system's own."""
         return any(map(is_litter, (*self.folders, self.name)))
 
-    @property
-    def is_wanted(self) -> bool:
-        """Whether it is an image or a table that is to be read."""
-        return (self.is_table or self.is_image) and not self.is_litter
+    def is_wanted(self, bundles: Collection[str] = ()) -> bool:
+        """Return whether it is to be read: an image, a table, or one of the named `bundles`."""
+        return (self.is_table or self.is_image or self.name in bundles) and not self.is_litter
 
     def __str__(self) -> str:
         return f"{self.origin}/{self.path}".removeprefix("./").removesuffix("/")

@@ -1,6 +1,6 @@
 """Files in a folder on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -28,12 +28,12 @@ def walk(folder: Path, above: tuple[Path, ...] = (), *, folders: bool = False) -
             raise UserError(f"{path} is a link that leads nowhere. Mend or remove it.")
 
 
-def folder_entries(folder: Path) -> Iterator[Entry]:
-    """Yield the images, tables and folders below a folder."""
+def folder_entries(folder: Path, bundles: Collection[str] = ()) -> Iterator[Entry]:
+    """Yield the images, tables, `bundles` and folders below a folder."""
     depth = len(folder.parts)
     for path in walk(folder, folders=True):
         file = File.at(folder, "/".join(path.parts[depth:]))
-        if file.is_wanted and path.is_file():
+        if file.is_wanted(bundles) and path.is_file():
             yield Entry(file, partial(read_file, file, path), path)
         elif path.is_dir():
             yield Entry(file.as_folder(), bytes)

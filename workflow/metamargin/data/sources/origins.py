@@ -1,6 +1,6 @@
 """From the paths that a user gives to the folders and files that are read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,9 +13,9 @@ PICKLE_SUFFIXES = (".pkl", ".pickle")
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
-def origins(paths: Sequence[Path]) -> list[Path]:
+def origins(paths: Sequence[Path], bundles: Collection[str] = ()) -> list[Path]:
     """Return the folders and files to read, each once."""
-    return list(dict.fromkeys(found for path in paths for found in _origins(path)))
+    return list(dict.fromkeys(found for path in paths for found in _origins(path, bundles)))
 
 
 def is_loose(origin: Path) -> bool:
@@ -23,21 +23,21 @@ def is_loose(origin: Path) -> bool:
     return origin.is_dir() or origin.suffix.lower() in CSV_SUFFIXES
 
 
-def loose_entries(origin: Path, among: Sequence[Path]) -> Iterable[Entry]:
+def loose_entries(origin: Path, among: Sequence[Path], bundles: Collection[str]) -> Iterable[Entry]:
     """Return a folder's or CSV file's entries. Beside other origins, a CSV file only labels."""
     if origin.is_dir():
-        return folder_entries(origin)
+        return folder_entries(origin, bundles)
     if all(is_loose(each) and not each.is_dir() for each in among):
         return csv_entries(origin)
     return [Entry(File.of(origin), partial(read_file, File.of(origin), origin), origin)]
 
 
-def _origins(path: Path) -> list[Path]:
+def _origins(path: Path, bundles: Collection[str]) -> list[Path]:
     """The path itself and, if it is a folder without images of its own, the archives in it."""
     if not path.exists():
         raise UserError(f"{path} does not exist.")
     if path.is_dir():
-        return [path] if _is_unpacked(path) else [path, *filter(_holds_images, walk(path))]
+        return [path] if _is_unpacked(path, bundles) else [path, *filter(_holds_images, walk(path))]
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         raise UserError(f"{path} is a workbook. Save its sheet as CSV, and give that file.")
     if path.suffix.lower() in IMAGE_SUFFIXES:
@@ -45,11 +45,11 @@ def _origins(path: Path) -> list[Path]:
     return [path]
 
 
-def _is_unpacked(folder: Path) -> bool:
+def _is_unpacked(folder: Path, bundles: Collection[str]) -> bool:
     """An archive that was unpacked in place must not count twice."""
     has_images = has_csv = False
-    for entry in folder_entries(folder):
-        if entry.file.is_image and entry.file.folders:
+    for entry in folder_entries(folder, bundles):
+        if (entry.file.is_image and entry.file.folders) or entry.file.name in bundles:
             return True
         has_images |= entry.file.is_image
         has_csv |= entry.file.is_csv

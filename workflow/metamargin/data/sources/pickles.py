@@ -5,7 +5,7 @@ import pickle
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -24,11 +24,11 @@ def pickle_entries(path: Path) -> Iterator[Entry]:
             yield Entry(File(path, folders, f"{number:06d}"), images[row].copy)
 
 
-def _load(path: Path) -> tuple[np.ndarray, dict[str, list[int]]]:
+def load_arrays(file: IO[bytes], path: str) -> Any:
+    """Unpickle arrays and plain containers, with a dictionary's keys as text."""
     try:
-        with path.open("rb") as file:
-            # Latin-1 is the encoding that keeps the bytes of a Python 2 array.
-            content = _ArrayUnpickler(file, encoding="latin1").load()
+        # Latin-1 is the encoding that keeps the bytes of a Python 2 array.
+        content = _ArrayUnpickler(file, encoding="latin1").load()
     except _Forbidden as error:
         raise UserError(
             f"{path} names {error}, and only arrays and plain containers are read from a pickle, "
@@ -38,14 +38,19 @@ def _load(path: Path) -> tuple[np.ndarray, dict[str, list[int]]]:
         raise UserError(
             f"{path} is cut off, damaged, or no pickle ({error}). Get a fresh copy."
         ) from error
+    return {_text(k): v for k, v in content.items()} if isinstance(content, dict) else content
+
+
+def _load(path: Path) -> tuple[np.ndarray, dict[str, list[int]]]:
+    with path.open("rb") as file:
+        content = load_arrays(file, str(path))
     try:
-        content = {_text(key): value for key, value in content.items()}
         images = content["image_data"]
         classes = {_text(k): list(map(int, rows)) for k, rows in content["class_dict"].items()}
         fits = images.dtype == np.uint8 and images.ndim == 4 and images.shape[3] == 3
         if fits and all(0 <= row < len(images) for rows in classes.values() for row in rows):
             return images, classes
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, LookupError, TypeError, ValueError):
         pass
     raise UserError(
         f"{path} must hold a dictionary with `image_data`, a uint8 array of N×height×width×3, "

@@ -28,7 +28,7 @@ class Source(Listing):
     """A listing whose images can be read."""
 
     def __init__(self, paths: Sequence[Path], layout: Layout = FOLDERS) -> None:
-        self._origins = origins(paths)
+        self._origins = origins(paths, layout.bundles)
         super().__init__(paths, _entries(self._origins, layout), layout)
 
     def examples(self) -> Iterator[Example]:
@@ -42,18 +42,23 @@ class Source(Listing):
 def recognise(paths: Sequence[Path], layouts: Iterable[Layout]) -> Layout:
     """Return the first layout that recognises the sources' files, or else plain folders."""
     files = (each.file for each in _entries(origins(paths), FOLDERS) if not each.label)
-    images = [file for file in files if not file.is_folder and not file.is_table]
-    return next((layout for layout in layouts if layout.recognises(images)), FOLDERS)
+    found = [file for file in files if not file.is_table]
+    return next((layout for layout in layouts if layout.recognises(found)), FOLDERS)
 
 
 def _entries(paths: Sequence[Path], layout: Layout) -> Iterator[Entry]:
+    for entry in _files(paths, layout):
+        yield from layout.unbundle(entry) if entry.file.name in layout.bundles else [entry]
+
+
+def _files(paths: Sequence[Path], layout: Layout) -> Iterator[Entry]:
     for path in paths:
         suffix = path.suffix.lower()
         if is_loose(path):
-            yield from loose_entries(path, paths)
+            yield from loose_entries(path, paths, layout.bundles)
         elif suffix in PICKLE_SUFFIXES:
             yield from pickle_entries(path)
         elif suffix != ".parquet":
-            yield from archive_entries(path)
+            yield from archive_entries(path, layout.bundles)
         elif (classes := layout.parquet_classes(path)) is not None:
-            yield from parquet_entries(path, classes)
+            yield from parquet_entries(path, classes, layout.parquet_columns)

@@ -1,0 +1,62 @@
+"""How the built-in datasets meet a user's config."""
+
+import pytest
+
+from metamargin.errors import UserError
+from metamargin.planning.planner import Planner
+from tests.data.source_files import pack, png
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+CIFAR, OMNIGLOT, PAPER = (32, "padded_crop", False), (28, False, False), (84, True, None)
+
+
+def plan(names, config=None, **settings):
+    study = {"datasets": names, "methods": ["proto_net"], **settings}
+    return Planner({"studies": {"mine": study}, **(config or {})}).study("mine")
+
+
+def recipes(*arguments, **settings):
+    study = plan(*arguments, **settings)
+    runs = {each.dataset.name: each.run for each in study.trainings.values()}
+    return [(run.image_size, run.augment, run.test_crop) for run in runs.values()]
+
+
+def test_each_dataset_of_a_study_brings_its_usual_settings():
+    assert recipes(["cifar_fs", "fc100", "omniglot", "cub"]) == [CIFAR, CIFAR, OMNIGLOT, PAPER]
+    across = {"datasets": {"x": {"train_on": "omniglot", "test_on": "cifar_fs"}}}
+    assert recipes(["x"], across) == [OMNIGLOT]
+
+
+@pytest.mark.parametrize(
+    ("config", "settings"),
+    [
+        ({}, {"image_size": 84}),
+        ({"defaults": {"image_size": 84}}, {}),
+        ({}, {"overrides": {"proto_net": {"image_size": 84}}}),
+        ({}, {"variants": {"proto_net": {"large": {"image_size": 84}}}}),
+    ],
+)
+def test_what_the_user_sets_wins(config, settings):
+    assert recipes(["cifar_fs"], config, **settings) == [(84, "padded_crop", False)]
+
+
+def test_a_method_that_needs_larger_images_says_so():
+    with pytest.raises(UserError, match="needs at least 30 pixels, not 28"):
+        plan(["omniglot"], methods=["saml"])
+
+
+@pytest.mark.parametrize("name", ["cifar_fs", "fc100", "omniglot", "tiered_imagenet"])
+@pytest.mark.parametrize("more", [{}, {"split": {"test": ["a"]}}])
+def test_a_users_dataset_takes_nothing_from_a_new_one_of_its_name(workdir, name, more):
+    entry = {"source": str(pack(workdir / "in", {"a/1.png": png(), "b/1.png": png(1)})), **more}
+    ours, other = (plan([each], {"datasets": {each: entry}}) for each in (name, "other"))
+    assert ours.datasets[name].title == name
+    assert ours.datasets[name].key == other.datasets["other"].key
+    assert [job.run for job in ours.trainings.values()] == [
+        job.run for job in other.trainings.values()
+    ]
+
+
+def test_an_entry_without_images_adjusts_the_built_in_dataset():
+    assert recipes(["omniglot"], {"datasets": {"omniglot": {"store_size": 56}}}) == [OMNIGLOT]
