@@ -1,0 +1,74 @@
+"""The package's import rules, as docs/architecture.md gives them."""
+
+import ast
+import re
+
+import pytest
+
+from metamargin.catalogue import METHODS
+from metamargin.datasets import BENCHMARKS
+from metamargin.runtime.project import PACKAGE
+from tests.pages import section
+
+TREES = {
+    path.relative_to(PACKAGE).as_posix(): ast.parse(path.read_bytes())
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if not (path.parent == PACKAGE and path.name.startswith("__"))
+}
+LAYERS = re.findall(r"^\| `([\w/.]+)` \|", section("docs/architecture.md", "The package"), re.M)
+
+
+def layer_of(path):
+    """The most specific of the layers that hold a file or a package."""
+    return max((each for each in LAYERS if f"{path}/".startswith(each.removesuffix(".py"))), key=len)
+
+
+def imports(tree):
+    """Each name that a file imports from the package, as a path."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for name in (prefix + each.name for each in node.names):
+                if re.match(r"metamargin\.(?!__version__|load$)", name):
+                    yield name.removeprefix("metamargin.").replace(".", "/")
+
+
+def test_a_layer_imports_only_from_those_above_it_in_the_table():
+    wrong = [
+        f"{path} imports {name}"
+        for path, tree in TREES.items()
+        for name in imports(tree)
+        if LAYERS.index(layer_of(name)) > LAYERS.index(layer_of(path))
+    ]
+    assert wrong == []
+
+
+@pytest.mark.parametrize("home", ["papers/", "datasets/", "methods/"])
+def test_nothing_general_imports_one_paper_benchmark_or_method(home):
+    members = {"papers/": r"\w+", "datasets/": "|".join(BENCHMARKS), "methods/": "|".join(METHODS)}
+    outside = {path: tree for path, tree in TREES.items() if not path.startswith(home)}
+    pattern = rf"{home}({members[home]})\b"
+    assert [path for path in outside for x in imports(outside[path]) if re.match(pattern, x)] == []
+
+
+def test_nothing_general_names_a_paper_a_benchmark_or_a_method():
+    names = {*METHODS, *BENCHMARKS, "guan", "guan2020", "hao2019"}
+    found = [
+        f"{path}:{node.lineno} names {node.value}"
+        for path, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and node.value in names
+        if not path.startswith(("papers/", "datasets/", f"methods/{node.value}."))
+    ]
+    assert found == []
+
+
+def test_every_public_class_and_function_has_a_docstring():
+    found = [
+        f"{path}: {node.name}"
+        for path, tree in TREES.items()
+        for node in tree.body
+        if isinstance(node, ast.ClassDef | ast.FunctionDef) and not node.name.startswith("_")
+        if not ast.get_docstring(node)
+    ]
+    assert found == []
