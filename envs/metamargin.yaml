@@ -16,6 +16,7 @@ dependencies:
       - numpy>=1.26
       - pandas>=2.2
       - pillow>=10.1
+      - psutil>=5.9
       - pyarrow>=15
       - pyyaml>=6
       - requests>=2.31

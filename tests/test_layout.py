@@ -20,7 +20,9 @@ LAYERS = re.findall(r"^\| `([\w/.]+)` \|", section("docs/architecture.md", "The 
 
 def layer_of(path):
     """The most specific of the layers that hold a file or a package."""
-    return max((each for each in LAYERS if f"{path}/".startswith(each.removesuffix(".py"))), key=len)
+    return max(
+        (each for each in LAYERS if f"{path}/".startswith(each.removesuffix(".py"))), key=len
+    )
 
 
 def imports(tree):

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 from metamargin.cli import main
 from metamargin.fingerprint import training_fingerprint
 from metamargin.planning.planner import Planner
+from metamargin.runtime import workflows
 from metamargin.storage.files import failure_note, log_file, try_lock, write_record, write_text
 from tests.planning.unfinished import MINE, finish, planned
 
@@ -81,3 +83,11 @@ def test_retrain_moves_nothing_when_it_only_lists_or_must_refuse(study, capsys):
         assert try_lock(log)
         assert main(["retrain", *MINE]) == 1
     assert "is running" in capsys.readouterr().err and Path(done.model).exists()
+
+
+def test_a_run_between_two_jobs_is_running_while_its_workflow_lives(study, capsys):
+    write_text(Path(study.evaluations[0].training.path), "")
+    other = workflows.Workflow("elsewhere", 1, 0, ["mine"])
+    write_text(other.file, json.dumps(other._asdict()))
+    assert main(["status", *MINE]) == 0
+    assert "0 done, 1 running, 0 failed, 3 left" in capsys.readouterr().out

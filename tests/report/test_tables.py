@@ -55,6 +55,18 @@ def test_rho_is_chosen_by_validation_however_the_test_turns_out():
     assert [each["accuracy"] for each in rows("results/mine/partial/episodes.csv")] == ["30", "30"]
 
 
+def test_a_rho_that_diverged_loses_with_a_note():
+    study = plan(losses=["multi_margin"])
+    for evaluation, validation in zip(study.evaluations, (60, 55, 45), strict=True):
+        invent(evaluation, validation=validation)
+    path = Path(study.evaluations[0].path)
+    path.write_text(path.read_text().replace('"chosen_step"', '"diverged": true, "chosen_step"'))
+    write_partial(study)
+    (row,) = rows("results/mine/partial/summary.csv")
+    assert float(row["rho"]) == 1 and "diverged with ρ = 0.1" in row["note"]
+    assert r"diverged with $\rho$ = 0.1, which is left out" in fragment(study, "table1")
+
+
 def test_gaps_are_shown_as_gaps(capsys):
     write_text(
         Path("mine.yaml"), "studies: {mine: {datasets: [cub], methods: [maml], shots: [5, 10]}}"

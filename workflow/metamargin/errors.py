@@ -8,6 +8,10 @@ class UserError(Exception):
     """A problem that the user can fix. The message names the culprit and the fix."""
 
 
+class Diverged(UserError):
+    """A run's loss or scores are no longer finite."""
+
+
 class Interrupted(Exception):
     """A job was told to stop, and has saved its work. It has not failed."""
 

@@ -12,6 +12,9 @@ from metamargin.storage.naming import digest, slug
 #: Larger checkpoints come less often, and a finished run keeps only one. MatchingNet's is 1.2 GB.
 LARGE_CHECKPOINT_BYTES = 256 * 2**20
 RUNS = "results/runs"
+#: The learning curve, in a run's folder.
+CURVE = "curve.csv"
+CURVE_COLUMNS = ("step", "loss", "accuracy", "validation_accuracy", "seconds")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import re
 import shlex
 import sys
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
 
@@ -10,15 +11,14 @@ from snakemake.settings.types import DeploymentMethod, RerunTrigger
 include: "package.smk"
 
 
-from metamargin.runtime import machine, project, slurm
+from metamargin.runtime import machine, project, slurm, workflows
 from metamargin.doctor import quick
 from metamargin.errors import UserError, suggest
-from metamargin.storage.files import log_file
+from metamargin.storage.files import SCRATCH, log_file
 from metamargin.report import messages, registry
-from metamargin.planning import cost, graph, outdated
+from metamargin.planning import cost, damage, graph, outdated
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
-from metamargin.planning.plans import SCRATCH
 
 
 def or_exit(function, *arguments):
@@ -47,6 +47,7 @@ USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_m
 ON_DEVICE = "--device {resources.device} --gpu-mb {resources.gpu_mb}"
 # As an input, it has an edit to the package write the reports again.
 CODE = graph.stamp("code", project.fingerprint()) if workflow.is_main_process else []
+GRAPHS = {}
 
 
 wildcard_constraints:
@@ -94,17 +95,10 @@ class Planned:
         if not workflow.is_main_process:
             return []
         plan, job = self.find(wildcards)
-        inputs = [*map(ancient, getattr(job, "inputs", []))]
-        # Without our profile, Snakemake repeats a job whose list of inputs has changed.
-        fixed = RerunTrigger.INPUT in workflow.dag_settings.rerun_triggers
-        if graph.is_stale(job):
-            inputs.append(graph.fresh_input(job.path))
-        if isinstance(job, Training) and not fixed:
-            inputs += map(ancient, graph.checks_before(job, plan))
-        if hasattr(job, "training"):
-            training = job.training if fixed else graph.training_before(job)
-            inputs.append(training.path if graph.is_stale(training) else ancient(training.path))
-        return inputs
+        inputs = graph_of(plan).inputs(job)
+        if any(each.triggers for each in inputs) or not Path(job.path).exists():
+            claim(job.path, *(each.path for each in inputs))
+        return [each.path if each.triggers else ancient(each.path) for each in inputs]
 
     def memory(self):
         return lambda wildcards, attempt: cost.memory_mb(
@@ -116,6 +110,26 @@ class Planned:
 
     def minutes(self):
         return lambda wildcards, attempt: cost.minutes(self.job(wildcards), attempt)
+
+
+def graph_of(plan):
+    if plan.file not in GRAPHS:
+        fixed = RerunTrigger.INPUT in workflow.dag_settings.rerun_triggers
+        GRAPHS[plan.file] = graph.Graph(plan, fixed=fixed)
+    return GRAPHS[plan.file]
+
+
+@cache
+def presence():
+    """None unless this Snakemake is to run jobs, and so to lock the folder."""
+    executes = workflow.is_main_process and workflow.executor_plugin and not workflow.dryrun
+    return workflows.Presence() if executes and workflow.execution_settings.lock else None
+
+
+def claim(*paths):
+    """Snakemake would refuse these files too, but with the advice to remove a live lock."""
+    if presence():
+        or_exit(presence().refuse_if_busy, paths)
 
 
 def training_of_model(wildcards):
@@ -134,6 +148,7 @@ def plan_of(wildcards):
 def change_of_study(wildcards):
     """A file newer than the study's record, if that is out of date."""
     study = study_of(wildcards)
+    claim(f"{study.folder}/study.json")
     return [graph.fresh_input(study.folder)] if study.differs_from_record() else []
 
 
@@ -143,9 +158,14 @@ def outputs_of(name):
         # Here, since a study with nothing to do never starts.
         if first and workflow.is_main_process and (note := outdated.note(plan.study)):
             print(note, file=sys.stderr)
-        return [*registry.outputs(plan.study), *graph.repairs(plan)]
+        return [*registry.outputs(plan.study), *graph_of(plan).due()]
 
     return outputs
+
+
+def announce():
+    if presence():
+        presence().announce(planner.planned)
 
 
 def check_machine():

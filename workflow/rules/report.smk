@@ -5,7 +5,14 @@ def report_inputs(path):
         study, name = study_of(wildcards), path.format(**wildcards)
         if name not in (planned := registry.planned(study)):
             sys.exit(f"The study '{study.name}' has no {name}. {suggest(name, planned)}")
-        return [*registry.inputs(study, name), *map(ancient, registry.image_inputs(study, name))]
+        output, images = Path(study.folder, name), registry.image_inputs(study, name)
+        claim(str(output))
+        inputs = [*registry.inputs(study, name), *map(ancient, images)]
+        if workflow.is_main_process:
+            inputs += graph_of(planner.plan(study.name)).repairs_behind(images)
+            files = [output, *map(output.with_suffix, planned[name][0].companions)]
+            inputs += [graph.fresh_input(str(output))] if any(map(damage.is_cut, files)) else []
+        return inputs
 
     return inputs
 

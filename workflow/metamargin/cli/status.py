@@ -7,6 +7,7 @@ from metamargin.planning import outdated
 from metamargin.planning.jobs import Training
 from metamargin.planning.study import Study
 from metamargin.run import checkpoint_files, title_of
+from metamargin.runtime import workflows
 from metamargin.storage.files import failure_note, is_locked, log_file
 from metamargin.wording import count
 
@@ -18,10 +19,12 @@ def status(study: Study) -> str:
     outputs = {folder: [Path(training.path)] for folder, training in study.trainings.items()}
     for job in study.scorings:
         outputs[job.training.folder].append(Path(job.path))
-    states = {folder: _state(paths) for folder, paths in outputs.items()}
+    alive = any(study.name in each.studies and each.is_alive() for each in workflows.recorded())
+    states = {folder: _state(paths, alive) for folder, paths in outputs.items()}
     tally = Counter(states.values())
     summary = ", ".join(f"{tally[state]} {state}" for state in STATES)
     lines = [f"The study '{study.name}' has {count(len(states), 'run')}: {summary}."]
+    lines += ["Its workflow is running."] if alive else []
     for folder, state in states.items():
         training = study.trainings[folder]
         name = title_of(Path(folder))
@@ -35,13 +38,16 @@ def status(study: Study) -> str:
     return "\n".join(filter(None, [*lines, outdated.note(study)]))
 
 
-def _state(outputs: list[Path]) -> str:
+def _state(outputs: list[Path], workflow_is_alive: bool) -> str:
     missing = [path for path in outputs if not path.exists()]
     if missing in ([], outputs[:1]):  # another study may have trained it
         return "done"
     if any(is_locked(log_file(path)) for path in missing):
         return "running"
-    return "failed" if _reasons(missing) else "left"
+    if _reasons(missing):
+        return "failed"
+    started = outputs[0].exists() or checkpoint_files(outputs[0].parent)
+    return "running" if workflow_is_alive and started else "left"  # it may be between two jobs
 
 
 def _reasons(outputs: list[Path]) -> list[str]:

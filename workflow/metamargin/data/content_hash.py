@@ -11,10 +11,10 @@ from typing import Any
 from metamargin.data.layout import FOLDERS, Layout
 from metamargin.data.sources.contents import contents
 from metamargin.errors import UserError
-from metamargin.storage.files import write_text
+from metamargin.storage.files import SCRATCH, write_text
 from metamargin.storage.naming import digest
 
-HASH_CACHE = Path("resources/source-hashes.json")
+HASH_CACHE = SCRATCH / "source-hashes.json"
 
 
 def content_digest(sources: Sequence[Path], layout: Layout = FOLDERS) -> str:

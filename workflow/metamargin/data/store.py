@@ -10,12 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from filelock import FileLock
 
+from metamargin.data.store_check import IMAGES, INDEX, checksum_of
 from metamargin.errors import UserError
 from metamargin.storage.files import atomic, read_record, remove_leftovers, write_record
-
-IMAGES = "images.npy"
-#: Written last, so a store that has it is complete.
-INDEX = "index.json"
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Store:
     @classmethod
     def open(cls, folder: Path) -> "Store":
         """Map the store in a folder into memory."""
-        advice = f"Delete the folder {folder}, and the workflow prepares the dataset again."
+        advice = "Run the workflow again, which prepares the dataset anew."
         if not (folder / INDEX).is_file():
             raise UserError(f"{folder} holds no finished image store. {advice}")
         index = read_record(folder / INDEX, "store")
@@ -127,7 +124,7 @@ def _write(folder: Path, contents: Contents) -> None:
 
     shape = (contents.side, contents.side, 3)
     sizes = np.zeros((len(rows), 2), dtype=np.int64)
-    alike = defaultdict(list)
+    alike, checksum = defaultdict(list), 0
     # Plain writes, since a full disk kills a process that writes through a memory map.
     with atomic(folder / IMAGES) as temporary, temporary.open("wb") as file:
         header = {"descr": "|u1", "fortran_order": False, "shape": (len(rows), *shape)}
@@ -140,6 +137,7 @@ def _write(folder: Path, contents: Contents) -> None:
             file.seek(start + row * len(data))
             file.write(data)
             sizes[row] = size
+            checksum += checksum_of(row, data)
             alike[hashlib.sha256(data).digest()].append(row)
         if missing := [key for key, row in rows.items() if not sizes[row, 0]]:
             raise UserError(
@@ -156,5 +154,6 @@ def _write(folder: Path, contents: Contents) -> None:
         "duplicates": sorted(sorted(group) for group in alike.values() if len(group) > 1),
         "names": [name for _, name in rows],
         "sizes": sizes.tolist(),
+        "checksum": checksum,
     }
     write_record(folder / INDEX, "store", index)

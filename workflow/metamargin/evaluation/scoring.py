@@ -11,7 +11,7 @@ from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.loader import ImageLoader, to_device, transform_for_evaluation
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
-from metamargin.errors import UserError
+from metamargin.errors import Diverged
 from metamargin.methods.base import Method
 from metamargin.planning.cost import GPU_BATCH_PIXELS
 
@@ -53,7 +53,7 @@ class Scorer:
         """Return the predicted labels, (episodes, n_queries)."""
         scores = self.scores(method)
         if not scores.isfinite().all():
-            raise UserError(
+            raise Diverged(
                 "The model gives scores that are not finite, so its training has diverged. "
                 "Lower `learning_rate`."
             )

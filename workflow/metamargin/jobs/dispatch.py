@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from metamargin.jobs import data
+from metamargin.planning import damage
 from metamargin.planning.datasets import Download, EpisodeFile, ImageSet, Splitting
 from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
@@ -32,7 +33,10 @@ class Resources(NamedTuple):
 
 def make(output: Path, plan: Plan, resources: Resources) -> None:
     """Do the job of a plan that makes `output`."""
-    match job := plan.find(output.as_posix()):
+    job = plan.find(output.as_posix())
+    for path in damage.faulty_files(job) if job else []:
+        path.unlink(missing_ok=True)  # or the job would take it for work that is done
+    match job:
         case Download():
             data.download(job)
         case ImageSet():
@@ -47,7 +51,7 @@ def make(output: Path, plan: Plan, resources: Resources) -> None:
             fetch(job.name, job.weights)
             write_text(output, "")
         case Training():
-            _train(job, resources)
+            _train(job, plan, resources)
         case Evaluation() | Measurement():
             _score(job, resources)
         case None if output.name == "study.json":
@@ -65,7 +69,7 @@ def _draw_episodes(job: EpisodeFile) -> None:
     Episodes.draw(split, job.part, spec, job.count).save(Path(job.path))
 
 
-def _train(job: Training, resources: Resources) -> None:
+def _train(job: Training, plan: Plan, resources: Resources) -> None:
     from metamargin.training.job import train
 
     train(
@@ -74,6 +78,7 @@ def _train(job: Training, resources: Resources) -> None:
         split=Path(job.dataset.split),
         validation=Path(job.validation.path) if job.validation else None,
         output=Path(job.path),
+        rivals=[Path(each.models[-1]) for each in plan.rivals(job)],
         checkpoint_seconds=float(os.getenv("METAMARGIN_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS)),
         **resources._asdict(),
     )
@@ -104,5 +109,7 @@ def _write_report(study: Study, output: Path, threads: int) -> None:
 
         devices.start("cpu", threads)
     report.write(study, output)
+    for path in (output, *map(output.with_suffix, report.companions)):
+        damage.note_size(path)
     if name == "tables.tex":
         shutil.rmtree(Path(study.folder, PARTIAL), ignore_errors=True)  # now out of date

@@ -12,11 +12,8 @@ from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.study import Study
 from metamargin.run import PretrainedWeights
-from metamargin.storage.files import write_text
+from metamargin.storage.files import SCRATCH, write_text
 from metamargin.storage.naming import digest
-
-#: Planning writes here alone, so that a dry run leaves results/ and resources/ as they were.
-SCRATCH = Path(".snakemake", "metamargin")
 
 #: A job makes the file `path` from the files `inputs`.
 Job = (
@@ -59,6 +56,12 @@ class Plan:
         training = self.study.trainings.get(Path(path).parent.as_posix())
         alone = map(training.only, training.budgets) if training else []
         return next((each for each in alone if path in (each.path, *each.models)), None)
+
+    def rivals(self, training: Training) -> list[Training]:
+        """Return the other runs among which validation chooses, in the cells that have this one."""
+        groups = ([each.training for each in cell.candidates] for cell in self.study.cells)
+        own = (group for group in groups if any(x.folder == training.folder for x in group))
+        return [each for group in own for each in group if each.folder != training.folder]
 
     @cached_property
     def test_episodes(self) -> list[EpisodeFile]:

@@ -21,6 +21,7 @@ from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.recipes import runs_of
 from metamargin.storage.files import read_record
+from metamargin.storage.integrity import record_in
 from metamargin.storage.naming import slug
 
 
@@ -68,7 +69,7 @@ class Study:
 
     def differs_from_record(self) -> bool:
         path = Path(self.folder, "study.json")
-        return path.exists() and read_record(path, "study") != self.record()
+        return path.exists() and record_in(path, "study") != self.record()
 
     def settings_of(self, method: str) -> Settings:
         return self._entries[method]

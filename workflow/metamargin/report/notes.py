@@ -10,11 +10,14 @@ from metamargin.wording import count
 
 
 def data_notes(results: Iterable[Result]) -> list[str]:
-    """Return what a reader must know about the images behind some results."""
+    """Return what a reader must know about the images and the runs behind some results."""
     notes = []
     for result in results:
         pretrained = result.evaluation.training.run.pretrained
         notes += store_notes(result.record["data"], pretrained.name if pretrained else None)
+        if result.diverged:
+            shown = "so its best model from before then is shown"
+            notes.append(f"{_title(result)} diverged with ρ = {result.rho:g}, {shown}.")
     return list(dict.fromkeys(notes))
 
 
@@ -37,12 +40,25 @@ def budget_note(cells: Sequence[Cell]) -> str:
     return f"Trained for {usual}" + (f" ({'; '.join(others)})." if others else ".")
 
 
+def divergence_notes(results: Iterable[Result]) -> list[str]:
+    """Name the candidates that lost by diverging."""
+    lost = ((_title(each), rho) for each in results for rho in each.diverged_rhos)
+    return [
+        f"{run} diverged with ρ = {rho:g}, which is left out." for run, rho in dict.fromkeys(lost)
+    ]
+
+
+def _title(result: Result) -> str:
+    return f"{result.cell.shot}-shot {result.cell.info.title}"
+
+
 def rho_note(results: Sequence[Result]) -> str:
     results = [result for result in results if result.rho is not None]
     offered = {each.training.run.rho or 0 for result in results for each in result.cell.candidates}
     values = ", ".join(f"{rho:g}" for rho in sorted(offered))
     if any(len(result.cell.candidates) > 1 for result in results):
-        return f"ρ is chosen on validation classes from {values}; summary.csv has each choice."
+        chosen = f"ρ is chosen on validation classes from {values}; summary.csv has each choice."
+        return " ".join([chosen, *divergence_notes(results)])
     return f"ρ = {values}{', by method' if len(offered) > 1 else ''}." if offered else ""
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from statistics import fmean, pstdev
@@ -27,10 +27,17 @@ class Result:
     evaluation: Evaluation
     #: What the evaluation's file holds.
     record: dict[str, Any]
+    #: The values of ρ that lost to it by diverging.
+    diverged_rhos: tuple[float, ...] = ()
 
     @property
     def rho(self) -> float | None:
         return self.evaluation.training.run.rho
+
+    @property
+    def diverged(self) -> bool:
+        """Whether its training ended early, leaving the best model from before that."""
+        return self.record["training"].get("diverged", False)
 
     @property
     def accuracies(self) -> list[float]:
@@ -63,7 +70,9 @@ def outcome(cell: Cell) -> Result | Gap:
         Result(cell, each, read_record(Path(each.path), "evaluation")) for each in cell.candidates
     ]
     # A tie goes to the smaller ρ, so that the order in the config plays no part.
-    return max(results, key=lambda each: (each.record["validation_accuracy"], -(each.rho or 0)))
+    sound = [each for each in results if not each.diverged] or results
+    best = max(sound, key=lambda each: (each.record["validation_accuracy"], -(each.rho or 0)))
+    return replace(best, diverged_rhos=tuple(x.rho or 0 for x in results if x not in sound))
 
 
 def grouped(items: Iterable[Item], name: Callable[[Item], Name]) -> dict[Name, list[Item]]:

@@ -7,7 +7,7 @@ from metamargin.catalogue import CONV4, parts_of
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Report
-from metamargin.report.notes import data_notes
+from metamargin.report.notes import data_notes, divergence_notes
 from metamargin.report.results import Result, estimate, results_of
 from metamargin.storage.files import write_csv
 
@@ -68,7 +68,7 @@ def row(result: Result) -> dict[str, Any]:
         "code": recorded("code"),
         "data": run.data,
         "source_side": min(facts["source_side"] for facts in result.record["data"]),
-        "note": " ".join(data_notes([result])),
+        "note": " ".join(data_notes([result]) + divergence_notes([result])),
         "backbone": run.backbone or CONV4,
     }
 

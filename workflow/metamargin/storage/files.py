@@ -13,6 +13,9 @@ from typing import IO, Any
 
 from metamargin.errors import UserError
 
+#: What is kept here is no result, and can be lost. Planning writes nowhere else.
+SCRATCH = Path(".snakemake", "metamargin")
+
 #: The version that this release writes of each stored format. It reads all earlier ones too.
 FORMAT_VERSIONS = {
     "store": 1,
@@ -148,5 +151,5 @@ class DamagedFile(UserError):
     def __init__(self, path: Path, kind: str) -> None:
         super().__init__(
             f"{path} is damaged, or is no {kind} file of metamargin. "
-            "Delete it, and the workflow makes it again."
+            "If the workflow made it, run the workflow again, which makes it anew."
         )

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
-from metamargin.run import Run, blur_warning, model_file
-from metamargin.storage.files import remove_leftovers, write_record
+from metamargin.errors import Diverged
+from metamargin.run import CURVE, CURVE_COLUMNS, Run, blur_warning, model_file
+from metamargin.storage.files import remove_leftovers, write_csv, write_record
+from metamargin.storage.integrity import record_in
 from metamargin.storage.locks import locked
 
 log = logging.getLogger(__name__)
@@ -25,12 +27,17 @@ def train(
     threads: int,
     gpu_mb: int,
     checkpoint_seconds: float,
+    rivals: Sequence[Path] = (),
 ) -> None:
-    """Models and checkpoints go beside `output`, which is only a receipt for them."""
+    """Train a run. Models and checkpoints go beside `output`, which is only a receipt for them.
+
+    `rivals` are the models of the other values of ρ. While one of them may still be chosen, a run
+    that diverges only loses to it, and does not fail.
+    """
     folder = output.parent
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / ".lock", "training this run"):
-        remove_leftovers(folder, "checkpoint-*", "model-*", "curve.csv")
+        remove_leftovers(folder, "checkpoint-*", "model-*", CURVE)
         if missing := [each for each in sorted(budgets) if not model_file(folder, each).exists()]:
             # Imported late, because torch takes seconds that a finished run has no use for.
             from metamargin.runtime import devices
@@ -47,8 +54,23 @@ def train(
                 devices.start(device, threads, gpu_mb),
                 checkpoint_seconds,
             )
-            for number in (signal.SIGTERM, signal.SIGINT):
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 signal.signal(number, lambda *_: trainer.stop.set())
-            trainer.train_to(missing)
+            try:
+                trainer.train_to(missing)
+            except Diverged as error:
+                if all((record_in(each, "model") or {}).get("diverged") for each in rivals):
+                    raise
+                log.warning("%s This value of ρ will not be chosen.", error)
+                trainer.abandon([x for x in missing if not model_file(folder, x).exists()])
+        _restore_curve(folder)
     models = [model_file(folder, budget).name for budget in budgets]
     write_record(output, "training", {"run": vars(run), "models": models})
+
+
+def _restore_curve(folder: Path) -> None:
+    """Write a lost learning curve again, from the longest that a model holds."""
+    records = (record_in(path, "model") for path in folder.glob("model-*.safetensors"))
+    curves = [each["curve"] for each in records if each and each["curve"]]
+    if curves and not (folder / CURVE).exists():
+        write_csv(folder / CURVE, CURVE_COLUMNS, max(curves, key=len))

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
-from metamargin.errors import Interrupted, UserError
+from metamargin.errors import Diverged, Interrupted
 from metamargin.evaluation.scoring import Scorer
 from metamargin.fingerprint import training_fingerprint
 from metamargin.models import building, saved
-from metamargin.run import Run, model_file
+from metamargin.run import CURVE, CURVE_COLUMNS, Run, checkpoint_files, model_file
 from metamargin.runtime import devices
 from metamargin.storage.files import write_csv
 from metamargin.training import checkpoints
@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 
 #: Losses are read from the device this many steps at a time.
 READ_EVERY = 25
-CURVE_COLUMNS = ("step", "loss", "accuracy", "validation_accuracy", "seconds")
 
 
 class Trainer:
@@ -73,6 +72,15 @@ class Trainer:
             self._save(finished=end == ends[-1])
             self._export(budget)
 
+    def abandon(self, budgets: list[int]) -> None:
+        """After divergence, give each budget the best weights from before it, or else the first."""
+        if not self.best:
+            first = building.initial(self.run, self.sampler.outputs, self.progress.precision)
+            self.best, self.progress.best_step = first.state_dict(), 0
+        self.progress.recent = []
+        for budget in budgets:
+            self._export(budget, diverged=True)
+
     def _advance(self, end: int, meter: Meter) -> None:
         progress = self.progress
         if self.provenance not in progress.provenance:
@@ -102,7 +110,7 @@ class Trainer:
         self._unread.clear()
         for step, (loss, _) in enumerate(measures, self.progress.step - len(measures) + 1):
             if not math.isfinite(loss):
-                raise UserError(
+                raise Diverged(
                     f"The loss became {loss} at step {step}. Lower `learning_rate`"
                     + (", or raise ρ." if self.run.rho else ".")
                 )
@@ -120,7 +128,8 @@ class Trainer:
         point = (progress.step, *means, accuracy, round(progress.seconds, 1))
         progress.curve.append(dict(zip(CURVE_COLUMNS, point, strict=True)))
         progress.recent = []
-        write_csv(self.folder / "curve.csv", CURVE_COLUMNS, progress.curve)
+        if not checkpoint_files(self.folder, progress.step + 1):  # a longer run's curve stays
+            write_csv(self.folder / CURVE, CURVE_COLUMNS, progress.curve)
 
     def _validate(self) -> float | None:
         return float(self.validator.accuracies(self.method).mean()) if self.validator else None
@@ -129,7 +138,7 @@ class Trainer:
         best = self.progress.best_accuracy
         return accuracy is not None and (best is None or accuracy > best)
 
-    def _export(self, budget: int) -> None:
+    def _export(self, budget: int, **flags: bool) -> None:
         """Write the best weights so far or, for a method that does not validate, the last."""
         progress = self.progress
         weights, step = self.best, progress.best_step
@@ -146,6 +155,7 @@ class Trainer:
             "chosen_step": step,
             **{key: getattr(progress, key) for key in ("precision", "seconds", "provenance")},
             "curve": progress.curve,
+            **flags,
         }
         saved.save(model_file(self.folder, budget), weights, record)
         best = f"; best validation accuracy at step {step:,}" if self.validator and step else ""

@@ -1,0 +1,48 @@
+"""The training job's curve, and what becomes of a run that diverges."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from metamargin.data.episodes import Episodes
+from metamargin.errors import Diverged
+from metamargin.models import saved
+from metamargin.run import model_file
+from metamargin.training import job
+from tests.small import SHAPE, small_run
+
+RESOURCES = {"device": "cpu", "threads": 1, "gpu_mb": 0, "checkpoint_seconds": 60}
+
+
+@pytest.fixture
+def train(split, split_file, workdir, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    Episodes.draw(split, "validation", SHAPE, 3).save(Path("episodes"))
+    files = {"split": split_file, "validation": Path("episodes")}
+
+    def train(run, folder, budget, **more):
+        job.train(run, [budget], output=Path(folder, "trained.json"), **files, **RESOURCES, **more)
+        return model_file(Path(folder), budget)
+
+    return train
+
+
+def test_a_smaller_budget_leaves_the_whole_curve_and_a_lost_curve_returns(train):
+    curve = train(small_run(), "run", 8).with_name("curve.csv")
+    whole = curve.read_text()
+    train(small_run(), "run", 2)
+    assert curve.read_text() == whole and whole.count("\n") == 5
+    curve.unlink()
+    train(small_run(), "run", 2)
+    assert curve.read_text() == whole
+
+
+def test_a_diverging_run_fails_only_if_no_other_rho_is_left(train):
+    run = small_run(loss="multi_margin", learning_rate=1e30)
+    lost = train(run, "first", 6, rivals=[Path("second/model-6.safetensors")])
+    method, record = saved.load(lost)
+    assert record["diverged"] and all(each.isfinite().all() for each in method.parameters())
+    for rivals in ([lost], []):
+        with pytest.raises(Diverged):
+            train(run, "second", 6, rivals=rivals)
