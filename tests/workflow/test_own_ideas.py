@@ -19,8 +19,10 @@ def test_plugins_appear_beside_the_built_in_ones_and_names_stay_text(tmp_path):
     for folder in (tmp_path / "my photos/test").iterdir():
         folder.rename(folder.with_name(f"{NAME} {folder.name}"))
     project.config["datasets"] = {NAME: {"source": "my photos"}}
+    long = (ROOT / "examples/nearest_neighbour.py").read_text() + "# too long to pass\n" * 9000
+    (tmp_path / "long.py").write_text(long)
     project.config["plugins"] = {
-        "methods": {NAME: str(ROOT / "examples/nearest_neighbour.py")},
+        "methods": {NAME: "long.py"},
         "losses": {"squared_hinge": str(ROOT / "examples/squared_hinge.py")},
         "backbones": {"strided": str(ROOT / "examples/strided.py")},
     }
