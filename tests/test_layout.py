@@ -61,6 +61,7 @@ def test_nothing_general_names_a_paper_a_benchmark_or_a_method():
         for node in ast.walk(tree)
         if isinstance(node, ast.Constant) and node.value in names
         if not path.startswith(("papers/", "datasets/", f"methods/{node.value}."))
+        if (path, node.value) != ("planning/config.py", "saml")  # the built-in study of that name
     ]
     assert found == []
 

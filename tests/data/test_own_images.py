@@ -11,10 +11,10 @@ from PIL import Image
 
 from metamargin.data.splits import Split
 from metamargin.data.store import Store
-from metamargin.data.survey import survey
 from metamargin.errors import UserError
 from metamargin.jobs import data as jobs
 from metamargin.planning import datasets
+from metamargin.planning.survey import survey
 from tests.data.source_files import pack, pixels, png
 
 pytestmark = pytest.mark.usefixtures("workdir")

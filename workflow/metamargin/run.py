@@ -33,10 +33,6 @@ class PretrainedWeights:
         """The file that holds them."""
         return Path(self.path).with_name("weights.safetensors")
 
-    @property
-    def spec(self) -> dict[str, Any]:
-        return {"name": self.name, "weights": self.weights.as_posix()}
-
 
 @dataclass(frozen=True)
 class Run:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 
 def duration(seconds: float) -> str:
+    """Return a time in the units that suit it, as in `2 h 5 min`."""
     minutes = round(seconds / 60)
     if seconds < 90:
         return f"{seconds:.0f} s"
@@ -17,14 +18,17 @@ def duration(seconds: float) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number and its noun, as in `1,200 runs`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def signed(values: Iterable[float]) -> str:
+    """List numbers with their signs, to two decimals."""
     return ", ".join(f"{each:+.2f}".replace("-", "−") for each in values)
 
 
 def size(byte_count: float) -> str:
+    """Return a number of bytes in MB or GB."""
     return f"{byte_count / 1e9:,.1f} GB" if byte_count >= 1e9 else f"{byte_count / 1e6:.0f} MB"
 
 

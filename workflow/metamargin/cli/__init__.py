@@ -10,6 +10,7 @@ from metamargin.errors import UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. A user's mistake shows no traceback."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     if arguments[:1] == ["run"]:
         launcher.run(arguments[1:])
@@ -22,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def make_parser() -> argparse.ArgumentParser:
+    """Build the parser of every command."""
     parser = argparse.ArgumentParser(
         prog="metamargin", description="Few-shot image classification with margin losses."
     )

@@ -30,6 +30,7 @@ DEFAULTS = {"rho": 1, "v": 1, "b": 1, "c0": 1, "delta": 0.05}
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    """Add `bound` to the parser."""
     summary = "compute a bound from numbers alone"
     parser = commands.add_parser("bound", help=summary, description=summary)
     kinds = parser.add_subparsers(required=True, metavar="KIND")
@@ -50,6 +51,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
 
 
 def number(text: str) -> float:
+    """Parse a number from the command line."""
     value = float(text)
     return int(value) if value.is_integer() else value
 

@@ -16,6 +16,7 @@ INTERRUPTED = 143
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    """Add `job` to the parser, without listing it in the help."""
     parser = commands.add_parser("job")
     parser.add_argument("output", type=Path)
     parser.add_argument("--plan", type=Path, required=True)

@@ -19,6 +19,7 @@ PARALLELISM = ("-c", "-j", "--cores", "--jobs", "--profile", "--executor")
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    """Add `init` and `run` to the parser."""
     summary = f"write a commented {CONFIG} and a SLURM profile into this folder"
     commands.add_parser("init", help=summary, description=summary).set_defaults(command=_init)
     # Listed for the help alone: `main` hands its arguments on unread.

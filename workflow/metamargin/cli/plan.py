@@ -8,12 +8,12 @@ from pathlib import Path
 
 import torch
 
-from metamargin.data.survey import survey
 from metamargin.planning import cost
 from metamargin.planning.datasets import Splitting
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
+from metamargin.planning.survey import survey
 from metamargin.report import registry
 from metamargin.run import checkpoint_files
 from metamargin.runtime import devices, machine

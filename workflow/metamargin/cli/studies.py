@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    """Add the commands that take a study, and `rebuild`, to the parser."""
     shared = ArgumentParser(add_help=False)
     shared.add_argument("study", metavar="STUDY", nargs="?", help="goes before --configfile")
     shared.add_argument(

@@ -8,6 +8,7 @@ IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size: int) -> Tensor:
+    """Crop, resize, jitter and normalise images, as `images.crop_and_colour` describes."""
     count, side = images.shape[:2]
     left, top, right, bottom = boxes.unbind(1)
     device = images.device.type

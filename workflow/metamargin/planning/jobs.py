@@ -23,10 +23,12 @@ class Training:
 
     @property
     def folder(self) -> str:
+        """The run's folder."""
         return f"{RUNS}/{slug(self.dataset.name)}/{self.run.name}"
 
     @property
     def path(self) -> str:
+        """Its receipt, named by its budgets."""
         *earlier, last = sorted(self.budgets)
         return f"{self.folder}/trained-{last}{'-' + digest(at=earlier) if earlier else ''}.json"
 
@@ -51,6 +53,7 @@ class Training:
 
     @property
     def inputs(self) -> list[str]:
+        """The split, the validation episodes and any pretrained weights."""
         jobs = (self.validation, self.run.pretrained)
         return [self.dataset.split, *(job.path for job in jobs if job)]
 
@@ -72,13 +75,16 @@ class Evaluation:
 
     @property
     def model(self) -> str:
+        """The model file that it scores."""
         return model_file(Path(self.training.folder), self.budget).as_posix()
 
     @property
     def path(self) -> str:
+        """Its record, named by the episodes and options."""
         key = digest(episodes=[self.validation.path, self.test.path], options=self.options)
         return f"{self.training.folder}/evaluated-{self.budget}-{self.test.shot}shot-{key}.json"
 
     @property
     def inputs(self) -> list[str]:
+        """The split, and the validation and test episodes."""
         return [self.test.dataset.split, self.validation.path, self.test.path]

@@ -67,16 +67,19 @@ def decode_text(content: bytes) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, whole or not at all."""
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write a CSV file, whole or not at all."""
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         print_csv(file, columns, rows)
 
 
 def print_csv(file: IO[str], columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write a header and rows as CSV, with no text that a spreadsheet would run."""
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(columns)
     writer.writerows([_inert(row[column]) for column in columns] for row in rows)
@@ -111,10 +114,12 @@ def unstamp(kind: str, text: str | bytes, path: Path) -> dict[str, Any]:
 
 
 def write_record(path: Path, kind: str, content: Mapping[str, Any]) -> None:
+    """Write a JSON record under its format's name and version."""
     write_text(path, stamp(kind, content) + "\n")
 
 
 def read_record(path: Path, kind: str) -> dict[str, Any]:
+    """Read a JSON record, refusing one of another format or a newer version."""
     return unstamp(kind, path.read_bytes(), path)
 
 
@@ -135,6 +140,7 @@ def try_lock(file: IO[Any], *, shared: bool = False) -> bool:
 
 
 def is_locked(path: Path) -> bool:
+    """Say whether another process holds a lock on a file."""
     try:
         with path.open("rb") as file:
             return not try_lock(file, shared=True)
@@ -148,6 +154,8 @@ def failure_note(output: Path) -> Path:
 
 
 class DamagedFile(UserError):
+    """A stored file that is cut off, corrupt, or of another format."""
+
     def __init__(self, path: Path, kind: str) -> None:
         super().__init__(
             f"{path} is damaged, or is no {kind} file of metamargin. "

@@ -15,6 +15,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def save(path: Path, kind: str, arrays: Arrays, content: Mapping[str, Any]) -> None:
+    """Write arrays and their record, whole or not at all."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     record = stamp(kind, content)
     with atomic(path) as temporary:
@@ -29,6 +30,7 @@ def save(path: Path, kind: str, arrays: Arrays, content: Mapping[str, Any]) -> N
 
 
 def load(path: Path, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Return a file's arrays and record, once its checksum is found right."""
     try:
         with safe_open(path, "np") as file:
             metadata = file.metadata() or {}
