@@ -120,7 +120,7 @@ def test_a_plugins_variants_are_numbers_too(load):
 
 
 def test_the_defaults_are_the_published_recipe():
-    recipe = paper.RECIPE | paper.EPISODIC | paper.PRETRAINING
+    recipe = paper.RECIPE["all"] | paper.RECIPE["episodic"] | paper.RECIPE["pretraining"]
     assert recipe.items() <= config.load({})["defaults"].items()
 
 

@@ -191,7 +191,7 @@ def test_variants_that_share_a_run_are_each_measured():
     assert len(study.trainings) == 2
     for each in study.evaluations:
         job = study.measurement_of(each)
-        assert job.options == each.options and each.budget in job.tabled
+        assert job.options == each.options and each.budget in job.reported
 
 
 def test_a_method_that_is_only_swept_is_checked_and_gets_its_plug_in():

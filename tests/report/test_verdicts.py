@@ -8,7 +8,7 @@ import pytest
 from metamargin.errors import UserError
 from metamargin.report.partial import write_partial
 from metamargin.report.tables.claims import claim_rows
-from metamargin.report.verdicts.comparisons import compare
+from metamargin.report.tables.comparisons import comparison_rows
 from metamargin.storage.files import read_record, write_record
 from tests.report.invented import compile_latex, fragment, invent, plan, rows
 
@@ -50,7 +50,7 @@ def test_each_verdict_and_its_bold_type():
         return 60 + margin * (gains[shot] + (seed - 1) * (3 if shot == 4 else 0.1))
 
     fill(study, accuracy, noise=0.01)
-    found = [each.verdict for each in compare(study.cells)]
+    found = [each["verdict"] for each in comparison_rows(study)]
     assert found == ["better", "worse", "equivalent", "inconclusive"]
     table = fragment(study, "table1")
     entries = [
@@ -66,15 +66,15 @@ def test_each_verdict_and_its_bold_type():
 
 def test_one_seed_speaks_only_of_its_models():
     study = fill(plan(rhos=[1]), as_claimed)
-    assert compare(study.cells)[0].row()["concerns"] == "these two models"
+    assert comparison_rows(study)[0]["concerns"] == "these two models"
     assert "those two models" in fragment(study, "comparisons")
 
 
 def test_unfinished_comparisons_count_in_the_correction():
     study = fill(plan(shots=[5, 10], rhos=[1]), lambda margin, **_: 60 + 0.3 * margin)
     Path(study.evaluations[-1].path).unlink()
-    (only,) = compare(study.cells)
-    assert only.p_holm == pytest.approx(2 * only.difference.p_different())
+    (only,) = comparison_rows(study)
+    assert only["p_holm"] == pytest.approx(2 * only["p"])
     assert set(verdicts(study)) == {"inconclusive", "not tested"}
 
 
@@ -82,7 +82,7 @@ def test_results_on_different_episodes_are_not_paired():
     study = fill(plan(rhos=[1]), as_claimed)
     path = Path(study.evaluations[0].path)
     write_record(path, "evaluation", read_record(path, "evaluation") | {"episodes": "others"})
-    for attempt in (lambda: compare(study.cells), lambda: claim_rows(study)):
+    for attempt in (lambda: comparison_rows(study), lambda: claim_rows(study)):
         with pytest.raises(UserError, match="cannot be paired"):
             attempt()
 

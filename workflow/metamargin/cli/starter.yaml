@@ -16,7 +16,7 @@ studies:
     methods: [proto_net] # or baseline_pp, maml, matching_net, relation_net, metaopt_net, saml
     losses: [cross_entropy, multi_margin]
     shots: [5] # (5, 10, 20)
-    rhos: [1] # (0.1, 1, 10) of several, the best on validation classes is tabled
+    rhos: [1] # (0.1, 1, 10) of several, the best on validation classes is reported
     seeds: [0]
     way: 5
     query: 15

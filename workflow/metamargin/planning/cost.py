@@ -104,7 +104,7 @@ class Estimate:
         if isinstance(job, Evaluation):
             steps, passes = 0, 1.0
         elif isinstance(job, Measurement):  # it also scores each support set by itself
-            tasks = job.settings["draws"] * (1 + JOINT_TASKS) * len(job.tabled)
+            tasks = job.settings["draws"] * (1 + JOINT_TASKS) * len(job.reported)
             steps, passes = tasks * ASCENT_STEPS * job.estimates_complexity, 1.5 * len(job.budgets)
         else:
             passes = math.ceil(steps / (self.run.validate_every or 1))

@@ -15,7 +15,7 @@ def sweeps_of(study: Settings) -> Settings:
 
 
 def methods_used(study: Settings) -> list[str]:
-    """Return the methods that are tabled, and the sweeps' if it is swept or a plug-in."""
+    """Return the methods that are reported, and the sweeps' if it is swept or a plug-in."""
     sweeps = sweeps_of(study)
     has_points = any(sweeps.get(key) for key in ("train_episodes", "rhos", "ways"))
     needed = has_points or sweeps["method"] not in METHODS

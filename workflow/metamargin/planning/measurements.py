@@ -26,7 +26,7 @@ class Measurement:
     settings: Settings
     budgets: set[int] = field(default_factory=set)
     #: The budgets that the tables show. Their Gaussian complexities are estimated too.
-    tabled: set[int] = field(default_factory=set)
+    reported: set[int] = field(default_factory=set)
 
     @property
     def train(self) -> EpisodeFile:
@@ -46,22 +46,25 @@ class Measurement:
 
     @property
     def estimates_complexity(self) -> bool:
-        """On a larger backbone, the ascent would need several times the memory of training."""
+        """Return whether it estimates Γ, which on a larger backbone would take too much memory."""
         run = self.training.run
-        return bool(self.tabled) and run.info.within_theory and not run.backbone
+        return bool(self.reported) and run.info.within_theory and not run.backbone
 
     @property
     def path(self) -> str:
+        """Return the record that it writes."""
         key = digest(test=self.test.path, budgets=sorted(self.budgets), **self._how)
         name = f"measured-{max(self.budgets)}-{self.test.shot}shot-{key}.json"
         return f"{self.training.folder}/{name}"
 
     @property
     def inputs(self) -> list[str]:
+        """Return the split and the episodes that it reads."""
         return [self.test.dataset.split, self.test.path]
 
     @property
     def spec(self) -> dict[str, Any]:
+        """Return the models that it measures, and how."""
         folder = Path(self.training.folder)
         models = {budget: model_file(folder, budget).as_posix() for budget in sorted(self.budgets)}
         files = dict(zip(("split", "test"), self.inputs, strict=True))
@@ -71,7 +74,7 @@ class Measurement:
     def _how(self) -> dict[str, Any]:
         complexity = None
         if self.estimates_complexity:
-            budgets, draws = sorted(self.tabled), self.settings["draws"]
+            budgets, draws = sorted(self.reported), self.settings["draws"]
             complexity = {"budgets": budgets, "draws": draws, "examples": self.examples}
         how = {"options": self.options, "rho": self.rho, "episodes": self.settings["episodes"]}
         return how | {"complexity": complexity}

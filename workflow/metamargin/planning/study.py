@@ -26,6 +26,8 @@ from metamargin.storage.naming import slug
 
 
 class Study:
+    """A study's cells, and the jobs that train, evaluate and measure them."""
+
     def __init__(self, name: str, settings: Settings, datasets: dict[str, Dataset]) -> None:
         self.name, self.settings, self.datasets = name, settings, datasets
         self.folder, self.label = f"results/{name}", slug(name)
@@ -53,25 +55,28 @@ class Study:
         shots = self.settings_of(self.sweeps["method"])["shots"]
         #: The points of the accuracy curves, by the key of `sweeps` that varies. May be empty.
         self.sweep_cells = {key: self._sweep(key, shots) for key in ("train_episodes", "rhos")}
-        self._measure(chain(*self.theory_sweeps.values()), tabled=False)
-        self._measure(self.cells, tabled=True)
+        self._measure(chain(*self.theory_sweeps.values()), reported=False)
+        self._measure(self.cells, reported=True)
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Return the study that a study.json records."""
         record = read_record(path, "study")
         datasets = {name: Dataset(**fields) for name, fields in record["datasets"].items()}
         return cls(record["name"], record["settings"], datasets)
 
     def record(self) -> dict[str, Any]:
-        """All that `read` needs to plan the study again, with no config and no images."""
+        """Return all that `read` needs to plan the study again, with no config and no images."""
         datasets = {name: asdict(dataset) for name, dataset in self.datasets.items()}
         return {"name": self.name, "settings": self.settings, "datasets": datasets}
 
     def differs_from_record(self) -> bool:
+        """Return whether the study's folder records other settings than these."""
         path = Path(self.folder, "study.json")
         return path.exists() and record_in(path, "study") != self.record()
 
     def settings_of(self, method: str) -> Settings:
+        """Return the settings of a "method" or "method/variant"."""
         return self._entries[method]
 
     def info(self, row: str) -> MethodInfo:
@@ -90,28 +95,31 @@ class Study:
         return self.settings.get("plugins", {}).get(kind, {}).get(name)
 
     def measures(self, method: str) -> bool:
-        """An untrained model has no training tasks, and so nothing to bound."""
+        """Return whether a row gets transfer bounds. An untrained one has no tasks to bound."""
         settings, (name, _) = self.settings_of(method), parts_of(method)
         budget = settings[self.info(method).budget_key]
         return budget > 0 and name in settings["bounds"].get("methods", [name])
 
     def measurement_of(self, evaluation: Evaluation) -> Measurement | None:
+        """Return the job that measures an evaluation's model, if there is one."""
         job = self._measurements.get(evaluation.but_for_budget)
         return job if job and evaluation.budget in job.budgets else None
 
     @property
     def measurements(self) -> list[Measurement]:
+        """Return the jobs that compute the bounds' terms."""
         return list(self._measurements.values())
 
     @property
     def evaluations(self) -> list[Evaluation]:
+        """Return the jobs that score the models of the tables and the sweeps."""
         sweeps = (self.sweep_cells.values(), self.theory_sweeps.values())
         cells = chain(self.cells, self.untrained, *chain(*sweeps))
         return list({each.path: each for cell in cells for each in cell.candidates}.values())
 
     @property
     def scorings(self) -> list[Evaluation | Measurement]:
-        """The jobs whose records all the reports are made from."""
+        """Return the jobs whose records all the reports are made from."""
         return [*self.evaluations, *self.measurements]
 
     def _theory_sweeps(self) -> dict[str, tuple[Cell, ...]]:
@@ -140,15 +148,15 @@ class Study:
             for shot, seed, point in product(shots, self.settings["seeds"], points)
         )
 
-    def _measure(self, cells: Iterable[Cell], *, tabled: bool) -> None:
+    def _measure(self, cells: Iterable[Cell], *, reported: bool) -> None:
         """Plan a measurement of every candidate, since any of them might be chosen."""
         measured = [cell for cell in cells if self.measures(cell.method)]
         for each in (each for cell in measured for each in cell.candidates):
             fresh = Measurement(each.training, each.test, each.options, self.settings["bounds"])
             job = self._measurements.setdefault(each.but_for_budget, fresh)
             job.budgets.add(each.budget)
-            if tabled:
-                job.tabled.add(each.budget)
+            if reported:
+                job.reported.add(each.budget)
 
     def _untrained(self, cell: Cell) -> Cell:
         """The losses share one, unless the method adapts to each episode by its loss."""

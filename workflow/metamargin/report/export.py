@@ -21,7 +21,7 @@ RECORDS = "records"
 
 
 def export(study: Study, folder: Path) -> None:
-    """It replaces an earlier export of the same study, and nothing else."""
+    """Copy a finished study to a folder, replacing an earlier export of it and nothing else."""
     if missing := [job.path for job in study.scorings if not Path(job.path).exists()]:
         raise UserError(
             f"The study '{study.name}' still lacks {count(len(missing), 'result')}, such as "

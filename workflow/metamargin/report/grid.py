@@ -23,7 +23,7 @@ class Grid:
         self.results = finished(each for seeds in self._outcomes.values() for each in seeds)
 
     def entry(self, method: str, shot: int, loss: str) -> Estimate | Gap | None:
-        """The mean over seeds once all are in. None if the study has no such cell."""
+        """Return the mean over seeds once all are in, or None if the study has no such cell."""
         outcomes = self._outcomes.get((method, shot, loss))
         if outcomes is None:
             return None
@@ -34,10 +34,11 @@ class Grid:
 
     @property
     def dagger_note(self) -> str:
+        """Return the footnote to the dagger, if one of its methods has it."""
         return dagger_note(self.methods.values())
 
     def seed_spreads(self) -> list[float]:
-        """The standard deviation between seeds, in each finished entry that has several."""
+        """Return the standard deviation between seeds, in each finished entry with several."""
         entries = (finished(seeds) for seeds in self._outcomes.values())
         return [
             stdev(fmean(each.accuracies) for each in seeds)
@@ -47,10 +48,11 @@ class Grid:
 
 
 def dagger_note(methods: Iterable[MethodInfo]) -> str:
+    """Return the footnote to the dagger, if one of the methods is outside the theory."""
     marked = any(not info.within_theory for info in methods)
     return "†Not covered by the paper's transfer bounds." if marked else ""
 
 
 def grids(cells: Sequence[Cell]) -> dict[str, Grid]:
-    """By dataset."""
+    """Return a grid for each dataset, by its name."""
     return {name: Grid(own) for name, own in grouped(cells, lambda cell: cell.dataset).items()}

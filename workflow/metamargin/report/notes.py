@@ -28,6 +28,7 @@ def store_notes(stores: Sequence[dict[str, Any]], pretrained: str | None = None)
 
 
 def budget_note(cells: Sequence[Cell]) -> str:
+    """Say how long the cells' runs train."""
     titles: dict[str, dict[str, None]] = {}
     for cell in cells:
         info, budget = cell.info, cell.candidates[0].budget
@@ -53,6 +54,7 @@ def _title(result: Result) -> str:
 
 
 def rho_note(results: Sequence[Result]) -> str:
+    """Say which ρ the results have, or were chosen from."""
     results = [result for result in results if result.rho is not None]
     offered = {each.training.run.rho or 0 for result in results for each in result.cell.candidates}
     values = ", ".join(f"{rho:g}" for rho in sorted(offered))

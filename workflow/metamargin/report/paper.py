@@ -8,6 +8,9 @@ from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+import yaml
 
 from metamargin.catalogue import parts_of
 from metamargin.datasets import BENCHMARKS
@@ -15,9 +18,6 @@ from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.results import Estimate, results_of
-
-#: A dataset, row, shot and loss.
-Entry = tuple[str, str, int, str]
 
 
 class Paper(ABC):
@@ -39,10 +39,12 @@ class Paper(ABC):
     def accuracy(self, study: Study, cell: Cell) -> Estimate | None:
         """Return the accuracy that was published for one of `cells(study)`, if any was."""
 
-    def read(self, name: str) -> list[dict[str, str]]:
-        """Return the rows of a CSV file in the paper's folder."""
-        path = Path(inspect.getfile(type(self))).with_name(name)
-        return list(csv.DictReader(path.read_text("utf-8").splitlines()))
+    def read(self, name: str) -> Any:
+        """Return a YAML file in the paper's folder, or the rows of a CSV file there."""
+        text = Path(inspect.getfile(type(self))).with_name(name).read_text("utf-8")
+        return (
+            [*csv.DictReader(text.splitlines())] if name.endswith(".csv") else yaml.safe_load(text)
+        )
 
     def has(self, study: Study, row: str) -> bool:
         """Return whether a row is one of the paper's methods, and no plug-in of the same name."""
@@ -64,13 +66,10 @@ class Paper(ABC):
 
         return [cell for cell in study.cells if self.has(study, cell.method) and genuine(cell)]
 
-    def published(self, study: Study) -> dict[Entry, Estimate]:
-        """Return the published accuracy of each of a study's entries that has one."""
-        return {
-            (cell.dataset, cell.method, cell.shot, cell.loss): theirs
-            for cell in self.cells(study)
-            if (theirs := self.accuracy(study, cell))
-        }
+    def published(self, study: Study, dataset: str) -> dict[tuple[str, int, str], Estimate]:
+        """Return what it gives for a study's cells on a dataset, by row, shot and loss."""
+        cells = (cell for cell in self.cells(study) if cell.dataset == dataset)
+        return {(x.method, x.shot, x.loss): y for x in cells if (y := self.accuracy(study, x))}
 
     def differences(self, study: Study, rows: Iterable[str]) -> str:
         """Say how some rows' settings are not the recipe. One that only some have names those."""

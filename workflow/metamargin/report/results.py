@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, TypeVar
 
+from metamargin.errors import UserError
 from metamargin.planning.cells import Cell
 from metamargin.planning.jobs import Evaluation
 from metamargin.storage.files import failure_note, read_record
@@ -17,12 +18,16 @@ Name = TypeVar("Name")
 
 
 class Gap(Enum):
+    """Why a cell has no result."""
+
     PENDING = "pending"
     FAILED = "failed"
 
 
 @dataclass(frozen=True)
 class Result:
+    """A cell's chosen evaluation, with its record."""
+
     cell: Cell
     evaluation: Evaluation
     #: What the evaluation's file holds.
@@ -32,6 +37,7 @@ class Result:
 
     @property
     def rho(self) -> float | None:
+        """Return the chosen run's margin, if its loss has one."""
         return self.evaluation.training.run.rho
 
     @property
@@ -41,6 +47,7 @@ class Result:
 
     @property
     def accuracies(self) -> list[float]:
+        """Return each test episode's accuracy, in percent."""
         return self.record["accuracies"]
 
 
@@ -53,14 +60,16 @@ class Estimate:
 
 
 def estimate(results: Sequence[Result]) -> Estimate:
-    """The paper's 1.96·σ/√episodes. Seeds share their episodes, so they are averaged within
-    each one, and never counted as more episodes."""
+    """Return the mean accuracy, with the paper's interval of 1.96·σ/√episodes.
+
+    Seeds share their episodes, so they are averaged within each, and never counted as more of them.
+    """
     episodes = [fmean(seeds) for seeds in zip(*(each.accuracies for each in results), strict=True)]
     return Estimate(fmean(episodes), 1.96 * pstdev(episodes) / math.sqrt(len(episodes)))
 
 
 def outcome(cell: Cell) -> Result | Gap:
-    """A cell is a gap until all of its candidates are in, since any of them might be chosen."""
+    """Return the candidate that validates best, or a gap until all of them are in."""
     missing = [each for each in cell.candidates if not Path(each.path).exists()]
     if missing:
         outputs = [path for each in missing for path in (each.path, each.training.path)]
@@ -76,6 +85,7 @@ def outcome(cell: Cell) -> Result | Gap:
 
 
 def grouped(items: Iterable[Item], name: Callable[[Item], Name]) -> dict[Name, list[Item]]:
+    """Return the items by their names, in the order in which those first appear."""
     groups: dict[Name, list[Item]] = {}
     for item in items:
         groups.setdefault(name(item), []).append(item)
@@ -88,4 +98,24 @@ def results_of(cells: Iterable[Cell]) -> list[Result]:
 
 
 def finished(outcomes: Iterable[Result | Gap]) -> list[Result]:
+    """Return the outcomes that are no gaps."""
     return [each for each in outcomes if isinstance(each, Result)]
+
+
+def require_same_episodes(results: Sequence[Result]) -> None:
+    """Raise `UserError` unless all the results were scored on the same episodes."""
+    for each in results:
+        if each.record["episodes"] != results[0].record["episodes"]:
+            raise UserError(
+                f"{results[0].evaluation.path} and {each.evaluation.path} were scored on different "
+                "episodes, so they cannot be paired. Delete both, and run the workflow again."
+            )
+
+
+def subtract(first: Sequence[Result], second: Sequence[Result]) -> list[list[float]]:
+    """Return the first's accuracies minus the second's, by seed and episode."""
+    require_same_episodes([*first, *second])
+    return [
+        [ours - theirs for ours, theirs in zip(one.accuracies, other.accuracies, strict=True)]
+        for one, other in zip(first, second, strict=True)
+    ]

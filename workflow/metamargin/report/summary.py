@@ -22,10 +22,12 @@ COLUMNS = (
 
 
 def write_summary(study: Study, path: Path) -> None:
+    """Write a row for each finished cell."""
     write_csv(path, COLUMNS, map(row, results_of(study.cells)))
 
 
 def write_episodes(study: Study, path: Path) -> None:
+    """Write a row for each test episode of each finished cell."""
     rows = (
         identify(result.cell, result.rho) | {"episode": number, "accuracy": round(accuracy, 4)}
         for result in results_of(study.cells)
@@ -35,12 +37,13 @@ def write_episodes(study: Study, path: Path) -> None:
 
 
 def identify(cell: Cell, rho: float | None) -> dict[str, Any]:
-    """The columns that say which run a row is of."""
+    """Return the columns that say which run a row is of."""
     values = (cell.dataset, *parts_of(cell.method), cell.loss, cell.shot, rho, cell.seed)
     return dict(zip(KEYS, values, strict=True))
 
 
 def row(result: Result) -> dict[str, Any]:
+    """Return a result's row of summary.csv."""
     evaluation, training = result.evaluation, result.record["training"]
     run, budget, mean = evaluation.training.run, evaluation.budget, estimate([result])
     episodic = not run.info.pretrains

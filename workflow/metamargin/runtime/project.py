@@ -13,6 +13,6 @@ def fingerprint() -> str:
     """Return a short hash of the whole package."""
     digest = hashlib.sha256()
     for file in sorted(PACKAGE.rglob("*")):
-        if file.suffix in (".py", ".csv", ".css", ".j2"):
+        if file.suffix in (".py", ".csv", ".css", ".j2", ".yaml"):
             digest.update(file.read_bytes())
     return digest.hexdigest()[:12]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Range(NamedTuple):
+    """The values that a symbol can take, in words and as a test."""
+
     words: str
     holds: Callable[[float], bool]
 
@@ -54,6 +56,7 @@ SYMBOLS = {
 
 
 def check(**values: float) -> None:
+    """Raise `ValueError` if a symbol has a value that it cannot take."""
     for name, value in values.items():
         meaning, allowed = SYMBOLS[name]
         try:

@@ -35,6 +35,7 @@ def vc_bound(
 
 
 def total(terms: Terms) -> float:
+    """Return the bound that some terms add up to."""
     return math.fsum(terms.values())
 
 

@@ -36,10 +36,10 @@ def _ascend(
     noise = torch.from_numpy(random.standard_normal(len(scores)) * 2 / len(scores)).to(scores)
     best = (noise @ scores).max().item()
     for step in range(steps):
-        slopes = torch.autograd.grad((noise @ scores).max(), weights, materialize_grads=True)
+        grads = torch.autograd.grad((noise @ scores).max(), weights, materialize_grads=True)
         with torch.no_grad():
-            for weight, slope in zip(weights, slopes, strict=True):
-                weight.add_(slope.sign(), alpha=rate * (1 - step / steps))
+            for weight, grad in zip(weights, grads, strict=True):
+                weight.add_(grad.sign(), alpha=rate * (1 - step / steps))
         scores = scores_of()
         best = max(best, (noise @ scores).max().item())
     return best

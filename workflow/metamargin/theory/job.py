@@ -1,7 +1,8 @@
-"""The job that measures a run's models, frozen, for what the bounds need."""
+"""The job that computes the bounds' terms on a run's frozen models."""
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,8 +46,11 @@ def measure(
     episodes: int,
     complexity: dict[str, Any] | None,
 ) -> None:
-    """`models` are files by budget. `complexity` has the `budgets` to estimate it at, the number
-    of `draws`, and the `examples` that count as a task's."""
+    """Compute the bounds' terms on a run's models, and write them to `output`.
+
+    `models` are files by budget. `complexity` has the `budgets` to estimate it at, the number of
+    `draws`, and the `examples` that count as a task's.
+    """
     train = Episodes.draw(split, "train", test.shape, episodes)
     measured = {}
     for budget, path in models.items():
@@ -70,9 +74,10 @@ def measure(
             with kernels.convolutions_in("float32"):
                 record["chain"] = _chain(layers, split, transform, device)
         if complexity and int(budget) in complexity["budgets"]:
-            probe = Probe(method, split, test.shape, transform, complexity["examples"], record["b"])
+            sizes = (complexity["examples"], record["b"])
+            estimator = ComplexityEstimator(method, split, test.shape, transform, *sizes)
             with kernels.convolutions_in(method.precision):
-                record["complexity"] = probe.estimates(complexity["draws"])
+                record["complexity"] = estimator.estimates(complexity["draws"])
         ramps = [np.mean(record[part]["query"]["ramp"]) for part in ("train", "test")]
         log.info("ramp loss at %s: %.3f on training classes, %.3f on test classes", budget, *ramps)
         measured[budget] = record
@@ -80,7 +85,7 @@ def measure(
 
 
 def describe(scores: Tensor, shape: EpisodeSpec, rho: float) -> dict[str, list[float]]:
-    """Each episode's losses, the margins' percentiles, and the least and greatest score."""
+    """Return each episode's losses, the margins' percentiles, and the least and greatest score."""
     if not scores.isfinite().all():
         raise UserError("The model gives scores that are not finite. Lower `learning_rate`.")
     scores, labels = scores.double(), torch.from_numpy(shape.query_labels)
@@ -115,31 +120,30 @@ def _own_support(episodes: Episodes) -> Episodes:
     )
 
 
-class Probe:
-    """Fits a method's embedding to noise on training tasks, and leaves the method spoilt.
+@dataclass
+class ComplexityEstimator:
+    """Estimates Gaussian complexities by gradient ascent. It overwrites the backbone's weights.
 
     Scores are clipped to [−b, b], since Γ is otherwise infinite.
     """
 
-    def __init__(
-        self,
-        method: Method,
-        split: Split,
-        shape: EpisodeSpec,
-        transform: Transform,
-        examples: int,
-        b: float,
-    ) -> None:
-        self.method, self.split, self.shape = method, split, shape
-        self.transform, self.examples, self.b = transform, examples, b
+    method: Method
+    split: Split
+    shape: EpisodeSpec
+    transform: Transform
+    examples: int
+    b: float
+
+    def __post_init__(self) -> None:
         # A batch's statistics are one choice of the stored ones, so training mode stays inside
         # the class of embeddings as long as all tasks are one batch.
-        method.train().requires_grad_(False)
-        self.weights: list[Tensor] = list(method.backbone.requires_grad_().parameters())
+        self.method.train().requires_grad_(False)
+        self.weights: list[Tensor] = list(self.method.backbone.requires_grad_().parameters())
         self.trained = [weight.detach().clone() for weight in self.weights]
         self.device = self.weights[0].device
 
     def estimates(self, draws: int) -> dict[str, Any]:
+        """Return the complexity of one task and of several together, each with its error."""
         estimate = partial(gaussian_complexity, steps=ASCENT_STEPS, rate=ASCENT_RATE)
         random = np.random.default_rng(0)
         return {

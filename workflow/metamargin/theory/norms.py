@@ -12,7 +12,7 @@ from metamargin.kernels.running import EPSILON
 
 @torch.no_grad()
 def chain_norms(layers: Iterable[ConvBlock | nn.Linear], images: Tensor) -> dict[str, Any]:
-    """Of layers in evaluation mode, convolutions first. `images` are a sample of their input."""
+    """Return the norms of layers in evaluation mode, convolutions first, on sample `images`."""
     maps, norms, widths = images[:1], [], [images[0].numel()]
     for layer in layers:
         if isinstance(layer, ConvBlock):

@@ -80,5 +80,5 @@ def spectral_capacity(
     for spectral, units in zip(spectral_norms, unit_norms, strict=True):
         check(spectral_norms=spectral, unit_norms=units)
         ratios += (units / spectral) ** (2 / 3)
-    reach = data_norm * sqrt(log(2 * width**2)) * lipschitz * math.prod(spectral_norms)
-    return reach * ratios**1.5
+    scale = data_norm * sqrt(log(2 * width**2)) * lipschitz * math.prod(spectral_norms)
+    return scale * ratios**1.5

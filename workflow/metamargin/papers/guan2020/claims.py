@@ -8,22 +8,18 @@ from metamargin.catalogue import parts_of
 from metamargin.papers.guan2020.paper import PAPER, published
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row
-from metamargin.report.results import grouped
+from metamargin.report.results import grouped, require_same_episodes
+from metamargin.report.tables.comparisons import BASELINE, CHALLENGER, TOLERANCE
+from metamargin.report.verdicts import findings
 from metamargin.report.verdicts.claims import Claims, check_claims
-from metamargin.report.verdicts.comparisons import (
-    BASELINE,
-    CHALLENGER,
-    TOLERANCE,
-    require_same_episodes,
-)
-from metamargin.report.verdicts.evidence import Key, Point, points_of
-from metamargin.report.verdicts.findings import Condition, Finding, above, below, close
+from metamargin.report.verdicts.findings import Condition, Finding, Key, Point, above, below, close
 from metamargin.wording import count, signed
 
 #: The percentage of settings that counts as most.
 MOSTLY = 80
 PLATEAU = (30_000, 40_000)
 CLOSE = f"|Δ| ≤ {TOLERANCE} in"
+SWEPT = Key("mini_imagenet", "proto_net", 0, CHALLENGER)
 CLAIMS = Claims()
 
 
@@ -34,40 +30,36 @@ class Evidence:
     #: Those of the paper's own methods.
     points: Mapping[Key, Point]
     cross_domain: set[str]
-    #: The swept method's title, and its points with the multi-margin loss at each shot.
+    #: The swept method's title, and its points by the study key that varies, "shots" included.
     swept_title: str
-    by_shot: Mapping[Key, Point]
-    #: By the study key that is swept.
     sweeps: Mapping[str, Mapping[Key, Point]]
 
 
 def claim_rows(study: Study) -> list[Row]:
     """Return the paper's rows of claims.csv."""
     swept = tuple(study.sweeps[key] for key in ("dataset", "method", "loss"))
+    shots = tuple(cell for cell in study.cells if (cell.dataset, cell.method, cell.loss) == swept)
     ours = Evidence(
-        points_of(PAPER.cells(study)),
+        findings.points_of(PAPER.cells(study)),
         {name for name, each in study.datasets.items() if each.cross_domain},
         study.info(study.sweeps["method"]).title,
-        points_of(
-            [cell for cell in study.cells if (cell.dataset, cell.method, cell.loss) == swept]
-        ),
-        {key: points_of(cells, key) for key, cells in study.sweep_cells.items()},
+        {
+            key: findings.points_of(own, key)
+            for key, own in (study.sweep_cells | {"shots": shots}).items()
+        },
     )
-    printed = [Point(Key(a, b, loss, shot), x) for (a, b, shot, loss), x in published().items()]
-    points = {point.key: point for point in printed}
-    curve = ("mini_imagenet", "proto_net", CHALLENGER)
-    by_shot = {key: points[key] for key in points if (key.dataset, key.method, key.loss) == curve}
+    points = {Key(*entry): Point(Key(*entry), each) for entry, each in published().items()}
+    curve = {key: x for key, x in points.items() if key == replace(SWEPT, shot=key.shot)}
     # The values behind Figure 1 were not published.
-    theirs = Evidence(points, {"mini_to_cub"}, "ProtoNet", by_shot, sweeps={})
+    theirs = Evidence(points, {"mini_to_cub"}, "ProtoNet", {"shots": curve})
     about = any(PAPER.concerns(study, cell.method) for cell in study.cells)
     return check_claims(study, PAPER, CLAIMS, ours, theirs, about=about)
 
 
 @CLAIMS.add("The two losses are mostly comparable.", f"{CLOSE} at least {MOSTLY}% of settings.")
 def _losses_are_comparable(evidence: Evidence) -> Finding:
-    return _closeness(
-        _pairs(evidence, lambda key: True), MOSTLY, "both losses on one of the paper's methods"
-    )
+    pairs = _pairs(evidence, lambda key: True)
+    return _closeness(pairs, MOSTLY, "both losses on one of the paper's methods")
 
 
 @CLAIMS.add("Baseline++ suffers from multi-margin on CUB.", f"Δ < −{TOLERANCE} at every shot.")
@@ -120,7 +112,7 @@ def _episodes_help(evidence: Evidence) -> Finding:
     "Accuracy grows with shots, little from 20.", "The gain per added shot is positive, and falls."
 )
 def _shots_help(evidence: Evidence) -> Finding:
-    points = [evidence.by_shot[key] for key in sorted(evidence.by_shot)]
+    points = [point for _, point in sorted(evidence.sweeps["shots"].items())]
     steps = [(1 / (more.key.shot - few.key.shot), few, more) for few, more in pairwise(points)]
     if not steps:
         return Finding(f"Needs multi-margin {evidence.swept_title} at several shots.")

@@ -5,19 +5,8 @@ from functools import cache
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.report.paper import Entry, Paper, papers
+from metamargin.report.paper import Paper, papers
 from metamargin.report.results import Estimate
-
-RECIPE = {
-    "way": 5,
-    "query": 15,
-    "image_size": 84,
-    "augment": True,
-    "learning_rate": 0.001,
-    "test_episodes": 600,
-}
-EPISODIC = {"train_episodes": 40_000}
-PRETRAINING = {"pretrain_epochs": 400, "pretrain_batch_size": 256}
 
 
 class Guan(Paper):
@@ -29,7 +18,7 @@ class Guan(Paper):
 
     def recipe(self, study: Study, row: str) -> Settings:
         """Return the published settings of a row."""
-        return RECIPE | (PRETRAINING if study.info(row).pretrains else EPISODIC)
+        return RECIPE["all"] | RECIPE["pretraining" if study.info(row).pretrains else "episodic"]
 
     def accuracy(self, study: Study, cell: Cell) -> Estimate | None:
         """Return the accuracy that the tables give for a cell."""
@@ -41,10 +30,11 @@ class Guan(Paper):
 
 
 PAPER = Guan()
+RECIPE = PAPER.read("recipe.yaml")
 
 
 @cache
-def published() -> dict[Entry, Estimate]:
+def published() -> dict[tuple[str, str, int, str], Estimate]:
     """Return the accuracies of Tables 1 to 4, by dataset, method, shot and loss."""
     found = {}
     for row in PAPER.read("accuracies.csv"):

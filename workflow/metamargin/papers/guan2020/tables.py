@@ -21,17 +21,18 @@ def cells_of(study: Study) -> list[Cell]:
 
 
 def published_tables(study: Study) -> str:
+    """Return each dataset's table of our accuracies beside the published ones."""
     datasets = grids(cells_of(study))
     return "\n".join(_table(study, name, grid) for name, grid in datasets.items())
 
 
 def _table(study: Study, dataset: str, grid: Grid) -> str:
-    other_data, quoted = data_notes(grid.results), PAPER.published(study)
+    other_data, quoted = data_notes(grid.results), PAPER.published(study, dataset)
     other_recipe = {method: PAPER.differences(study, [method]) for method in grid.methods}
 
     def entries(method: str, shot: int, loss: str) -> list[str]:
         ours = grid.entry(method, shot, loss)
-        theirs = quoted.get((dataset, method, shot, loss))
+        theirs = quoted.get((method, shot, loss))
         gap = ""
         if isinstance(ours, Estimate) and theirs:
             points = ours.accuracy - theirs.accuracy

@@ -16,6 +16,7 @@ QUERIES = 3
 
 
 def draw_alignments(study: Study, path: Path) -> None:
+    """Draw the regions that the best model matches, for the dataset that `path` names."""
     best = max(results_of(aligned_cells(study)[path.stem]), key=_merit)
     test, cell = best.evaluation.test, best.cell
     subset = Split.open(Path(test.dataset.split)).subsets["test"]

@@ -4,25 +4,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from metamargin.papers.hao2019.paper import (
-    LOSS,
-    PAPER,
-    PRINTED,
-    QUOTED,
-    WIDE,
-    Printed,
-    Variant,
-    printed,
-    variants_of,
-)
+from metamargin.papers.hao2019 import paper
+from metamargin.papers.hao2019.paper import LOSS, PAPER, PRINTED, QUOTED, WIDE, Variant, printed
 from metamargin.papers.hao2019.tables import DATASETS
 from metamargin.planning import Settings
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row
 from metamargin.report.results import Estimate
+from metamargin.report.verdicts import findings
 from metamargin.report.verdicts.claims import Claims, check_claims
-from metamargin.report.verdicts.evidence import Key, Point, contrast, points_of
-from metamargin.report.verdicts.findings import Condition, Finding, above
+from metamargin.report.verdicts.findings import Condition, Finding, Key, Point, above
 from metamargin.report.verdicts.statistics import Difference
 from metamargin.wording import count, signed
 
@@ -55,12 +46,12 @@ class Evidence:
 
 def claim_rows(study: Study) -> list[Row]:
     """Return the paper's rows of claims.csv."""
-    variants = variants_of(study)
+    variants = paper.variants_of(study)
     recipes = {row: _recipe(study.settings_of(row)) for row in variants}
-    ours = Evidence(points_of(PAPER.cells(study)), variants, recipes)
+    ours = Evidence(findings.points_of(PAPER.cells(study)), variants, recipes)
     names = {variant: name for name, variant in PRINTED.items()}
     points = [
-        Point(Key(dataset, names[subject], LOSS, shot), accuracy)
+        Point(Key(dataset, names[subject], shot, LOSS), accuracy)
         for (dataset, subject, shot), accuracy in printed().items()
         if isinstance(subject, Variant)
     ]
@@ -123,7 +114,7 @@ def _wide_network_leads(evidence: Evidence) -> Finding:
 
 def _lead(point: Point, rival: Estimate) -> Condition:
     """Other authors' episodes are not ours, so the two variances add."""
-    own = contrast((1, point)).parts if point.results else _variance(point.estimate)
+    own = findings.contrast((1, point)).parts if point.results else _variance(point.estimate)
     difference = Difference(point.estimate.accuracy - rival.accuracy, own + _variance(rival))
     return Condition(difference, [point], 0, math.inf, strict=True)
 
@@ -133,7 +124,7 @@ def _variance(printed: Estimate) -> tuple[tuple[float, int], ...]:
 
 
 def _misprinted(point: Point) -> bool:
-    return isinstance(point.estimate, Printed) and point.estimate.doubtful_accuracy
+    return isinstance(point.estimate, paper.Printed) and point.estimate.doubtful_accuracy
 
 
 def _recipe(settings: Settings) -> Settings:

@@ -14,18 +14,6 @@ from metamargin.storage.naming import slug
 #: The loss behind every published accuracy.
 LOSS = "cross_entropy"
 METRICS = {"cosine": "Cosine", "gaussian": "Gaussian", "htk": "HTK", "nnrk": "NNRK", "nnsk": "NNSK"}
-#: That of the authors' code, since the supplement gives none.
-RECIPE = {
-    "way": 5,
-    "train_way": 7,
-    "query": 15,
-    "image_size": 224,
-    "augment": False,
-    "learning_rate": 0.001,
-    "halve_every": 20_000,
-    "train_episodes": 100_000,
-    "test_episodes": 6000,
-}
 
 
 class Hao(Paper):
@@ -46,10 +34,13 @@ class Hao(Paper):
 
 
 PAPER = Hao()
+RECIPE = PAPER.read("recipe.yaml")
 
 
 @dataclass(frozen=True)
 class Variant:
+    """The settings by which the supplement tells its rows apart."""
+
     metric: str
     attention: bool
     backbone: str
@@ -63,21 +54,14 @@ PRINTED = {
     **{f"{metric}_attention": Variant(metric, True, CONV4) for metric in ("htk", "nnrk", "nnsk")},
     "cosine_wrn28": WIDE,
 }
-#: The other methods of Table 8, likewise.
-QUOTED = {
-    "meta_sgd": "Meta-SGD",
-    "snail": "SNAIL",
-    "gidaris_komodakis": "Gidaris and Komodakis",
-    "bauer_et_al": "Bauer et al.",
-    "munkhdalai_et_al": "Munkhdalai et al.",
-    "tadam": "TADAM",
-    "qiao_et_al": "Qiao et al.",
-    "leo": "LEO",
-}
+#: The other methods of Table 8, by their titles.
+QUOTED = [*{row["method"]: None for row in PAPER.read("accuracies.csv") if not row["variant"]}]
 
 
 @dataclass(frozen=True)
 class Printed(Estimate):
+    """A published accuracy, which may be a misprint."""
+
     #: Why we suspect a misprint, and whether that is of the accuracy or only of its interval.
     doubt: str = ""
     doubtful_accuracy: bool = False
@@ -85,7 +69,7 @@ class Printed(Estimate):
 
 @cache
 def printed() -> dict[tuple[str, Variant | str, int], Printed]:
-    """By dataset, variant or quoted method, and shot."""
+    """Return the supplement's accuracies, by dataset, variant or quoted method, and shot."""
     found = {}
     for row in PAPER.read("accuracies.csv"):
         subject = PRINTED.get(row["variant"], row["method"])
@@ -100,7 +84,7 @@ def printed() -> dict[tuple[str, Variant | str, int], Printed]:
 
 
 def variants_of(study: Study) -> dict[str, Variant]:
-    """By the name of the study's row."""
+    """Return the variant of each of a study's rows of SAML."""
     rows = {cell.method: study.settings_of(cell.method) for cell in study.cells}
     return {
         name: Variant(own["options"]["metric"], own["options"]["attention"], own["backbone"])

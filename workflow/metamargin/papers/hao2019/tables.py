@@ -5,16 +5,8 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from metamargin.catalogue import CONV4, parts_of
-from metamargin.papers.hao2019.paper import (
-    LOSS,
-    METRICS,
-    PAPER,
-    QUOTED,
-    WIDE,
-    Variant,
-    printed,
-    variants_of,
-)
+from metamargin.papers.hao2019 import paper
+from metamargin.papers.hao2019.paper import LOSS, METRICS, PAPER, QUOTED, WIDE, Variant, printed
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
@@ -38,6 +30,8 @@ def text(name: str, study: Study) -> str:
 
 
 class Line(NamedTuple):
+    """A row of one of the tables."""
+
     title: str
     #: What was published, or would have been: a variant or a quoted method.
     subject: Variant | str
@@ -47,18 +41,21 @@ class Line(NamedTuple):
 
 
 class SamlTable:
+    """One of the supplement's tables, filled in from a study."""
+
     def __init__(self, study: Study, name: str) -> None:
         self.study, self.name, self.dataset = study, name, DATASETS[name]
         self.grid, self.deep = Grid(cells_of(name, study)), name.endswith("8")
         self.variants = {
             method: variant
-            for method, variant in variants_of(study).items()
+            for method, variant in paper.variants_of(study).items()
             if method in self.grid.methods and (variant.backbone != CONV4) == self.deep
         }
         self.ours = Grid([cell for cell in PAPER.cells(study) if cell.dataset == self.dataset])
         self.doubts: list[str] = []
 
     def text(self) -> str:
+        """Return the table as LaTeX."""
         sections, tabulars = self._sections(), []
         for start in range(0, len(self.grid.shots), SHOTS_ACROSS):
             shots = self.grid.shots[start : start + SHOTS_ACROSS]
@@ -75,7 +72,7 @@ class SamlTable:
 
     def _sections(self) -> list[list[Line]]:
         if self.deep:
-            quoted = [Line(f"{title} (quoted)", name) for name, title in QUOTED.items()]
+            quoted = [Line(f"{title} (quoted)", title) for title in QUOTED]
             variants = dict.fromkeys([WIDE, *self.variants.values()])
             return [quoted, [line for each in variants for line in self._lines(each)]]
         return [

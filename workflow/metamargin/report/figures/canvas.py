@@ -28,13 +28,14 @@ NOTE_DENSITY = 22.5
 
 
 def log_ticks(axes: Axes, values: Sequence[float]) -> None:
+    """Make the x axis logarithmic, with a tick at each value."""
     axes.set(xscale="log")
     axes.set_xticks(values, [f"{value:g}" for value in values])
     axes.xaxis.set_minor_locator(NullLocator())
 
 
 def save(figure: Figure, notes: Iterable[str], stem: Path) -> None:
-    """Without a date, so that the same results give the same bytes."""
+    """Write a figure as PDF and PNG, with no date, so that equal results give equal bytes."""
     footnote = textwrap.fill(" ".join(notes), round(NOTE_DENSITY * figure.get_figwidth()))
     figure.supxlabel(footnote, fontsize=7, color="0.3")
     for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):

@@ -14,8 +14,8 @@ from metamargin.report import registry
 from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import data_notes, training_notes
 from metamargin.report.page import pictures
-from metamargin.report.paper import Entry, Paper, papers
-from metamargin.report.results import Estimate, Result, results_of
+from metamargin.report.paper import papers
+from metamargin.report.results import Result, results_of
 from metamargin.report.summary import row
 from metamargin.report.tables.claims import claim_notes, claim_rows
 from metamargin.runtime.project import PACKAGE
@@ -24,6 +24,7 @@ from metamargin.wording import duration
 
 
 def write_page(study: Study, path: Path) -> None:
+    """Write a finished study's page, with the section of each report that has one."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(PACKAGE),
         autoescape=True,
@@ -52,7 +53,6 @@ def write_page(study: Study, path: Path) -> None:
 def _content(study: Study) -> dict[str, Any]:
     results = results_of(study.cells)
     runs = {each.evaluation.model: row(each) | _flags(each) for each in results}.values()
-    published = {paper: paper.published(study) for paper in papers()}
     provenance = {
         repr(entry): entry
         for each in results
@@ -61,8 +61,7 @@ def _content(study: Study) -> dict[str, Any]:
     return {
         "notes": data_notes(results),
         "claims": claim_rows(study),
-        "published": {key: each for own in published.values() for key, each in own.items()},
-        "datasets": [_dataset(study, *each, published) for each in grids(study.cells).items()],
+        "datasets": [_dataset(study, *each) for each in grids(study.cells).items()],
         "figures": [name for name in registry.files(study) if re.match(r"figures/.*png$", name)],
         "runs": list(runs),
         "provenance": list(provenance.values()),
@@ -80,17 +79,13 @@ def _flags(result: Result) -> dict[str, bool]:
     }
 
 
-def _dataset(
-    study: Study, name: str, grid: Grid, published: dict[Paper, dict[Entry, Estimate]]
-) -> dict[str, Any]:
+def _dataset(study: Study, name: str, grid: Grid) -> dict[str, Any]:
     # Chosen by validation, like everything else.
     best = max(grid.results, key=lambda each: each.record["validation_accuracy"])
-    compared = {
-        paper: [key[1] for key in published[paper] if key[0] == name] for paper in published
-    }
-    differences = (paper.differences(study, rows) for paper, rows in compared.items())
+    quoted = {paper: paper.published(study, name) for paper in papers()}
+    differences = (x.differences(study, (row for row, _, _ in own)) for x, own in quoted.items())
     return {
-        "name": name,
+        "published": {key: each for own in quoted.values() for key, each in own.items()},
         "other_recipe": "; ".join(filter(None, differences)),
         "title": study.datasets[name].title,
         "grid": grid,

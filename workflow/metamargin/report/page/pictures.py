@@ -25,17 +25,19 @@ DASHES = ("-", "--", ":", "-.")
 
 
 def address(content: bytes, kind: str) -> str:
+    """Return an image's bytes as a data URL."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def figure(path: Path) -> dict[str, Any]:
-    """With the width at which its type is about the size of the page's."""
+    """Return a PNG file's address, and the width at which its type is as large as the page's."""
     with Image.open(path) as image:
         width = round(PIXELS_PER_INCH * image.width / image.info["dpi"][0])
     return {"address": address(path.read_bytes(), "png"), "width": width}
 
 
 def thumbnails(subset: ClassSubset, rows: Sequence[int] | np.ndarray) -> list[str]:
+    """Return the addresses of small copies of some stored images."""
     found = []
     for row in rows:
         image, buffer = Image.fromarray(subset.store.images[row]), io.BytesIO()
@@ -46,7 +48,7 @@ def thumbnails(subset: ClassSubset, rows: Sequence[int] | np.ndarray) -> list[st
 
 
 def gallery(result: Result) -> dict[str, Any]:
-    """The first of a result's test episodes, and the classes that its model confuses most."""
+    """Return a result's first test episode, and the classes that its model confuses most."""
     test = result.evaluation.test
     subset = Split.open(Path(test.dataset.split)).subsets["test"]
     episodes = Episodes.load(Path(test.path))
@@ -66,7 +68,7 @@ def gallery(result: Result) -> dict[str, Any]:
 
 
 def learning_curves(results: Sequence[Result]) -> list[tuple[str, str]]:
-    """A title and a picture for each method that has a curve."""
+    """Return a title and a picture for each method that has a curve."""
     trained = [each for each in results if each.record["training"]["curve"]]
     methods = grouped(trained, lambda each: each.cell.method)
     with matplotlib.rc_context(STYLE):

@@ -9,12 +9,13 @@ from metamargin.report.grid import Grid
 from metamargin.report.notes import training_notes
 from metamargin.report.results import grouped
 from metamargin.report.tables import latex
+from metamargin.report.tables.comparisons import BASELINE, CHALLENGER, compare
 from metamargin.report.tables.entries import method_label, typeset
-from metamargin.report.verdicts.comparisons import BASELINE, CHALLENGER, compare
 from metamargin.storage.files import write_text
 
 #: More columns of accuracies than this overflow a page, so they continue below.
 MOST_COLUMNS = 6
+WINNERS = {"better": CHALLENGER, "worse": BASELINE}
 
 
 def layout(study: Study) -> dict[str, tuple[list[Cell], list[Cell]]]:
@@ -39,7 +40,7 @@ def write_table(study: Study, path: Path) -> None:
     losses = [*map(latex.escape, grid.loss_titles.values())]
     across = max(1, MOST_COLUMNS // len(losses))
     try:
-        winners = {(each.method, each.shot, each.winner) for each in compare(dataset)}
+        winners = {(*key, WINNERS.get(row["verdict"])) for key, row in compare(dataset).items()}
         tested = {BASELINE, CHALLENGER} <= {*grid.losses}
     except ModuleNotFoundError:  # a failed study gets its accuracies even where there is no SciPy
         winners, tested = set(), False

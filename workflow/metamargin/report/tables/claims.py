@@ -17,6 +17,7 @@ def claim_rows(study: Study) -> list[Row]:
 
 
 def claims_table(study: Study) -> str:
+    """Return the table of each claim's verdict on this study and on the published accuracies."""
     rows = claim_rows(study)
     cited = {paper.key: paper for paper in papers() for row in rows if row["paper"] == paper.key}
     sources = {data: None for row in rows if (data := row["tested_on"])}
@@ -54,6 +55,7 @@ def claims_table(study: Study) -> str:
 
 
 def claim_notes(rows: Sequence[Row]) -> list[str]:
+    """Return the sentences that explain some rows of claims."""
     of_losses = any("Δ" in row["test"] for row in rows)
     return [
         "Δ is multi-margin minus cross-entropy accuracy, in points." if of_losses else "",

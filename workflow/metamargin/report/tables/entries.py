@@ -10,10 +10,12 @@ from metamargin.report.tables.latex import escape, tabular
 
 
 def method_label(info: MethodInfo) -> str:
+    """Return a method's title as LaTeX, with a dagger if it is outside the theory."""
     return escape(info.title + ("" if info.within_theory else "†"))
 
 
 def typeset(entry: Estimate | Gap | None, *, bold: bool = False) -> str:
+    """Return an accuracy and its interval as LaTeX, or the reason that there is none."""
     if isinstance(entry, Estimate):
         accuracy = rf"\mathbf{{{entry.accuracy:.2f}}}" if bold else f"{entry.accuracy:.2f}"
         return rf"${accuracy} \pm {entry.ci95:.2f}$"
@@ -23,7 +25,7 @@ def typeset(entry: Estimate | Gap | None, *, bold: bool = False) -> str:
 def by_method_and_shot(
     study: Study, grid: Grid, entries: Callable[[str, int], Sequence[str]]
 ) -> list[list[list[str]]]:
-    """A section for each method, with a row of `entries` for each of its shots."""
+    """Return a section for each method, with a row of `entries` for each of its shots."""
     return [
         [
             [method_label(info) if index == 0 else "", str(shot), *entries(method, shot)]
@@ -39,7 +41,7 @@ def by_loss(
     columns: Sequence[str],
     entries: Callable[[str, int, str], Sequence[str]],
 ) -> list[str]:
-    """Tabulars with `columns` for each loss. Two losses fill a page, so more continue below."""
+    """Return tabulars with `columns` for each loss. Two fill a page, so more continue below."""
 
     def part(losses: Sequence[str]) -> str:
         def row(method: str, shot: int) -> list[str]:

@@ -42,7 +42,7 @@ ACCENTS = dict(
 
 
 def escape(text: str) -> str:
-    """A character that plain pdflatex has no glyph for appears as its code point."""
+    """Return text as LaTeX. A character that pdflatex has no glyph for becomes its code point."""
     text = re.sub(r"\s+", " ", unicodedata.normalize("NFC", text))
     # TeX would join hyphens into a dash.
     return re.sub(r"-(?=-)", "-{}", "".join(map(_character, text)))
@@ -64,9 +64,9 @@ def tabular(
     groups: Sequence[tuple[str, Sequence[str]]],
     sections: Iterable[Iterable[Sequence[str]]],
 ) -> str:
-    """Columns of `stubs`, then `groups` of (heading, subheadings). Rows come in `sections`.
+    """Return a tabular with columns of `stubs`, then `groups` of (heading, subheadings).
 
-    Every entry is LaTeX already.
+    Rows come in `sections`. Every entry is LaTeX already.
     """
     top, rules, bottom = [""] * len(stubs), [], list(stubs)
     for heading, subheadings in groups:
@@ -85,12 +85,12 @@ def tabular(
 
 
 def paragraph(entry: str, share: float) -> str:
-    """An entry that wraps, in a `share` of the line's width."""
+    """Return an entry that wraps, in a `share` of the line's width."""
     return rf"\parbox[t]{{{share}\linewidth}}{{\raggedright {entry}\strut}}"
 
 
 def table(caption: str, label: str, tabulars: Sequence[str], notes: Iterable[str]) -> str:
-    """A floating table. `caption` and `notes` are plain text."""
+    """Return a floating table. `caption` and `notes` are plain text."""
     footer = escape(" ".join(note for note in notes if note))
     return "\n".join(
         [
@@ -107,7 +107,7 @@ def table(caption: str, label: str, tabulars: Sequence[str], notes: Iterable[str
 
 
 def document(title: str, fragments: Iterable[str]) -> str:
-    """The fragments are copied in, so that the document compiles from any folder."""
+    """Return a document with the fragments copied in, so that it compiles from any folder."""
     return "\n".join(
         [
             r"\documentclass{article}",

@@ -22,7 +22,7 @@ class Difference:
     parts: tuple[tuple[float, int], ...] = ()
 
     def half_width(self, alpha: float = ALPHA) -> float:
-        """Half the width of its interval at level 1 − α.
+        """Return half the width of its interval at level 1 − α.
 
         Each part gets its own Student quantile (Banerjee's interval). Pooled degrees of freedom
         would give false alarms whenever a few seeds happen to agree.
@@ -36,7 +36,7 @@ class Difference:
         return self.mean - self.half_width(), self.mean + self.half_width()
 
     def p_above(self, value: float) -> float:
-        """The one-sided p-value for the truth being above `value`, by the same construction."""
+        """Return the one-sided p-value for the truth being above `value`, as `half_width` would."""
         from scipy.optimize import bisect
         from scipy.special import stdtr
 
@@ -55,16 +55,17 @@ class Difference:
         return tail if self.mean > value else 1 - tail
 
     def p_different(self) -> float:
+        """Return the two-sided p-value for the truth not being zero."""
         above = self.p_above(0)
         return 2 * min(above, 1 - above)
 
     def p_within(self, tolerance: float) -> float:
-        """Two one-sided tests that the truth lies within ±`tolerance`."""
+        """Return the p-value of two one-sided tests that the truth lies within ±`tolerance`."""
         return max(self.p_above(-tolerance), 1 - self.p_above(tolerance))
 
 
 def paired(differences: Sequence[Sequence[float]]) -> Difference:
-    """The mean of a table with a row per seed and a column per episode.
+    """Return the mean of a table with a row per seed and a column per episode.
 
     Seeds and episodes are crossed random effects, so the mean's variance is
     (MS_seeds + MS_episodes − MS_residual)/(seeds·episodes). One seed leaves only the episodes.
@@ -86,7 +87,7 @@ def paired(differences: Sequence[Sequence[float]]) -> Difference:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjusted p-values, in the order given."""
+    """Return Holm's adjusted p-values, in the order given."""
     adjusted, floor = [0.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[index] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))

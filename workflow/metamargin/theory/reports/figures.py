@@ -37,6 +37,7 @@ SHOWN = (1, 99)
 
 @matplotlib.rc_context(STYLE)
 def draw_theory(study: Study, stem: Path) -> None:
+    """Draw the measured gap and Theorem 1's terms against each symbol that is swept."""
     models = [
         (symbol, cell, _measured(study, cell.candidates[0]))
         for symbol, cells in study.theory_sweeps.items()
@@ -81,7 +82,7 @@ def draw_theory(study: Study, stem: Path) -> None:
 
 @matplotlib.rc_context(STYLE)
 def draw_margins(study: Study, stem: Path) -> None:
-    """The figure shows the first dataset, and its CSV file has them all."""
+    """Draw the margins' distributions on the first dataset. The CSV file has all datasets."""
     results = results_of(measured_cells(study))
     models = [(result.cell, _measured(study, result.evaluation)) for result in results]
     rows: list[Row] = [

@@ -27,13 +27,14 @@ MEAN_LOSSES = [
     for role in ("support", "query")
     for loss in ("ramp", "multi_margin")
 ]
+GAMMAS = ("gamma_task", "gamma_task_se", "gamma_all", "gamma_all_se")
 LAYERS = range(1, 9)
 COLUMNS = (
     *(*KEYS, "bound", "of", "value", "vacuous", "within_theory", *TERMS),
     *("delta", "episodes", "way", "m", "n", "ramp_rho", "b", "v", "c0", "assumed", "holds_for"),
     *map("_".join, MEAN_LOSSES),
     *("gap", "gap_ci95", "lowest_score", "highest_score"),
-    *("gamma_task", "gamma_task_se", "gamma_all", "gamma_all_se"),
+    *GAMMAS,
     *("capacity", "images", "data_norm", "width"),
     *(f"{norm}_norm_{layer}" for norm in ("spectral", "unit") for layer in LAYERS),
 )
@@ -45,6 +46,8 @@ OBSERVED_B = "b is the largest absolute score on training classes"
 
 @dataclass(frozen=True)
 class Measured:
+    """What a measurement's record holds on one model."""
+
     job: Measurement
     budget: int
     #: What the job's file holds on this budget's model.
@@ -54,7 +57,7 @@ class Measured:
 
     @property
     def n(self) -> int | None:
-        """Pre-training has no tasks."""
+        """Return the number of training tasks, or None for pre-training, which has none."""
         info = self.job.training.run.info
         return None if info.pretrains else self.budget * info.episodes_per_update
 
@@ -68,15 +71,17 @@ class Measured:
         ]
 
     def gap(self) -> tuple[float, float]:
-        """What the transfer bounds bound: the ramp loss on test queries minus the empirical one.
-        With it comes the half-width of its 95% interval."""
+        """Return the ramp loss on test queries minus the empirical one, and its 95% half-width."""
         test, train = self.record["test"]["query"]["ramp"], self.empirical("ramp")
         spread = variance(test) / len(test) + variance(train) / len(train)
         return fmean(test) - fmean(train), 1.96 * math.sqrt(spread)
 
     def complexities(self) -> Row:
-        """Lower estimates. Noise on further tasks cannot lower the expected supremum of the sum,
-        so Γ on j of n tasks, times j/n, is at most Γ_all."""
+        """Return lower estimates of the Gaussian complexities, if the job made any.
+
+        Noise on further tasks cannot lower the expected supremum of the sum, so Γ on j of n tasks,
+        times j/n, is at most Γ_all.
+        """
         if "complexity" not in self.record or not self.n:
             return {}
         found = self.record["complexity"]
@@ -84,15 +89,10 @@ class Measured:
         if tasks > self.n:
             joint, tasks = found["task"], 1
         (task, task_se), (whole, whole_se) = found["task"], (x * tasks / self.n for x in joint)
-        return {
-            "gamma_task": max(task, 0),
-            "gamma_task_se": task_se,
-            "gamma_all": max(whole, 0),
-            "gamma_all_se": whole_se,
-        }
+        return dict(zip(GAMMAS, (max(task, 0), task_se, max(whole, 0), whole_se), strict=True))
 
     def terms(self, delta: float) -> dict[str, bounds.Terms]:
-        """By bound. There are none outside the theory, or with no training tasks."""
+        """Return each bound's terms. There are none outside the theory, or with no tasks."""
         if not (self.job.training.run.info.within_theory and self.n):
             return {}
         task: Row = {"way": self.job.test.way, "m": self.job.examples, "n": self.n}
@@ -112,6 +112,7 @@ class Measured:
         return found
 
     def facts(self) -> Row:
+        """Return the columns that all of the model's rows share."""
         ranges = [each["score_range"] for each in self.record["train"].values()]
         gap, half_width = self.gap()
         return {
@@ -129,7 +130,7 @@ class Measured:
 
 
 def measured(study: Study, evaluation: Evaluation) -> Measured | None:
-    """None if the study does not measure the model, or has yet to."""
+    """Return a model's measurement, or None if the study has none of it yet."""
     job = study.measurement_of(evaluation)
     if not job or not Path(job.path).exists():
         return None
@@ -145,15 +146,12 @@ def measured_cells(study: Study) -> list[Cell]:
 
 
 def bound_rows(study: Study) -> list[Row]:
-    """A row for each finished model and each bound."""
+    """Return a row for each finished model and each bound."""
     rows = []
     for result in results_of(study.cells):
         found = measured(study, result.evaluation)
-        shared = (
-            dict.fromkeys(COLUMNS)
-            | identify(result.cell, result.rho)
-            | (found.facts() if found else {})
-        )
+        shared = dict.fromkeys(COLUMNS) | identify(result.cell, result.rho)
+        shared |= found.facts() if found else {}
         shared["way"] = result.evaluation.test.way
         shared["within_theory"] = result.evaluation.training.run.info.within_theory
         own = [*_certificates(study, result, "error", [1 - x / 100 for x in result.accuracies])]

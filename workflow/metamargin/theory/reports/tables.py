@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import fmean
 
 from metamargin.catalogue import name_of, parts_of
@@ -30,24 +31,30 @@ class Seeds:
 
     @property
     def why_no_bound(self) -> str:
+        """Return the words that stand in for a missing transfer bound."""
         reasons = (row["holds_for"] for row in self.rows if row["bound"] == "theorem_1")
         return next(reasons, Gap.PENDING.value)
 
     def values(self, column: str, bound: str = "theorem_1", of: str = "ramp") -> list[float]:
+        """Return each seed's value in a column of one bound."""
         rows = (row for row in self.rows if (row["bound"], row["of"]) == (bound, of))
         return [row[column] for row in rows if row[column] is not None]
 
     def mean(self, column: str, bound: str = "theorem_1") -> str:
+        """Return a column's mean over the seeds, as LaTeX."""
         values = self.values(column, bound)
         return _number(fmean(values)) if values else "--"
 
     def bound(self, name: str) -> str:
+        """Return a bound's mean as LaTeX, starred if it is vacuous."""
         values = self.values("value", name)
         vacuous = values and fmean(values) >= 1
         return self.mean("value", name) + (r"\rlap{$^*$}" if vacuous else "")
 
 
 class BoundTables:
+    """The tables of one dataset."""
+
     def __init__(self, study: Study, dataset: str, rows: Sequence[Row]) -> None:
         self.study, self.dataset, self.settings = study, dataset, study.settings["bounds"]
         self.title = study.datasets[dataset].title
@@ -59,6 +66,7 @@ class BoundTables:
         self.measured = list(filter(study.measures, self.grid.methods))
 
     def all(self) -> list[str]:
+        """Return each table that the dataset has, as LaTeX."""
         more = (self._measurements, self._theorem_1, self._other_bounds) if self.measured else ()
         return [self._certificates(), *(table() for table in more), *self._spectral()]
 
@@ -105,15 +113,8 @@ class BoundTables:
                 rf"${gap:+.3f} \pm {half_width:.3f}$",
             ]
 
-        groups = [
-            ("", [r"$\rho$"]),
-            *(
-                (f"{symbol}, {part}", ["Supp.", "Query"])
-                for symbol in (r"$\Phi$", r"$\Psi$")
-                for part in ("training", "test")
-            ),
-            ("", ["Gap"]),
-        ]
+        headings = [rf"$\{x}$, {part}" for x in ("Phi", "Psi") for part in ("training", "test")]
+        groups = [("", [r"$\rho$"]), *((x, ["Supp.", "Query"]) for x in headings), ("", ["Gap"])]
         caption = f"Ramp (Φ) and multi-margin (Ψ) losses of the frozen models on {self.title}."
         note = (
             f"Training losses are from {self.settings['episodes']:,} episodes of training classes. "
@@ -191,24 +192,12 @@ class BoundTables:
             f"once 3R reaches the {images:,} training images. It guarantees nothing here: SAML is "
             "no chain of layers, biases are left out, and test classes are another distribution."
         )
-        return [
-            self._table(
-                "spectral",
-                caption,
-                [*groups("s"), ("", ["$R$", "Bound"])],
-                with_bound,
-                note,
-                methods,
-            ),
-            self._table(
-                "unit-norms",
-                f"The same diagnostic's other norms on {self.title}.",
-                groups("b"),
-                lambda seeds: norms(seeds, "unit"),
-                f"Each is the sum, over a layer's units, of their weights' norms. {folding}",
-                methods,
-            ),
-        ]
+        columns = [*groups("s"), ("", ["$R$", "Bound"])]
+        first = self._table("spectral", caption, columns, with_bound, note, methods)
+        caption = f"The same diagnostic's other norms on {self.title}."
+        note = f"Each is the sum, over a layer's units, of their weights' norms. {folding}"
+        units = partial(norms, kind="unit")
+        return [first, self._table("unit-norms", caption, groups("b"), units, note, methods)]
 
     def _assumptions(self) -> str:
         return (
@@ -248,13 +237,8 @@ class BoundTables:
         key = (
             f"{INITIALS[x]}: {grid.loss_titles[x].lower()}." for x in grid.losses if x in INITIALS
         )
-        notes = [
-            *data_notes(grid.results),
-            *key,
-            note,
-            means if seeds > 1 else "",
-            dagger_note(map(self.study.info, methods)),
-        ]
+        notes = [*data_notes(grid.results), *key, note, means if seeds > 1 else ""]
+        notes.append(dagger_note(map(self.study.info, methods)))
         tabular = latex.tabular(["Method", "$s$", "Loss"], groups, sections)
         return latex.table(
             caption, f"tab:{self.study.label}-{name}-{slug(self.dataset)}", [tabular], notes
@@ -262,6 +246,7 @@ class BoundTables:
 
 
 def bound_tables(study: Study) -> str:
+    """Return every dataset's tables of bounds."""
     rows = bound_rows(study)
     datasets = dict.fromkeys(cell.dataset for cell in study.cells)
     return "\n".join(table for name in datasets for table in BoundTables(study, name, rows).all())
