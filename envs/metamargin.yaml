@@ -10,6 +10,7 @@ dependencies:
       - torchvision==0.29.1
       - charset-normalizer>=3.3
       - filelock>=3.30
+      - huggingface-hub>=1.3
       - jinja2>=3.1
       - jsonschema>=4.18
       - matplotlib>=3.8

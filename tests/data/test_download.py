@@ -1,101 +1,23 @@
 """Downloads from a loopback server that misbehaves as real ones do."""
 
-import hashlib
-import random
+import errno
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 
 from metamargin.data import download as module
 from metamargin.data.download import download
+from metamargin.data.store import Store, write_arrays
 from metamargin.errors import UserError
+from metamargin.jobs.data import why_unreachable
+from metamargin.planning.datasets import Download
+from tests.data import mirrors
+from tests.data.mirrors import DATA, PAGE, SHA256, SIZE, WRONG, answer, serve
 
-DATA = b"PAR1" + random.Random(0).randbytes(200_000) + b"PAR1"
-SHA256 = hashlib.sha256(DATA).hexdigest()
-SIZE = len(DATA)
-WRONG = DATA[:99] + bytes(9) + DATA[108:]
-
-
-class Handler(BaseHTTPRequestHandler):
-    """Answers each request with the next step of the server's script; the last step repeats."""
-
-    def do_GET(self):
-        self.start = int(self.headers.get("Range", "bytes=0-")[6:-1])
-        self.server.starts.append(self.start)
-        script = self.server.script
-        (script.pop(0) if len(script) > 1 else script[0])(self)
-
-    def do_HEAD(self):
-        self.reply(200, {})
-
-    def reply(self, status, headers, body=b""):
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-def serve(data=DATA, *, only=None, ranges=True, stall=False):
-    def step(request):
-        start = request.start if ranges else 0
-        if start >= len(data):
-            return request.reply(416, {})
-        headers = {"Content-Length": len(data) - start}
-        if start:
-            headers["Content-Range"] = f"bytes {start}-{len(data) - 1}/{len(data)}"
-        request.reply(206 if start else 200, headers, data[start:][:only])
-        return stall and request.server.over.wait()
-
-    return step
-
-
-def answer(status, headers=None, body=b""):
-    return lambda request: request.reply(status, headers or {}, body)
-
-
-PAGE = answer(200, body=b"\n<!DOCTYPE html><title>Sign in</title>")
-
-
-@pytest.fixture(autouse=True)
-def pauses(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    taken = []
-    monkeypatch.setattr(module, "sleep", taken.append)
-    return taken
-
-
-@pytest.fixture
-def mirror():
-    servers = []
-
-    def start(*script):
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.script, server.starts, server.over = list(script), [], threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/data"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        servers.append(server)
-        return server
-
-    yield start
-    for server in servers:
-        server.over.set()
-        server.shutdown()
-        server.server_close()
-
-
-@pytest.fixture
-def refusing():
-    """The address of a port that is ours, and on which nothing listens."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{held.getsockname()[1]}/data"
+mirror, pauses, refusing = mirrors.mirror, mirrors.pauses, mirrors.refusing
 
 
 @pytest.fixture
@@ -176,16 +98,9 @@ def test_a_bad_mirror_is_described_and_passed_over(mirror, path, step, message, 
     fetch(path, bad.url, mirror(serve()).url)
 
 
-def test_the_checksum_on_a_redirect_is_used(mirror, path):
-    redirect = answer(302, {"Location": "/storage", "X-Linked-Etag": f'"{SHA256}"'})
-    with pytest.raises(UserError, match="checksum"):
-        fetch(path, mirror(redirect, serve(WRONG)).url, sha256=None, size=None)
-    fetch(path, mirror(redirect, serve()).url, sha256=None, size=None)
-
-
 def test_a_cut_off_parquet_file_is_noticed_without_a_checksum(mirror, path):
     with pytest.raises(UserError, match="cut off"):
-        fetch(path, mirror(answer(200, body=DATA[:-9])).url, sha256=None, size=None)
+        fetch(path, mirror(serve(DATA[:-9])).url, sha256=None, size=None)
 
 
 def test_a_mirror_out_of_reach_is_not_waited_for(mirror, path, refusing, pauses):
@@ -199,6 +114,43 @@ def test_name_resolution_that_hangs_is_not_waited_for(path, refusing, monkeypatc
     over = threading.Event()
     monkeypatch.setattr(module, "CONNECT_SECONDS", 0.1)
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: over.wait() and [])
-    with pytest.raises(UserError, match=r"in time.*\n.*in time"):
+    with pytest.raises(UserError, match=r"timed out.*\n.*timed out"):
         fetch(path, refusing, f"{refusing}2")
     over.set()
+
+
+def test_a_file_of_no_known_length_counts_only_once_its_end_is_confirmed(mirror, tmp_path):
+    files, cut = [{"name": "images.tar"}], answer(200, body=DATA[:999])
+    with pytest.raises(UserError, match=r"gave no length.*`bytes`"):
+        download([mirror(cut).url], files, tmp_path / "a")
+    assert not (tmp_path / "a/images.tar").exists()
+    for folder, first in (("b", cut), ("c", answer(200, body=DATA))):
+        download([mirror(first, serve()).url], files, tmp_path / folder)
+        assert (tmp_path / folder / "images.tar").read_bytes() == DATA
+
+
+def test_mirrors_are_probed_once_and_not_for_files_that_are_there(mirror, tmp_path):
+    probes = []
+    server = mirror(serve(), head=lambda request: (probes.append(1), request.reply(200, {})))
+    for _ in range(2):
+        download([server.url], [{"name": name} for name in "abc"], tmp_path)
+    assert (len(probes), len(server.starts)) == (1, 3)
+
+
+def test_a_download_says_whether_it_can_be_reached(mirror, refusing):
+    def job(*urls):
+        return Download("pets", {"mirrors": urls, "files": [{"name": "a"}]})
+
+    server = mirror(serve())
+    assert why_unreachable(job(refusing, server.url)) is None and not server.starts
+    assert why_unreachable(job(refusing)).startswith(f"{refusing} could not be reached")
+
+
+def test_a_file_system_without_flock_serves(mirror, path, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    fetch(path, mirror(serve()).url)
+    write_arrays(path.parent / "store", {"a": np.zeros((1, 2, 2, 3), np.uint8)}, {})
+    assert Store.open(path.parent / "store").classes == {"a": range(1)}

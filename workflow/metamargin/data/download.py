@@ -14,16 +14,19 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
+from urllib.parse import urlsplit
 
+import huggingface_hub
 import requests
 import urllib3
-from filelock import FileLock
 from tqdm import tqdm
 
 from metamargin.errors import UserError
+from metamargin.storage.locks import locked
 
 log = logging.getLogger(__name__)
 
+HUB = "https://huggingface.co/"
 CONNECT_SECONDS = 10.0
 STALL_SECONDS = 30.0
 #: Tries on one mirror. The count starts again whenever the file has grown.
@@ -53,13 +56,14 @@ class _Retry(urllib3.Retry):
 
 def download(mirrors: Sequence[str], files: Sequence[Mapping[str, Any]], folder: Path) -> None:
     """Fetch into `folder` each missing one of the config's `download.files`."""
+    mirrors = [_routed(mirror) for mirror in mirrors]
     out_of_reach = cache(lambda: unreachable(mirrors, files[0]["name"]))
     folder.mkdir(parents=True, exist_ok=True)
     for file in files:
         transfer = _Transfer(
             folder / file["name"], file.get("sha256") or file.get("md5"), file.get("bytes")
         )
-        with FileLock(f"{transfer.destination}.lock"):
+        with locked(Path(f"{transfer.destination}.lock"), "downloading this file"):
             if not transfer.destination.exists():
                 if not transfer.is_whole():
                     transfer.fetch(mirrors, dict(out_of_reach()))
@@ -73,19 +77,28 @@ def unreachable(mirrors: Sequence[str], name: str) -> dict[str, str]:
     mirrors are tried at once, on threads that can be left behind.
     """
 
+    #: Each mirror's latest answer, which may lead to another host.
+    answers: dict[str, requests.Response] = {}
+
     def probe(mirror: str) -> str:
+        hooks = {"response": lambda response, **_: answers.update({mirror: response})}
+        url, timeout = f"{mirror}/{name}", CONNECT_SECONDS / 2
         try:
-            requests.head(f"{mirror}/{name}", timeout=CONNECT_SECONDS / 2, allow_redirects=True)
+            requests.head(url, timeout=timeout, allow_redirects=True, hooks=hooks)
         except requests.RequestException as error:
-            return _no_connection(error, mirror)
+            # Only a failure to connect counts. Any other may pass.
+            if error.args and isinstance(error.args[0], urllib3.exceptions.MaxRetryError):
+                return _root_cause(error)
         return ""
 
     deadline, failures = monotonic() + CONNECT_SECONDS, {}
     with ThreadPool(len(mirrors)) as pool:
-        for mirror, answer in [(each, pool.apply_async(probe, [each])) for each in mirrors]:
-            answer.wait(deadline - monotonic())
-            failures[mirror] = answer.get() if answer.ready() else "could not be reached in time"
-    return {mirror: failure for mirror, failure in failures.items() if failure}
+        for mirror, result in [(it, pool.apply_async(probe, [it])) for it in map(_routed, mirrors)]:
+            result.wait(deadline - monotonic())
+            if cause := result.get() if result.ready() else "timed out":
+                target = answers[mirror].headers.get("Location") if mirror in answers else ""
+                failures[mirror] = f"{_via(mirror, target or '')}could not be reached ({cause})"
+    return failures
 
 
 @dataclass
@@ -132,7 +145,7 @@ class _Transfer:
     def _attempt(self, url: str) -> str | None:
         """Fetch the rest of the file. Return a setback that another try may not meet, if any."""
         start = self.received
-        with _get(url, start) as response:
+        with _get(url, *self._located(url), start) as response:
             # 416 says that nothing lies past `start`: the file is whole, or else wrong.
             if response.status_code != 416:
                 start = start if response.status_code == 206 else 0
@@ -140,11 +153,35 @@ class _Transfer:
                     self._receive(response, start)
                 except urllib3.exceptions.HTTPError:
                     return f"stalled or broke off after {self.received:,} bytes"
-        if flaw := self._flaw(self.checksum or _announced_sha256(response)):
+                # The next try asks for what lies past the end, which confirms that it is the end.
+                if not (
+                    _total_size(response, start)
+                    or response.raw.chunked
+                    or self.size
+                    or self.checksum
+                ):
+                    return "gave no length, which the file's `bytes` can stand in for"
+        if flaw := self._flaw(self.checksum):
             self.part.unlink(missing_ok=True)
             if not start:  # after a resume, the fault may lie in the earlier bytes
                 raise _Failure(flaw)
         return flaw
+
+    def _located(self, url: str) -> tuple[str, dict[str, str]]:
+        """Return the file's real address and its headers, and note any checksum from the hub."""
+        hub = f"{huggingface_hub.constants.ENDPOINT}/"
+        if not url.startswith(hub):
+            return url, {}
+        try:
+            found = huggingface_hub.get_hf_file_metadata(
+                url, headers={"Accept": "*/*"}, retry_on_errors=True
+            )
+        except Exception as error:  # The hub's client fails with errors of many types.
+            raise _Failure(f"failed: {' '.join(str(error).split()).rstrip('.')}") from error
+        if not self.checksum and re.fullmatch(r"[0-9a-f]{64}", found.etag or ""):
+            self.checksum = found.etag
+        on_hub = found.location.startswith(hub)
+        return found.location, huggingface_hub.utils.build_hf_headers() if on_hub else {}
 
     def _receive(self, response: requests.Response, start: int) -> None:
         # Undecoded, because some servers label a .tgz file as gzip-encoded.
@@ -194,9 +231,15 @@ class _Transfer:
         return None
 
 
-def _get(url: str, start: int) -> requests.Response:
+def _routed(mirror: str) -> str:
+    """Return a mirror's address, with HF_ENDPOINT in the place of the hub."""
+    on_hub = mirror.startswith(HUB)
+    return f"{huggingface_hub.constants.ENDPOINT}/{mirror.removeprefix(HUB)}" if on_hub else mirror
+
+
+def _get(url: str, location: str, headers: dict[str, str], start: int) -> requests.Response:
     # Ranges and checksums refer to the bytes as they are stored.
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    headers |= {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
     busy = (408, 429, *range(500, 600))
     retry = _Retry(ATTEMPTS - 1, status_forcelist=busy, backoff_factor=1, raise_on_status=False)
     timeout = (CONNECT_SECONDS, STALL_SECONDS)
@@ -204,12 +247,15 @@ def _get(url: str, start: int) -> requests.Response:
         for scheme in ("http://", "https://"):
             session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
         try:
-            response = session.get(url, headers=headers, stream=True, timeout=timeout)
+            response = session.get(location, headers=headers, stream=True, timeout=timeout)
         except requests.RequestException as error:
-            raise _Failure(f"could not be fetched ({_root_cause(error)})") from error
+            via = _via(url, getattr(error.request, "url", ""))
+            raise _Failure(f"{via}could not be fetched ({_root_cause(error)})") from error
     if response.status_code not in (200, 206, 416):
         response.close()
-        raise _Failure(f"answered {response.status_code} {response.reason}")
+        raise _Failure(
+            f"{_via(url, response.url)}answered {response.status_code} {response.reason}"
+        )
     return response
 
 
@@ -223,18 +269,10 @@ def _total_size(response: requests.Response, start: int) -> int | None:
     return None if sent[1] == "*" else int(sent[1])
 
 
-def _announced_sha256(response: requests.Response) -> str | None:
-    """Return the checksum that Hugging Face gives as it redirects to its storage."""
-    tags = " ".join(step.headers.get("X-Linked-Etag", "") for step in (*response.history, response))
-    found = re.search(r"\b[0-9a-f]{64}\b", tags)
-    return found[0] if found else None
-
-
-def _no_connection(error: requests.RequestException, mirror: str) -> str:
-    """Describe a failure to connect. Any other failure may pass, and gives an empty text."""
-    if not (error.args and isinstance(error.args[0], urllib3.exceptions.MaxRetryError)):
-        return ""
-    return f"could not be reached ({_root_cause(error)})"
+def _via(url: str, target: str) -> str:
+    """Return the words that put a failure down to another host, if `url` led to one."""
+    host = urlsplit(target).netloc
+    return f"leads to {host}, which " if host not in ("", urlsplit(url).netloc) else ""
 
 
 def _root_cause(error: BaseException) -> str:

@@ -22,6 +22,8 @@ class Images(NamedTuple):
     folder: str
     #: The config's `split` block.
     split: Mapping[str, Any] | None = None
+    #: That of the download which the images came from, if it has one.
+    revision: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
     """Write a dataset's split. Of two image sets the first trains, and the second does the rest."""
     stores = [Store.open(Path(images.folder)) for images in image_sets]
     classes, facts = [], []
-    for (name, layout, _, split), store in zip(image_sets, stores, strict=True):
+    for (name, layout, _, split, revision), store in zip(image_sets, stores, strict=True):
         names = list(store.classes)
         classes.append(Classes(name, layout, split, names, store.parts, store.overlaps))
         facts.append(
@@ -83,6 +85,7 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
                 "store_side": store.images.shape[1],
                 "own_split": bool(split),
                 "unreadable": len(store.unreadable),
+                **({"revision": revision} if revision else {}),
             }
         )
     parts, divided = {}, divide(classes)

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock
 
 from metamargin.data.store_check import IMAGES, INDEX, checksum_of
 from metamargin.errors import UserError
 from metamargin.storage.files import atomic, read_record, remove_leftovers, write_record
+from metamargin.storage.locks import locked
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def write(folder: Path, read: Callable[[], Contents]) -> None:
     if (folder / INDEX).exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    with locked(folder / ".lock", "preparing this dataset"):
         if not (folder / INDEX).exists():
             remove_leftovers(folder)
             _write(folder, read())

@@ -1,8 +1,9 @@
 """miniImageNet (Vinyals et al., 2016), in the split of Ravi and Larochelle (2017)."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from metamargin.data.sources.csv_images import from_csv
 from metamargin.data.sources.entry import File, Labels
@@ -27,6 +28,15 @@ class MiniImageNet(Benchmark):
     seen_in_imagenet = "the test classes"
     standard = "the paper"
     always_merges = True
+
+    def caveats(self, facts: Mapping[str, Any]) -> Iterator[str]:
+        """Add, for the hub's copy, that the origin of its images is unknown."""
+        yield from super().caveats(facts)
+        if facts.get("revision") == DOWNLOAD["revision"]:
+            yield (
+                "Hugging Face's copy of miniImageNet has Ravi and Larochelle's classes, but its "
+                "600 images of each may be another sample."
+            )
 
     def recognises(self, files: Sequence[File]) -> bool:
         """Return whether the paths hold WordNet ids, all of which are miniImageNet's."""

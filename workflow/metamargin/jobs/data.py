@@ -51,5 +51,20 @@ def split(job: Splitting) -> None:
     """Divide a dataset's classes into training, validation and test classes."""
     from metamargin.data.splits import Images, write_split
 
-    sets = [Images(it.name, LAYOUTS[it.layout], it.folder, it.split) for it in job.image_sets]
+    sets = []
+    for each in job.image_sets:
+        revision = each.download.settings.get("revision") if each.download else None
+        sets.append(Images(each.name, LAYOUTS[each.layout], each.folder, each.split, revision))
     write_split(Path(job.path), sets)
+
+
+def why_unreachable(job: Download) -> str | None:
+    """Return why no mirror of a download can be reached, or None if one can.
+
+    It fetches no file, and takes at most ten seconds.
+    """
+    from metamargin.data.download import unreachable
+
+    failures = unreachable(job.mirrors, job.settings["files"][0]["name"])
+    reasons = " ".join(f"{mirror} {failure}." for mirror, failure in failures.items())
+    return reasons if len(failures) == len(set(job.mirrors)) else None
