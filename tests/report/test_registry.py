@@ -70,7 +70,8 @@ def test_the_accuracies_of_a_failed_study_need_no_scipy(monkeypatch):
 )
 def test_a_namesake_is_not_taken_for_the_papers(plugins, layout, quoted):
     study = finished(FULL_CUB | {"layout": layout}, config={"plugins": plugins})
-    assert fragment(study, "published").count(r"\pm") == 2 + quoted
+    assert fragment(study, "published").split("Other people")[0].count(r"\pm") == 2 + quoted
+    assert ("75.74" in fragment(study, "published")) == bool(quoted)
     assert claim_rows(study)[0]["conditions"] == (quoted == 2)
 
 

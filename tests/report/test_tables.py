@@ -185,3 +185,17 @@ def test_a_rho_for_each_method_is_no_choice():
     for evaluation in study.evaluations:
         invent(evaluation)
     assert r"$\rho$ = 1, 10, by method." in fragment(study, "table1")
+
+
+@pytest.mark.parametrize(
+    ("settings", "shown", "absent"),
+    [
+        ({"datasets": ["mini_to_cub"]}, ["64.51", "50.90", "51.42", "4f6ffb6"], "75.74"),
+        ({"datasets": ["cifar_fs"]}, [r"72.0 $\pm$ 0.6", "Bertinetto", "72.10"], "Guan"),
+        ({"datasets": ["omniglot"], "way": 20}, ["98.9", "Snell", "20-way"], "99.7"),
+    ],
+)
+def test_other_peoples_accuracies_have_their_sources_and_never_fill_a_gap(settings, shown, absent):
+    table = fragment(plan(**settings), "published")
+    assert all(each in table for each in shown) and absent not in table
+    assert "ProtoNet & 5 & pending & " in table

@@ -1,5 +1,6 @@
 """Our accuracies beside the published ones, which never stand in for ours."""
 
+from metamargin.papers.guan2020.others import others_in, others_table
 from metamargin.papers.guan2020.paper import PAPER, published
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
@@ -11,11 +12,12 @@ from metamargin.report.tables.entries import by_loss, typeset
 
 #: Reruns and reimplementations differ by about this many points.
 TOLERANCE = 2
+DATASETS = {dataset for dataset, *_ in published()}
 
 
 def cells_of(study: Study) -> list[Cell]:
-    """Return the cells on the paper's datasets, but for those of another paper's methods."""
-    datasets = {dataset for dataset, *_ in published()}
+    """Return the cells on datasets with published accuracies, but for another paper's methods."""
+    datasets = DATASETS | {row["dataset"] for row in others_in(study)}
     rows = [row for row in {cell.method for cell in study.cells} if PAPER.concerns(study, row)]
     return [cell for cell in study.cells if cell.dataset in datasets and cell.method in rows]
 
@@ -23,7 +25,8 @@ def cells_of(study: Study) -> list[Cell]:
 def published_tables(study: Study) -> str:
     """Return each dataset's table of our accuracies beside the published ones."""
     datasets = grids(cells_of(study))
-    return "\n".join(_table(study, name, grid) for name, grid in datasets.items())
+    own = (_table(study, name, grid) for name, grid in datasets.items() if name in DATASETS)
+    return "\n".join([*own, others_table(study)])
 
 
 def _table(study: Study, dataset: str, grid: Grid) -> str:
