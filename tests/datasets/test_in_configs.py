@@ -38,7 +38,12 @@ def test_each_dataset_of_a_study_brings_its_usual_settings():
     ],
 )
 def test_what_the_user_sets_wins(config, settings):
+    assert recipes(["omniglot", "cub"], config, **settings) == [(84, False, False), PAPER]
     assert recipes(["cifar_fs"], config, **settings) == [(84, "padded_crop", False)]
+
+
+def test_settings_that_all_datasets_share_are_the_studys_own():
+    assert plan(["cifar_fs", "fc100"]).settings["image_size"] == 32
 
 
 def test_a_method_that_needs_larger_images_says_so():

@@ -83,8 +83,7 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
         asked = merge(own.get("defaults", {}), own.get("studies", {}).get(name, {}))
         native = {"native_size": "image_size" not in asked}
         whole = config["studies"][name] = merge(config["defaults"], study, native)
-        if recipes := dataset_config.recipes(whole, config["datasets"], {*asked, *study}):
-            whole["dataset_recipes"] = recipes
+        whole |= dataset_config.recipes(whole, config["datasets"], {*asked, *study})
     refuse(conflicts.in_config(config, own.get("datasets", {}).keys() - base["datasets"]), files)
     # The user's `defaults` need not suit a built-in study that they never run.
     for name in dict.fromkeys([config["study"], *own.get("studies", {})]):

@@ -34,17 +34,18 @@ def _stands_alone(name: str, entry: object) -> bool:
 
 
 def recipes(study: Settings, datasets: Settings, chosen: Collection[str]) -> Settings:
-    """Return, by dataset, its usual settings other than those that the study has `chosen`.
+    """Return the usual settings of a study's datasets, other than those that it has `chosen`.
 
-    Across domains they are those of the training images.
+    Where the datasets differ, they go by dataset under `dataset_recipes`. Across domains they are
+    those of the training images.
     """
     found = {}
     for name in filter(None, [*study["datasets"], study.get("sweeps", {}).get("dataset")]):
         images = datasets.get(datasets.get(name, {}).get("train_on", name), {})
         recipe = LAYOUTS[images.get("layout", "folders")].recipe
-        if usual := {key: value for key, value in recipe.items() if key not in chosen}:
-            found[name] = usual
-    return found
+        found[name] = {key: value for key, value in recipe.items() if key not in chosen}
+    first, *others = found.values()
+    return first if all(each == first for each in others) else {"dataset_recipes": found}
 
 
 def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
