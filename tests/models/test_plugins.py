@@ -12,30 +12,12 @@ from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building, plugins, saved
-from metamargin.planning.planner import Planner
 from metamargin.run import model_file
 from tests.pages import read
 from tests.small import CPU, SHAPE, small_run, trainer
 
 COOLED = re.search(r"```python\n(.*?)```", read("docs/plugins.md"), re.S)[1]
 PROTO = "from metamargin.methods.proto_net import ProtoNet\nclass Mine(ProtoNet):\n    pass\n"
-
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(plugins, "cache_folder", lambda: tmp_path / "cache")
-
-
-@pytest.fixture
-def plan(workdir):
-    def plan(source, name="mine", kind="methods", **settings):
-        (workdir / "mine.py").write_text(source)
-        study = {"datasets": ["glyphs"], "methods": ["proto_net"], "losses": ["cross_entropy"]}
-        study |= {"shots": [1], kind: [name], **settings}
-        config = {"plugins": {kind: {name: "mine.py"}}, "studies": {"a": study}}
-        return [each.run for each in Planner(config).study("a").trainings.values()]
-
-    return plan
 
 
 @pytest.mark.parametrize(
@@ -113,8 +95,8 @@ def test_a_bad_declaration_or_option_is_refused_in_planning(plan, source, option
 
 def test_a_long_plugin_with_its_own_uses_for_common_words_is_planned_and_not_run(plan):
     source = PROTO + "    cost = 0.1\n    options = {'a': 1}\nraise SystemExit\n" + "# .\n" * 9000
-    (run,) = plan(source, options={"mine": {"b": 1}})
-    assert (run.info.cost, run.options) == ({}, {"b": 1})
+    (run,) = plan(source)
+    assert (run.info.cost, run.info.options) == ({}, {})
 
 
 def test_a_plugin_wins_over_a_built_in_of_its_name(plan):

@@ -67,6 +67,9 @@ class Run:
     halve_every: int | None = None
     #: False where evaluation takes the whole image.
     test_crop: bool | None = None
+    #: The options of the loss and the backbone that are off their defaults.
+    loss_options: dict[str, Any] | None = None
+    backbone_options: dict[str, Any] | None = None
     #: The text of the user's "method", "loss" or "backbone".
     plugins: dict[str, str] | None = None
 

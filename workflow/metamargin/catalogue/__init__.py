@@ -11,12 +11,17 @@ from typing import Any
 
 from metamargin.catalogue import declarations
 from metamargin.catalogue.declarations import assignments, files, functions, literals
+from metamargin.catalogue.parameters import Parameters
 from metamargin.errors import UserError
 
 #: Conv-4 stands for each method's own four convolutions.
 CONV4 = "conv4"
 #: What the name of a pretrained backbone starts with.
 TIMM = "timm/"
+#: What a loss gets besides the scores and labels, if it has a parameter of that name.
+LOSS_INPUTS = ("features", "support", "support_labels")
+#: The same, for the constructor of a loss that is a module.
+LOSS_SIZES = ("width", "classes")
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class MethodInfo:
     fixed_way: bool = False
     #: Whether it takes gradient steps on the support, by the run's loss.
     adapts: bool = False
+    #: Whether those steps change the backbone.
+    adapts_backbone: bool = False
     #: Whether it matches regions, which the report then draws.
     aligns: bool = False
     #: Whether it has no weights but the backbone's.
@@ -52,6 +59,8 @@ class MethodInfo:
     # The rest is found, and not declared.
     #: The defaults that `__init__` gives to `options`.
     defaults: dict[str, Any] = field(default_factory=dict)
+    #: What `__init__` takes after `setup`.
+    parameters: Parameters = field(default_factory=Parameters)
     #: The built-in file that defines it or, for a plug-in, its nearest base class.
     module: str = "metamargin.methods.base"
 
@@ -68,23 +77,37 @@ class MethodInfo:
 
 #: What a subclass takes from its bases. The rest names one class, or is a claim about it alone.
 INHERITED = {"pretrains", "episodes_per_update", "smallest_image", "fixed_way", "adapts", "aligns"}
-INHERITED |= {"evaluation_options", "cost"}
+INHERITED |= {"evaluation_options", "cost", "adapts_backbone"}
 
 
 @dataclass(frozen=True)
 class LossInfo:
-    """A loss's title, and whether its function takes `rho`."""
+    """A loss's title, and what its function or class takes."""
 
     title: str
     has_rho: bool
+    #: Its options.
+    parameters: Parameters = field(default_factory=Parameters)
+    #: Those of `LOSS_INPUTS` that it takes.
+    inputs: tuple[str, ...] = ()
+    #: The name of its class, if it is a module and not a function.
+    class_name: str | None = None
+
+    @property
+    def only_trains(self) -> bool:
+        """Whether it needs more than scores, so that no head can be fitted by it."""
+        return bool(self.inputs or self.class_name)
 
 
 @dataclass(frozen=True)
 class BackboneInfo:
-    """The dotted name of a backbone's file, and the `cost` that the file assigns, if any."""
+    """The dotted name of a backbone's file, and the `cost` and title that it gives, if any."""
 
     module: str
     cost: dict[str, Any] = field(default_factory=dict)
+    title: str | None = None
+    #: Its options.
+    parameters: Parameters = field(default_factory=Parameters)
 
 
 def name_of(method: str, variant: str | None) -> str:
@@ -113,7 +136,18 @@ def method_info(row: str, source: str | None) -> MethodInfo:
 @cache
 def loss_info(name: str, source: str | None) -> LossInfo:
     """Describe a loss. `source` is the text of its plug-in, if any."""
-    return _loss(name, functions(ast.parse(source))["loss"]) if source else LOSSES[name]
+    if not source:
+        return LOSSES[name]
+    tree = ast.parse(source)
+    definition = loss_in(tree)
+    assert definition
+    return _loss(_title(tree) or name, definition)
+
+
+def loss_in(tree: ast.Module) -> ast.FunctionDef | ast.ClassDef | None:
+    """Return a plug-in's function `loss`, or else its last class that has a `forward`."""
+    modules = [x for x in tree.body if isinstance(x, ast.ClassDef) and "forward" in functions(x)]
+    return functions(tree).get("loss") or (modules[-1] if modules else None)
 
 
 @cache
@@ -133,7 +167,7 @@ def _method(name: str, tree: ast.Module, module: str) -> MethodInfo:
         written |= {key: value for key, value in assignments(base).items() if key in INHERITED}
     written |= assignments(own)
     values, fields = literals(written), vars(MethodInfo(name))
-    for key in written.keys() & fields.keys() - {"defaults", "module"}:
+    for key in written.keys() & fields.keys() - {"defaults", "parameters", "module"}:
         value, kind = values.get(key), type(fields[key])
         if type(value) is kind and (kind is not int or value > 0):  # type: ignore[operator]
             fields[key] = value
@@ -142,25 +176,44 @@ def _method(name: str, tree: ast.Module, module: str) -> MethodInfo:
     fields["options"] = {key: each for key, each in fields["options"].items() if type(each) is dict}
     given = declarations.defaults(init) if (init := functions(own).get("__init__")) else {}
     fields["defaults"] = {key: given[key] for key in given if key in fields["options"]}
+    if init := declarations.constructor(lineage):
+        fields["parameters"] = Parameters.of(init, skip=2)
     fields["module"] = next((where for _, where in lineage if where), fields["module"])
     return MethodInfo(**fields)
 
 
-def _loss(name: str, function: ast.FunctionDef) -> LossInfo:
-    parameters = [each.arg for each in function.args.args + function.args.kwonlyargs]
-    return LossInfo(_title(function) or name, "rho" in parameters)
+def _loss(name: str, definition: ast.FunctionDef | ast.ClassDef) -> LossInfo:
+    title, class_name = _title(definition) or name, None
+    if isinstance(definition, ast.FunctionDef):
+        taken = every = Parameters.of(definition, skip=2).names
+        options = Parameters.of(definition, skip=2, supplied=("rho", *LOSS_INPUTS))
+    else:
+        class_name, own = definition.name, functions(definition)
+        taken, every, options = Parameters.of(own["forward"], skip=3).names, (), Parameters()
+        if init := own.get("__init__"):
+            every = Parameters.of(init, skip=1).names
+            options = Parameters.of(init, skip=1, supplied=("rho", *LOSS_SIZES))
+    inputs = tuple(each for each in LOSS_INPUTS if each in taken)
+    return LossInfo(title, "rho" in every, options, inputs, class_name)
 
 
-def _title(function: ast.FunctionDef) -> str | None:
-    for each in function.decorator_list:
+def _title(scope: ast.Module | ast.ClassDef | ast.FunctionDef) -> str | None:
+    """Return what `@titled` gives a definition, or what a file or a class assigns to `title`."""
+    written = {} if isinstance(scope, ast.FunctionDef) else assignments(scope)
+    for each in getattr(scope, "decorator_list", []):
         if isinstance(each, ast.Call) and ast.unparse(each.func).endswith("titled") and each.args:
-            return literals({"title": each.args[0]}).get("title")
-    return None
+            written["title"] = each.args[0]
+    title = literals(written).get("title")
+    return title if isinstance(title, str) else None
 
 
 def _backbone(module: str, tree: ast.Module) -> BackboneInfo:
     cost = literals(assignments(tree)).get("cost")
-    return BackboneInfo(module, cost if isinstance(cost, dict) else {})
+    info = BackboneInfo(module, cost if isinstance(cost, dict) else {}, _title(tree))
+    if function := functions(tree).get("backbone"):
+        title, parameters = _title(function) or info.title, Parameters.of(function, skip=0)
+        return replace(info, title=title, parameters=parameters)
+    return info
 
 
 #: Every file in `methods/` but the base class's, and those that start with an underscore.

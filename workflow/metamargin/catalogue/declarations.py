@@ -36,7 +36,7 @@ def assignments(scope: ast.Module | ast.ClassDef) -> dict[str, ast.expr]:
 def defaults(function: ast.FunctionDef) -> dict[str, Any]:
     """Return the defaults of a function's parameters, where they are literals."""
     own = function.args
-    pairs = [*zip(own.args[::-1], own.defaults[::-1], strict=False)][::-1]
+    pairs = [*zip((own.posonlyargs + own.args)[::-1], own.defaults[::-1], strict=False)][::-1]
     pairs += [(a, b) for a, b in zip(own.kwonlyargs, own.kw_defaults, strict=True) if b]
     return literals({parameter.arg: value for parameter, value in pairs})
 
@@ -59,6 +59,17 @@ def lineage(tree: ast.Module, module: str) -> list[Class]:
     known = [line for line in lines if any(node.name == "Method" for node, _ in line)]
     # As in Python, a base that several classes share comes after all of them.
     return [*dict.fromkeys((known or lines)[-1][::-1])][::-1]
+
+
+def constructor(line: list[Class]) -> ast.FunctionDef | None:
+    """Return the `__init__` that a lineage ends up with, unless a class unseen might define it."""
+    seen = {node.name for node, _ in line}
+    for node, _ in line:
+        if init := functions(node).get("__init__"):
+            return init
+        if node.decorator_list or {ast.unparse(x).rpartition(".")[2] for x in node.bases} - seen:
+            break
+    return None
 
 
 def _ancestry(node: ast.ClassDef, tree: ast.Module, module: str) -> Iterator[Class]:

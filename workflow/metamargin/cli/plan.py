@@ -74,7 +74,12 @@ class CostEstimator:
         tests = (each.test for each in self.study.scorings if each.training is training)
         test = next(tests) if isinstance(job, Training) else job.test
         options = {key: run.options[key] for key in run.options.keys() - run.info.named_options}
-        key = replace(run, data="", loss="", rho=None, seed=0, options=options).name, test.shot
+        key = (
+            replace(
+                run, data="", loss="", rho=None, loss_options=None, seed=0, options=options
+            ).name,
+            test.shot,
+        )
         if key not in self._speeds:
             print(f"Timing {run.info.title}, {test.shot}-shot", file=sys.stderr)
             torch.set_num_threads(min(training.threads, self.cores))

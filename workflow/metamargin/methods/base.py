@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -50,6 +50,8 @@ class Method(nn.Module, ABC):
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.loss, self.precision, self.frozen = setup.loss, setup.precision, setup.frozen
+        #: Trains it in place of `loss`, where the run's loss needs more than the scores.
+        self.criterion: Any = None
         if setup.backbone is None:
             self.backbone = self.own_backbone()
         else:

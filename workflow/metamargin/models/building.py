@@ -12,9 +12,11 @@ from torch import nn
 
 from metamargin import losses
 from metamargin.backbones import pretrained
+from metamargin.catalogue import LOSS_SIZES, loss_info
 from metamargin.errors import UserError
 from metamargin.methods.base import Method, Setup
 from metamargin.models import plugins
+from metamargin.models.criterion import Criterion
 from metamargin.run import Run
 
 
@@ -28,11 +30,14 @@ def with_native_size(run: Run) -> Run:
 def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
     """Build the method, with random weights that depend on the seed, not the loss or device."""
     own = {kind: plugins.load(kind, source) for kind, source in (run.plugins or {}).items()}
+    info = loss_info(run.loss, (run.plugins or {}).get("loss"))
     loss = own.get("loss") or getattr(losses, run.loss)
+    given = (run.loss_options or {}) | ({} if run.rho is None else {"rho": run.rho})
+    loss = partial(loss, **given) if given else loss
     setup = Setup(
         run.image_size,
         outputs,
-        loss if run.rho is None else partial(loss, rho=run.rho),
+        losses.cross_entropy if info.only_trains else loss,
         precision,
         _backbone(run, own.get("backbone")),
         frozen=bool(run.frozen),
@@ -44,7 +49,14 @@ def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
         raise UserError(f"options.{run.method}: the method {error}.") from None
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(run.seed)
-        return method(setup, **run.options, **options)
+        built = method(setup, **run.options, **options)
+        if info.class_name:
+            sizes = dict(zip(LOSS_SIZES, (built.width, outputs), strict=True))
+            loss = loss(
+                **{key: sizes[key] for key in sizes.keys() & inspect.signature(loss).parameters}
+            )
+        built.criterion = Criterion(loss, info.inputs) if info.only_trains else None
+        return built
 
 
 def initial(run: Run, outputs: int, precision: str) -> Method:
@@ -57,8 +69,8 @@ def initial(run: Run, outputs: int, precision: str) -> Method:
     return method
 
 
-def _backbone(run: Run, own: Callable[[], nn.Module] | None) -> Callable[[bool], nn.Module] | None:
+def _backbone(run: Run, own: Callable[..., nn.Module] | None) -> Callable[[bool], nn.Module] | None:
     if run.pretrained:
         return partial(pretrained.Pretrained, run.pretrained.name, run.image_size)
     make = own or (import_module(run.backbone_info.module).backbone if run.backbone else None)
-    return (lambda maps: make()) if make else None
+    return (lambda maps: make(**run.backbone_options or {})) if make else None

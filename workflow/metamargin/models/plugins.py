@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from metamargin import models
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import METHODS, loss_info
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
 from metamargin.runtime.machine import cache_folder
@@ -29,9 +29,11 @@ MOVED = {name: f"methods.{name}" for name in METHODS} | {
 
 
 def load(kind: str, source: str) -> Any:
-    """Run a plug-in, and return its subclass of Method, or its function `loss` or `backbone`."""
+    """Run a plug-in, and return its subclass of Method, its loss, or its function `backbone`."""
     module = _module(source, f"<{kind} plug-in>")
-    return method_in(module) if kind == "method" else getattr(module, kind)
+    if kind == "method":
+        return method_in(module)
+    return getattr(module, (kind == "loss" and loss_info(kind, source).class_name) or kind)
 
 
 def method_in(module: ModuleType) -> type[Method]:

@@ -9,7 +9,7 @@ import yaml
 from metamargin.catalogue import METHODS
 from metamargin.errors import UserError
 from metamargin.planning import Settings, conflicts, dataset_config, schema
-from metamargin.planning.entries import methods_used
+from metamargin.planning.entries import plugins_used
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import decode_text
 
@@ -87,8 +87,8 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
     refuse(conflicts.in_config(config, own.get("datasets", {}).keys() - base["datasets"]), files)
     # The user's `defaults` need not suit a built-in study that they never run.
     for name in dict.fromkeys([config["study"], *own.get("studies", {})]):
-        # One with a plug-in method is checked when it is planned, and the file has been read.
-        if plugins.keys().isdisjoint(methods_used(config["studies"][name])):
+        # One with a plug-in is checked when it is planned, and the file has been read.
+        if not any(plugins_used(config, config["studies"][name]).values()):
             refuse(conflicts.in_study(config, name), files)
     return config
 

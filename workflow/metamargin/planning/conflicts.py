@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from metamargin.catalogue import BACKBONES, CONV4, TIMM, parts_of
+from metamargin.catalogue import BACKBONES, CONV4, TIMM
 from metamargin.errors import suggest
-from metamargin.planning import Settings, dataset_config, schema
+from metamargin.planning import Settings, dataset_config, options
 from metamargin.planning.entries import info_of, methods_used, named_rows, on_dataset, sweeps_of
 
 #: Folders under results/, and rules, whose names a study cannot share. Any addition would refuse
@@ -81,9 +81,7 @@ def _study_problems(key: str, study: Settings, datasets: Settings) -> Iterator[s
 
 def _entry_problems(key: str, name: str, entry: Settings, backbones: list[str]) -> Iterator[str]:
     info, backbone = info_of(entry, name), entry["backbone"]
-    if info.options:
-        where = f"{key}.options.{parts_of(name)[0]}"
-        yield from schema.option_problems(where, entry["options"], info.options)
+    yield from options.problems(key, entry)
     if backbone not in backbones and not backbone.startswith(TIMM):
         advice = f"{suggest(backbone, backbones)} A pretrained one is written {TIMM}NAME."
         yield f"{key}.backbones: '{backbone}' is not known. {advice}"

@@ -1,9 +1,20 @@
 """The rows of a study's tables: each method, in each of its variants, on each backbone."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from metamargin.catalogue import CONV4, METHODS, TIMM, MethodInfo, method_info, name_of, parts_of
+from metamargin.catalogue import (
+    CONV4,
+    METHODS,
+    TIMM,
+    MethodInfo,
+    backbone_info,
+    method_info,
+    name_of,
+    parts_of,
+)
 from metamargin.planning import Settings
+from metamargin.planning.options import with_options
 from metamargin.planning.schema import schema
 
 
@@ -22,6 +33,15 @@ def methods_used(study: Settings) -> list[str]:
     return [*study["methods"], *([sweeps["method"]] if needed else [])]
 
 
+def plugins_used(config: Settings, study: Settings) -> dict[str, list[str]]:
+    """Return the names of the plug-ins that a study uses, by their key under `plugins`."""
+    methods = methods_used(study)
+    backbones = [each["backbone"] for each in entries(study, methods).values()]
+    used = {"methods": methods, "losses": study["losses"], "backbones": backbones}
+    known = config.get("plugins", {})
+    return {key: [name for name in known.get(key, {}) if name in used[key]] for key in used}
+
+
 def info_of(study: Settings, row: str) -> MethodInfo:
     """Describe a row's method. A plug-in that the study has not read declares nothing."""
     method = parts_of(row)[0]
@@ -29,10 +49,21 @@ def info_of(study: Settings, row: str) -> MethodInfo:
     return method_info(row, source) if source or method in METHODS else MethodInfo(row)
 
 
+def titled_info(row: str, settings: Settings) -> MethodInfo:
+    """Describe a row's method, with its backbone's title in place of that backbone's name."""
+    (method, variant), backbone = parts_of(row), settings["backbone"]
+    source = settings.get("plugins", {}).get("backbone", {}).get(backbone)
+    title = source and backbone_info(backbone, source).title
+    if not (title and variant and f"_{variant}".endswith(f"_{backbone}")):
+        return info_of(settings, row)
+    label = ", ".join(filter(None, [variant[: -len(backbone) - 1], title]))
+    return replace(info_of(settings, row), title=f"{info_of(settings, method).title} ({label})")
+
+
 def entries(study: Settings, methods: Iterable[str]) -> dict[str, Settings]:
     """Return each row's settings, by "method" or "method/variant".
 
-    They have one `backbone`, and their `options` are the method's own.
+    They have one `backbone`, and their `options` are the method's own. `with_options` sets more.
     """
     return dict(named_rows(study, methods))
 
@@ -48,8 +79,12 @@ def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, S
         overrides = study.get("overrides", {}).get(method, {})
         for variant, own in (study.get("variants", {}).get(method) or {"": {}}).items():
             settings = study | overrides | own
-            options = study["options"].get(method, {}) | own.get("options", {})
-            settings["options"] = info_of(study, method).identifying(options)
+            settings |= {"method": method, "options": {}, "part_options": {}}
+            # A variant gives its method's options directly, and a loss's or backbone's by name.
+            given, names = own.get("options", {}), (*study["losses"], *settings["backbones"])
+            parts = {key: given[key] for key in names if isinstance(given.get(key), dict)}
+            parts = {key: parts[key] for key in parts if key not in study["methods"]}
+            parts[method] = {key: given[key] for key in given if key not in parts}
             if settings["augment"] == "resized_crop":  # so that both spellings name one run
                 settings["augment"] = True
             settings["native_size"] &= "image_size" not in overrides | own
@@ -64,4 +99,5 @@ def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, S
                 label = "_".join(
                     filter(None, [variant, "" if obvious else backbone.removeprefix(TIMM)])
                 )
-                yield name_of(method, label), settings | {"backbone": backbone}
+                row = with_options(settings | {"backbone": backbone}, study["options"])
+                yield name_of(method, label), with_options(row, parts)

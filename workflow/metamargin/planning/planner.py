@@ -7,7 +7,7 @@ from typing import Any
 from metamargin.errors import UserError, suggest
 from metamargin.planning import Settings, config, conflicts, datasets, plugins
 from metamargin.planning.datasets import ImageSet
-from metamargin.planning.entries import entries, methods_used
+from metamargin.planning.entries import plugins_used
 from metamargin.planning.plans import Job, Plan
 from metamargin.planning.study import Study
 
@@ -97,14 +97,11 @@ class Planner:
 
     def _plugins(self, study: Settings) -> dict[str, dict[str, str]]:
         """The text of each plug-in that a study names, by kind and name."""
-        methods = methods_used(study)
-        backbones = [each["backbone"] for each in entries(study, methods).values()]
-        used = {"methods": methods, "losses": study["losses"], "backbones": backbones}
         texts: dict[str, dict[str, str]] = {}
-        for group, kind in plugins.KINDS.items():
-            for name, file in self.config.get("plugins", {}).get(group, {}).items():
-                if name in used[group]:
-                    key = f"plugins.{group}.{name}"
-                    path = datasets.find(key, file, self._bases, "the plug-in's Python file")
-                    texts.setdefault(kind, {})[name] = plugins.read(key, kind, path)
+        for group, names in plugins_used(self.config, study).items():
+            for name in names:
+                key, kind = f"plugins.{group}.{name}", plugins.KINDS[group]
+                file = self.config["plugins"][group][name]
+                path = datasets.find(key, file, self._bases, "the plug-in's Python file")
+                texts.setdefault(kind, {})[name] = plugins.read(key, kind, path)
         return texts

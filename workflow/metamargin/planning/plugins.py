@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator, SchemaError
 
-from metamargin.catalogue import method_info
+from metamargin.catalogue import loss_in, method_info
 from metamargin.catalogue.declarations import functions
 from metamargin.errors import UserError
 
@@ -23,7 +23,7 @@ def read(key: str, kind: str, path: Path) -> str:
         raise UserError(f"{key}: {path} is no readable Python file: {error}") from error
     if kind == "method" and not any(isinstance(node, ast.ClassDef) for node in tree.body):
         raise UserError(f"{key}: {path} must define a subclass of metamargin.Method.")
-    if kind != "method" and kind not in functions(tree):
+    if kind != "method" and not (loss_in(tree) if kind == "loss" else kind in functions(tree)):
         signature = "loss(scores, labels)" if kind == "loss" else "backbone()"
         raise UserError(f"{key}: {path} must define a function `{signature}`.")
     try:

@@ -4,6 +4,7 @@ from typing import Any
 
 from metamargin.catalogue import CONV4, TIMM, loss_info, method_info
 from metamargin.planning import Settings
+from metamargin.planning.options import of_run
 from metamargin.run import Run
 
 #: What most pretrained backbones take, for estimates of time and memory.
@@ -28,6 +29,7 @@ def runs_of(
         "halve_every": settings.get("halve_every"),
         "test_crop": None if settings.get("test_crop", True) else False,
         "plugins": plugins or None,
+        **of_run(settings, loss),
     }
     if backbone.startswith(TIMM) and settings["native_size"]:
         fields |= {"native_size": True, "image_size": USUAL_NATIVE_SIZE}

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from jsonschema import Draft202012Validator, ValidationError
 
-from metamargin.catalogue import LOSSES, METHODS
+from metamargin.catalogue import BACKBONES, LOSSES, METHODS
 from metamargin.errors import suggest
 from metamargin.planning import dataset_config
 from metamargin.runtime.project import ROOT
@@ -29,8 +29,10 @@ TYPE_NAMES = {
 
 
 @cache
-def schema(methods: tuple[str, ...] = (), losses: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Return the schema, with the names of the user's own `methods` and `losses` allowed."""
+def schema(
+    methods: tuple[str, ...] = (), losses: tuple[str, ...] = (), backbones: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """Return the schema, with the names of the user's own plug-ins allowed."""
     whole = yaml.safe_load((ROOT / "workflow" / "schemas" / "config.schema.yaml").read_bytes())
     definitions = whole["$defs"]
     definitions["dataset"] = dataset_config.schema()
@@ -39,9 +41,14 @@ def schema(methods: tuple[str, ...] = (), losses: tuple[str, ...] = ()) -> dict[
     definitions["method"]["enum"] = list(options)
     definitions["loss"]["enum"] = list(dict.fromkeys([*LOSSES, *losses]))
     study, settings = definitions["study"]["properties"], definitions["method_settings"]
-    study["options"]["properties"], study["variants"]["properties"] = options, {}
+    # `planning/options.py` holds a loss's or a backbone's options to its parameters.
+    built_in = [name for name, info in (LOSSES | BACKBONES).items() if info.parameters.names]
+    parts = {name: {"type": "object"} for name in (*built_in, *losses, *backbones)}
+    study["options"]["properties"], study["variants"]["properties"] = options | parts, {}
     for name in options:
         own = {"datasets": study["datasets"], "options": options[name]}
+        if "properties" in options[name]:
+            own["options"] = _options(parts | options[name]["properties"])
         variant = settings | {"properties": settings["properties"] | own}
         study["variants"]["properties"][name] = {"type": "object", "additionalProperties": variant}
     return whole
@@ -85,7 +92,8 @@ def extended(config: dict[str, Any]) -> dict[str, Any]:
     """Return the schema for a config, with the names of its plug-ins."""
     plugins = config.get("plugins")
     names = (
-        plugins.get(key) if isinstance(plugins, dict) else None for key in ("methods", "losses")
+        plugins.get(key) if isinstance(plugins, dict) else None
+        for key in ("methods", "losses", "backbones")
     )
     return schema(*(tuple(map(str, each)) if isinstance(each, dict) else () for each in names))
 

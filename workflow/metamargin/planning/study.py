@@ -10,13 +10,12 @@ from metamargin.catalogue import (
     LossInfo,
     MethodInfo,
     loss_info,
-    method_info,
     parts_of,
 )
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
 from metamargin.planning.datasets import Dataset, EpisodeFile
-from metamargin.planning.entries import entries, on_dataset, sweeps_of
+from metamargin.planning.entries import entries, info_of, on_dataset, sweeps_of, titled_info
 from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.recipes import runs_of
@@ -81,7 +80,11 @@ class Study:
 
     def info(self, row: str) -> MethodInfo:
         """Describe a "method" or "method/variant", built in or the user's."""
-        return method_info(row, self._plugin("method", parts_of(row)[0]))
+        return (
+            titled_info(row, self._entries[row])
+            if row in self._entries
+            else info_of(self.settings, row)
+        )
 
     def loss_info(self, loss: str) -> LossInfo:
         """Describe a loss, built in or the user's."""

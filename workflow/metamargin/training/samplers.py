@@ -40,6 +40,8 @@ class BatchSampler(ABC):
     steps_per_unit: int
     #: Steps from one point of the learning curve to the next.
     period: int
+    #: One-hot, where a step has episodes.
+    support_labels: Tensor | None = None
 
     def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
         self.run, self.subset, self.device = run, subset, device
@@ -88,6 +90,8 @@ class BatchSampler(ABC):
 
 class EpisodeSampler(BatchSampler):
     """Draws few-shot episodes of the training classes."""
+
+    support_labels: Tensor
 
     def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
         assert run.way and run.shot and run.query and run.validate_every

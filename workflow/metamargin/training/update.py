@@ -1,5 +1,7 @@
 """One update of the weights."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,7 @@ from metamargin import kernels
 from metamargin.data.loader import apply_transform
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
+from metamargin.models.criterion import scores_and_loss
 from metamargin.training import graphs
 from metamargin.training.samplers import Batch, BatchSampler
 
@@ -19,8 +22,9 @@ def accumulate_gradients(method: Method, sampler: BatchSampler, batch: Batch) ->
     for pixels, crops, labels in zip(*groups, strict=True):
         images = apply_transform(pixels.flatten(0, 1), crops.flatten(0, 1), sampler.run.image_size)
         with kernels.convolutions_in(method.precision):
-            scores = sampler.scores(method, images.unflatten(0, pixels.shape[:2]))
-            loss = method.loss(scores, labels.flatten()) * len(pixels)
+            score = partial(sampler.scores, method, images.unflatten(0, pixels.shape[:2]))
+            scores, loss = scores_and_loss(method, score, labels.flatten(), sampler.support_labels)
+            loss = loss * len(pixels)
             if not loss.requires_grad:
                 raise UserError("This method has nothing to train. Set `train_episodes: 0`.")
             loss.backward()

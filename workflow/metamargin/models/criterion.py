@@ -1,0 +1,53 @@
+"""A loss that needs more than the scores: the features, or weights of its own."""
+
+from collections.abc import Callable, Collection
+
+from torch import Tensor, cat, nn
+
+from metamargin.errors import UserError
+from metamargin.methods.base import Method
+
+
+class Criterion(nn.Module):
+    """Gives a loss the `inputs` that it names. A loss that is a module trains with the method."""
+
+    def __init__(self, loss: Callable[..., Tensor], inputs: Collection[str]) -> None:
+        super().__init__()
+        self.loss, self.inputs = loss, inputs
+
+    def forward(self, scores: Tensor, labels: Tensor, **available: Tensor) -> Tensor:
+        return self.loss(scores, labels, **{name: available[name] for name in self.inputs})
+
+
+def scores_and_loss(
+    method: Method, score: Callable[[], Tensor], labels: Tensor, support_labels: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Call `score`, and return its scores and their training loss.
+
+    `support_labels` is one-hot, or None for a batch of ordinary classification.
+    """
+    if method.criterion is None:
+        scores = score()
+        return scores, method.loss(scores, labels)
+    embed, embedded = method.embed, []
+
+    def recording(images: Tensor) -> Tensor:
+        embedded.append(embed(images))
+        return embedded[-1]
+
+    vars(method)["embed"] = recording
+    try:
+        scores = score()
+    finally:
+        del vars(method)["embed"]
+    known = labels[:0] if support_labels is None else support_labels.argmax(1)
+    available = {"support_labels": known}
+    if {"features", "support"} & {*method.criterion.inputs}:
+        if sum(map(len, embedded)) != len(known) + len(labels):
+            raise UserError(
+                f"The loss takes features, so {type(method).__name__} must pass each image "
+                "through `embed` once."
+            )
+        support, features = cat(embedded).flatten(1).split([len(known), len(labels)])
+        available |= {"support": support, "features": features}
+    return scores, method.criterion(scores, labels, **available)
