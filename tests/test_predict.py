@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import metamargin
+from metamargin import kernels
 from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.data.episodes import Episodes
@@ -153,3 +155,20 @@ def test_the_alignment_picture(method, image, output, message, models, workdir, 
     assert main(["predict", *arguments]) == (1 if message else 0)
     assert (message or "") in capsys.readouterr().err
     assert (workdir / "out.png").exists() == (message is None)
+
+
+@pytest.mark.parametrize("device", ["mps", "meta"])
+def test_an_unsupported_device_is_refused_by_name(device, models):
+    with pytest.raises(metamargin.UserError, match=f"'{device}' is not supported. Use 'cpu'"):
+        metamargin.load(models["proto_net"], device=device)
+
+
+def test_the_python_api_computes_without_tf32(models):
+    loaded, seen, convolutions = metamargin.load(models["saml"]), set(), torch.backends.cudnn.conv
+    for layer in (loaded._method.backbone, loaded._method.mlp):
+        layer.register_forward_hook(lambda *_: seen.add(convolutions.fp32_precision))
+    support = examples(2, 2)
+    with kernels.convolutions_in("tf32"):  # PyTorch's default
+        loaded.predict(support, support["c0"])
+        loaded.align(support, support["c0"][0])
+        assert seen == {"ieee"} and convolutions.fp32_precision == "tf32"

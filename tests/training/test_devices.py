@@ -1,6 +1,10 @@
 """What can be checked of the GPU path without a GPU."""
 
+import logging
+import os
 import threading
+import time
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from metamargin.catalogue import METHODS
+from metamargin.cli import main
 from metamargin.errors import UserError
 from metamargin.runtime import devices, gpus, machine
 from metamargin.training import graphs
@@ -72,21 +77,96 @@ def test_hiding_the_gpus_means_the_cpu_unless_cuda_is_asked_for(no_gpu, monkeypa
 
 @pytest.fixture
 def slots(tmp_path, monkeypatch):
+    """The file whose lines a stand-in for nvidia-smi prints."""
+    program, lines = tmp_path / "nvidia-smi", tmp_path / "nvidia-smi.csv"
+    program.write_text('#!/bin/sh\ncat "$0.csv"\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setattr(gpus.tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(gpus, "POLL_SECONDS", 0.01)
+    return lines
 
 
-def test_jobs_spread_over_the_visible_gpus(slots, monkeypatch):
-    cards = [SimpleNamespace(uuid=name, total_memory=24 * GB) for name in "ab"]
+def card(uuid, gigabytes=24, major=9):
+    return SimpleNamespace(uuid=uuid, total_memory=gigabytes * GB, major=major, minor=0)
+
+
+@pytest.fixture
+def cards(slots, monkeypatch):
+    """The visible GPUs. Under MIG torch counts too many until CUDA starts, and so it does here."""
+    cards, started = [], []
     monkeypatch.setattr(devices, "_held_slots", [])
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(devices.cuda, "problem", lambda: None)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
-    monkeypatch.setattr(torch.cuda, "get_device_properties", cards.__getitem__)
-    monkeypatch.setattr(torch.cuda, "set_device", lambda index: None)
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
+    for name, function in {
+        "is_available": lambda: True,
+        "init": lambda: started.append(True),
+        "device_count": lambda: len(cards) + (not started),
+        "get_device_properties": cards.__getitem__,
+        "get_arch_list": lambda: ["sm_75", "sm_90", "compute_120"],
+        "set_device": lambda index: None,
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, function)
+    return cards
+
+
+def test_jobs_spread_over_the_visible_gpus(cards):
+    cards += [card("a"), card("b")]
     assert [devices.start("auto", 1).index for _ in range(5)] == [0, 1, 0, 1, 0]
     cards.reverse()  # as another CUDA_VISIBLE_DEVICES would number them
     assert devices.start("auto", 1).index == 0
+
+
+@pytest.mark.parametrize("unfit", [card("small", 2), card("old", 80, major=7), card("full", 80)])
+def test_a_card_that_is_too_small_old_or_full_is_passed_over(unfit, cards, slots):
+    slots.write_text("GPU-full, 900\nGPU-good, 40000\nGPU-small, [N/A]\n")
+    cards += [unfit, card("good", 48)]
+    assert [devices.start("auto", 1, 10_000).index for _ in range(2)] == [1, 1]
+    assert devices.start("auto", 1, wait=False).index == 1
+
+
+def test_with_no_card_large_enough_the_largest_is_tried(cards, slots, caplog):
+    slots.write_text("GPU-b, 7000\n")
+    cards += [card("a", 2), card("b", 8)]
+    assert devices.start("auto", 1, 10_000).index == 1
+    assert "may need 10.5 GB, and the largest GPU has 8.6 GB" in caplog.text
+
+
+def test_every_job_that_waits_for_a_full_card_says_so(cards, slots, caplog):
+    caplog.set_level(logging.INFO)
+    slots.write_text("GPU-a, 900\n")
+    cards.append(card("a"))
+    start = partial(devices.start, "auto", 1, 5000)
+    jobs = [threading.Thread(target=start, daemon=True) for _ in range(2)]
+    for job in jobs:
+        job.start()
+    deadline = time.monotonic() + 10
+    while len(caplog.messages) < 2 and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert "waiting for a GPU with a free slot and 5.2 GB" in caplog.text
+    assert "ahead in the queue for a GPU" in caplog.text
+    slots.write_text("GPU-a, 24000\n")
+    for job in jobs:
+        job.join(30)
+    assert len(devices._held_slots) == 2
+
+
+@pytest.mark.parametrize("command", ["predict", "plan"])
+def test_a_command_does_not_wait_for_a_study(command, cards, workdir, monkeypatch, capsys):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    def load(model, device, trust_code):
+        raise UserError(f"loading on {device}")
+
+    cards.append(card("a"))
+    monkeypatch.setattr(gpus, "claim", lambda *_: pytest.fail("it queued"))
+    monkeypatch.setattr("metamargin.load", load)
+    monkeypatch.setattr("metamargin.training.stopwatch.measure", full)
+    arguments = ["demo"] if command == "plan" else ["model", __file__, "--support", "."]
+    assert main([command, *arguments]) == 1
+    expected = "too little free memory" if command == "plan" else "loading on cuda:0"
+    assert expected in capsys.readouterr().err
 
 
 def test_a_job_waits_until_the_memory_is_free(slots):

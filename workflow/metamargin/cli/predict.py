@@ -40,7 +40,7 @@ def _predict(options: Namespace) -> None:
     from metamargin import load
     from metamargin.runtime import devices
 
-    device = devices.start(options.device, machine.cores())
+    device = devices.start(options.device, machine.cores(), wait=False)
     classifier = load(options.model, device=str(device), trust_code=options.trust_code)
     if options.alignment:
         found = classifier.align(options.support, images[0])

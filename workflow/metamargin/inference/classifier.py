@@ -22,6 +22,7 @@ from metamargin.errors import UserError
 from metamargin.evaluation.scoring import images_per_batch
 from metamargin.models import saved
 from metamargin.run import Run
+from metamargin.runtime import devices
 from metamargin.storage.files import DamagedFile
 
 if TYPE_CHECKING:
@@ -63,10 +64,8 @@ class Classifier:
             raise UserError(
                 f"{model} is damaged, or is not a model file. summary.csv names each run's `model`."
             ) from None
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
         try:
-            self._device, self._run = torch.device(device), record["run"]
+            self._device, self._run = _device_named(device), record["run"]
             self._method.to(self._device)
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"Cannot use the device '{device}' ({error}). Try 'cpu'.") from error
@@ -75,6 +74,7 @@ class Classifier:
         self._queries = (self._run["way"] or 0) * (self._run["query"] or 0)
 
     @torch.no_grad()
+    @devices.room_on_gpu("choose the device 'cpu'")
     def predict(
         self,
         support: FileName | Mapping[str, Iterable[Picture]],
@@ -109,6 +109,7 @@ class Classifier:
         ]
 
     @torch.no_grad()
+    @devices.room_on_gpu("choose the device 'cpu'")
     def align(
         self, support: FileName | Mapping[str, Iterable[Picture]], image: Picture
     ) -> "Alignment":
@@ -127,8 +128,9 @@ class Classifier:
         label = self._predict(classes, [image])[0].label
         query, examples = self._embed([named]), self._embed(classes[label])
         each_alone = torch.eye(len(examples)).to(examples)
-        best = int(method.score(examples[None], each_alone, query[None]).argmax())
-        relations, weights = method.align(query[0], examples[best])
+        with kernels.convolutions_in(method.precision):
+            best = int(method.score(examples[None], each_alone, query[None]).argmax())
+            relations, weights = method.align(query[0], examples[best])
         return Alignment(
             label,
             [self._as_seen(each) for each in (named, classes[label][best])],
@@ -165,6 +167,15 @@ class Classifier:
             with kernels.convolutions_in(self._method.precision):
                 features.append(self._method.embed(inputs))
         return torch.cat(features)
+
+
+def _device_named(name: str) -> torch.device:
+    if name == "auto":
+        return devices.freest_gpu() if torch.cuda.is_available() else torch.device("cpu")
+    device = torch.device(name)
+    if device.type not in ("cpu", "cuda"):
+        raise UserError(f"The device '{name}' is not supported. Use 'cpu', 'cuda' or 'auto'.")
+    return device
 
 
 def _examples(support: FileName | Mapping[str, Iterable[Picture]]) -> dict[str, list[Named]]:

@@ -2,6 +2,8 @@
 
 import logging
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -16,8 +18,11 @@ log = logging.getLogger(__name__)
 _held_slots: list[object] = []
 
 
-def start(setting: str, threads: int, gpu_mb: int = 0) -> torch.device:
-    """Set this process up for computing, and return its device."""
+def start(setting: str, threads: int, gpu_mb: int = 0, *, wait: bool = True) -> torch.device:
+    """Set this process up for computing, and return its device.
+
+    A job waits for `gpu_mb` of room on a GPU. A command that someone is watching should not `wait`.
+    """
     torch.set_num_threads(threads)
     kernels.keep_freed_memory()
     if setting == "cpu":
@@ -29,19 +34,55 @@ def start(setting: str, threads: int, gpu_mb: int = 0) -> torch.device:
         claim = "has `device: cuda`" if setting == "cuda" else "runs beside a GPU"
         claim = f"was given a GPU ({given})" if given else claim
         raise UserError(f"This job {claim}, but cannot use one: {problem}\n{machine.CPU_INSTEAD}")
-    return _claim_gpu(max(1, gpu_mb) * 2**20)
+    device = _claim_gpu(max(1, gpu_mb) * 2**20) if wait else freest_gpu()
+    torch.cuda.set_device(device.index)
+    torch.backends.cudnn.benchmark = True
+    return device
+
+
+def freest_gpu() -> torch.device:
+    """Return the usable GPU with the most free memory, at once and without taking a slot on it."""
+    indices, memory = _usable_gpus()
+    free = gpus.free_memory(memory)
+    uuid = max(free, key=free.__getitem__)
+    if free[uuid] < gpus.IDLE_SHARE * memory[uuid]:
+        log.warning("sharing a GPU that is in use, which makes the work slower")
+    return torch.device("cuda", indices[uuid])
+
+
+@contextmanager
+def room_on_gpu(cure: str) -> Iterator[None]:
+    """Turn a full GPU's error into a message that ends with `cure`, for work that does not wait."""
+    try:
+        yield
+    except RuntimeError as error:  # a context that cannot be made is no OutOfMemoryError
+        if "out of memory" not in str(error):
+            raise
+        raise UserError(f"The GPU has too little free memory. Try later, or {cure}.") from None
 
 
 def _claim_gpu(needed: int) -> torch.device:
-    """CUDA numbers just the visible GPUs, and each job differently, so they go by their UUIDs."""
-    cards = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
-    memory = {str(card.uuid): card.total_memory for card in cards}
-    name, slots = gpus.claim(memory, needed)
+    indices, memory = _usable_gpus()
+    uuid, slots = gpus.claim(memory, needed)
     _held_slots.extend(slots)
-    index = list(memory).index(name)
-    torch.cuda.set_device(index)
-    torch.backends.cudnn.benchmark = True
-    return torch.device("cuda", index)
+    return torch.device("cuda", indices[uuid])
+
+
+def _usable_gpus() -> tuple[dict[str, int], dict[str, int]]:
+    """The index and the bytes of each card that this build of torch has kernels for.
+
+    CUDA numbers just the visible GPUs, and each job differently, so they go by their UUIDs.
+    """
+    torch.cuda.init()  # until then, under MIG, the count can exceed what CUDA will see
+    cards = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
+    indices = {
+        str(card.uuid): index
+        for index, card in enumerate(cards)
+        if cuda.has_kernels_for((card.major, card.minor))
+    }
+    if not indices:
+        raise UserError(f"No GPU can be used: {cuda.problem()}")
+    return indices, {uuid: cards[index].total_memory for uuid, index in indices.items()}
 
 
 def choose_precision(setting: str, device: torch.device) -> str:

@@ -37,6 +37,12 @@ def has_gpu() -> bool:
     return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))
 
 
+def gpu_count() -> int:
+    """Return the number of visible NVIDIA GPUs, of a machine that has some."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return len(listed.split(",") if listed else list(Path("/dev").glob("nvidia[0-9]*")))
+
+
 def given_gpus() -> str | None:
     """Return the variable by which a scheduler or the user hands this process GPUs, if any."""
     given = (key for key in GPU_VARIABLES if os.getenv(key, "") not in NO_GPU)
