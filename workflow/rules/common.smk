@@ -11,12 +11,12 @@ from snakemake.settings.types import DeploymentMethod, RerunTrigger
 include: "package.smk"
 
 
-from metamargin.runtime import machine, project, slurm, workflows
+from metamargin.runtime import gpus, machine, project, slurm, workflows
 from metamargin.doctor import quick
 from metamargin.errors import UserError, suggest
 from metamargin.storage.files import SCRATCH, log_file
 from metamargin.report import messages, registry
-from metamargin.planning import cost, damage, graph, outdated
+from metamargin.planning import cost, damage, graph, order, outdated
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 
@@ -38,6 +38,9 @@ ON_CLUSTER = workflow.resource_settings.nodes is not None
 # On one machine, start no more jobs than memory holds, unless --resources says otherwise.
 if not ON_CLUSTER and "mem_mb" not in workflow.global_resources.keys():
     workflow.register_resource("mem_mb", int(0.9 * machine.memory_mb()))
+# Nor more than the GPUs have slots, so that priority decides which job gets the next free one.
+if not ON_CLUSTER and machine.has_gpu() and "gpu" not in workflow.global_resources.keys():
+    workflow.register_resource("gpu", machine.gpu_count() * or_exit(gpus.runs_per_gpu))
 
 if workflow.is_main_process:
     slurm.filter_queue(SCRATCH / "bin")
@@ -99,6 +102,9 @@ class Planned:
         if any(each.triggers for each in inputs) or not Path(job.path).exists():
             claim(job.path, *(each.path for each in inputs))
         return [each.path if each.triggers else ancient(each.path) for each in inputs]
+
+    def priority(self, wildcards):
+        return order.priority(self.job(wildcards))
 
     def memory(self):
         return lambda wildcards, attempt: cost.memory_mb(

@@ -12,6 +12,7 @@ rule download_images:
         downloads.output,
     log:
         downloads.log,
+    priority: 2
     localrule: True
     conda:
         ENVIRONMENT
@@ -46,6 +47,7 @@ rule split_classes:
         splits.output,
     log:
         splits.log,
+    priority: 2
     localrule: True
     conda:
         ENVIRONMENT

@@ -9,6 +9,7 @@ rule fetch_backbone:
         backbones.output,
     log:
         backbones.log,
+    priority: 2
     localrule: True
     conda:
         ENVIRONMENT
@@ -18,6 +19,7 @@ rule fetch_backbone:
         command()
 
 
+# The cheapest runs go first.
 # The device is a resource, not a parameter, so that changing it repeats no job.
 rule train_run:
     input:
@@ -26,6 +28,7 @@ rule train_run:
         trainings.output,
     log:
         trainings.log,
+    priority: trainings.priority
     conda:
         ENVIRONMENT
     threads: trainings.get("threads")

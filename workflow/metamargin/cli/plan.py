@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from metamargin.planning import cost
+from metamargin.planning import cost, order
 from metamargin.planning.datasets import Splitting
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
@@ -37,14 +37,24 @@ class CostEstimator:
         self.stores: dict[str, cost.Size] = {}
         for job in (job for job in left if isinstance(job, Splitting)):
             self._survey(job)
-        self.device = devices.start(study.settings["device"], cores)
+        self.device = devices.start(study.settings["device"], cores, wait=False)
         self.runs_left = sum(isinstance(job, Training) for job in left)
-        self.jobs = [self._estimate(job) for job in left if isinstance(job, cost.RunJob)]
+        self.jobs = self.jobs_left(study)
         reports = sum(not Path(each).exists() for each in registry.outputs(study))
         self.small_jobs = len(left) - len(self.jobs) + reports
         #: The titles of the methods whose times are modelled.
         self.modelled: set[str] = set()
         self._speeds: dict[tuple[str, int], cost.Speed] = {}
+
+    def jobs_left(self, study: Study) -> list[cost.Estimate]:
+        """Return the unfinished jobs on runs, of the study or of a variation on it."""
+        jobs: list[tuple[cost.RunJob, Training]] = [(e, e) for e in study.trainings.values()]
+        jobs += [(each, each.training) for each in study.scorings]
+        return [
+            cost.Estimate(job, self.sizes[training.dataset.name])
+            for job, training in jobs
+            if not Path(job.path).exists()
+        ]
 
     def seconds(self, estimate: cost.Estimate) -> float:
         """Return a job's time, times the share of the machine that it takes."""
@@ -61,18 +71,14 @@ class CostEstimator:
             self.stores |= {} if Path(each.path).exists() else {each.folder: found}
         self.sizes[job.dataset.name] = cost.Size(images, found.side)
 
-    def _estimate(self, job: cost.RunJob) -> cost.Estimate:
-        training = job if isinstance(job, Training) else job.training
-        return cost.Estimate(job, self.sizes[training.dataset.name])
-
     def _speed(self, estimate: cost.Estimate) -> cost.Speed:
         """Runs that differ only in data, loss, seed or a named option are timed once."""
         job, training, run = estimate.job, estimate.training, estimate.run
         if self.device.type == "cpu" and estimate.modelled_speed().update > LONGEST_UPDATE:
             self.modelled.add(run.info.title)
             return estimate.modelled_speed()
-        tests = (each.test for each in self.study.scorings if each.training is training)
-        test = next(tests) if isinstance(job, Training) else job.test
+        tests = (e.test for e in self.study.evaluations if e.training.run.method == run.method)
+        test = (job.validation or next(tests)) if isinstance(job, Training) else job.test
         options = {key: run.options[key] for key in run.options.keys() - run.info.named_options}
         key = (
             replace(
@@ -87,6 +93,7 @@ class CostEstimator:
         return self._speeds[key]
 
 
+@devices.room_on_gpu("set `device: cpu` to price the CPU")
 def price(planner: Planner, study: Study, cores: int) -> str:
     """Return a table of the time, memory and disk that a study still needs, with notes."""
     estimator = CostEstimator(planner, study, cores)
@@ -110,7 +117,41 @@ def price(planner: Planner, study: Study, cores: int) -> str:
     lines.append(f"This machine has {size(total)} of memory and {size(free)} of free disk.")
     if needs["In all"]["disk"] > free:
         lines.append("That is too little disk. Choose another place with --directory.")
-    return "\n".join(lines)
+    start = needs["Data and reports"]["seconds"]
+    return "\n".join([*lines, *_arrivals(estimator, start), *_savings(estimator)])
+
+
+def _arrivals(estimator: CostEstimator, start: float) -> list[str]:
+    """When each row of the tables is whole, and how many cells are in by then."""
+    study, seconds = estimator.study, {e.job.path: estimator.seconds(e) for e in estimator.jobs}
+    times, whole = order.arrivals(study, seconds), defaultdict[str, float](float)
+    for cell, time in zip(study.cells, times, strict=True):
+        whole[cell.method] = max(whole[cell.method], time)
+    rows = [["", "In after", "Cells in by then"]]
+    for method, time in sorted(whole.items(), key=lambda each: each[1]):
+        cells = f"{sum(each <= time for each in times)} of {len(times)}"
+        rows.append([study.info(method).title, duration(start + time) if time else "done", cells])
+    heading = "The cheapest runs go first. `metamargin tables` will have these rows in every table:"
+    return ["", heading, columns(rows)] if any(times) else []
+
+
+def _savings(estimator: CostEstimator) -> list[str]:
+    """What one ρ, or leaving out the costliest method, would save."""
+    study, by_method = estimator.study, defaultdict[str, float](float)
+    for each in estimator.jobs:
+        by_method[each.run.method] += estimator.seconds(each)
+    total, methods = sum(by_method.values()), study.settings["methods"]
+    changes = {"`rhos: [1]`": {"rhos": [1.0]}}
+    if len(methods) > 1:
+        costliest = max(methods, key=lambda each: by_method[each])
+        rest = [each for each in methods if each != costliest]
+        changes[f"Leaving {costliest} out of `methods`"] = {"methods": rest}
+    lines = []
+    for words, change in changes.items():
+        jobs = estimator.jobs_left(Study(study.name, study.settings | change, study.datasets))
+        if (saved := total - sum(map(estimator.seconds, jobs))) > total / 100:
+            lines.append(f"{words} would save {duration(saved)} ({saved / total:.0%}).")
+    return lines
 
 
 def _needs(estimator: CostEstimator, download: float) -> dict[str, dict[str, float]]:
