@@ -16,6 +16,7 @@ SHOWN_FAILURES = 5
 
 
 def opening(planner: Planner, study: Study) -> str:
+    """Say how many runs are left, what must be downloaded, and any advice."""
     left = [each for each in study.trainings.values() if not Path(each.path).exists()]
     gigabytes = planner.gigabytes_to_download(study)
     text = f"The study '{study.name}' has {count(len(study.trainings), 'run')}, {len(left)} to go"
@@ -30,6 +31,7 @@ def opening(planner: Planner, study: Study) -> str:
 
 
 def closing(study: Study) -> str:
+    """Say where a finished study's reports are."""
     folder = Path(study.folder).absolute()
     lines = [f"The results of '{study.name}' are in {folder}:"]
     abouts = {"".join(each.path.partition("/")[:2]): each.about for each in REPORTS if each.about}
@@ -39,7 +41,7 @@ def closing(study: Study) -> str:
 
 
 def after_failure(planner: Planner, study: Study) -> str:
-    """Writes the partial tables too, since Snakemake runs nothing that depends on a failed job."""
+    """Name each failure, and write the partial tables: no report depends on a failed job."""
     notes = [failure_note(Path(job.path)) for job in planner.jobs(study)]
     causes = list(dict.fromkeys(each.read_text("utf-8").strip() for each in notes if each.exists()))
     lines = [f"The study '{study.name}' is not complete.", *causes[:SHOWN_FAILURES]]
