@@ -1,8 +1,10 @@
 """`metamargin doctor`, and the checks before a study, on machines that are mocked."""
 
 import errno
+import json
 import os
 import shutil
+import socket
 from types import SimpleNamespace
 
 import pytest
@@ -90,6 +92,19 @@ def test_an_unusable_gpu_is_named_with_its_cure(driver, capability, cause, cure,
 def test_a_card_that_the_build_serves_is_no_problem(capability, gpu):
     gpu(580, capability)
     assert cuda.problem() is None
+
+
+def test_an_unreachable_mirror_is_a_problem_unless_offline(program, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("no_proxy", "*")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        mirror = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        study = {"datasets": ["cub"], "methods": ["proto_net"]}
+        config = {"datasets": {"cub": {"download": {"mirrors": [mirror]}}}, "studies": {"a": study}}
+        (tmp_path / "a.yaml").write_text(json.dumps(config))
+        (line,) = problems(capsys, "--configfile", "a.yaml")
+        assert mirror in line and "`datasets.cub.source`" in line
+        assert problems(capsys, "--offline", "--configfile", "a.yaml") == []
 
 
 def test_a_full_disk_stops_a_study_and_a_tight_one_warns(program, monkeypatch, capsys):

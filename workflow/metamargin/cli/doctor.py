@@ -7,6 +7,9 @@ import torch
 
 from metamargin import __version__
 from metamargin.doctor import Finding, computing, quick, tools
+from metamargin.jobs.data import why_unreachable
+from metamargin.planning.datasets import Download
+from metamargin.planning.graph import Graph
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
 from metamargin.runtime import machine
@@ -37,3 +40,15 @@ def _findings(planner: Planner, study: Study, offline: bool) -> Iterator[Finding
     yield tools.locks()
     yield from tools.conda()
     yield from tools.slurm()
+    plan = planner.plan(study.name)
+    due = (plan.jobs[path] for path in Graph(plan, fixed=False).due())
+    yield from (_download(job) for job in due if isinstance(job, Download) and not offline)
+
+
+def _download(job: Download) -> Finding:
+    if not (reason := why_unreachable(job)):
+        return Finding("Download", "ok", f"{job.name} can be reached.")
+    cure = (
+        f"Check the network and HTTPS_PROXY, or set `datasets.{job.name}.source` to a local copy."
+    )
+    return Finding("Download", "problem", f"{job.name}: {reason} {cure}")
