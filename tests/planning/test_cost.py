@@ -67,6 +67,7 @@ def test_rules_ask_for_more_where_the_method_or_shot_takes_more_and_on_a_retry(p
         assert need(small) < need(large) < need(largest)
         assert need(small, attempt=2) == 2 * need(small)
     assert cost.minutes(largest, attempt=4) == 24 * 60
+    assert cost.memory_mb(small, attempt=9) == 4 * cost.memory_mb(small)
 
 
 def test_a_prepared_datasets_own_size_counts(study):

@@ -180,10 +180,13 @@ def minutes(job: RunJob, attempt: int = 1) -> int:
 
 
 def memory_mb(job: RunJob, attempt: int = 1, *, cluster: bool = False) -> int:
-    """Return the host's memory for a job, which doubles with each retry."""
+    """Return the host's memory for a job, which doubles with each of the first two retries.
+
+    More could exceed a node's, and a cluster that cancels jobs may need many retries.
+    """
     estimate = Estimate(job)
     on_gpu = estimate.training.gpus > 0 and (cluster or machine.has_gpu())
-    return estimate.host_mb(on_gpu=on_gpu) * 2 ** (attempt - 1)
+    return estimate.host_mb(on_gpu=on_gpu) * 2 ** min(attempt - 1, 2)
 
 
 def gpu_mb(job: RunJob) -> int:
