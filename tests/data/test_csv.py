@@ -58,7 +58,7 @@ def test_images_of_one_name_in_several_folders(tmp_path):
         "a/may/1.png": png(1),
         "a/june/1.png": png(2),
     }
-    assert "l.csv is not read" in Source([tmp_path]).remarks[0]
+    assert "l.csv is not read" in Source([tmp_path]).notes[0].text
 
 
 def test_parts_come_from_a_column(tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 from metamargin.data.class_split import Classes, divide
 from metamargin.data.decode_all import Unreadable, decode_all
 from metamargin.data.layout import Layout
+from metamargin.data.notes import Note
 from metamargin.data.sources.source import Source
 from metamargin.data.store import Picture
 from metamargin.errors import UserError
@@ -38,7 +39,7 @@ class Inspection:
     unreadable: list[str]
     #: What else stops a study.
     problems: list[str]
-    remarks: list[str]
+    notes: list[Note]
 
 
 def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
@@ -59,8 +60,9 @@ def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
     problems = [f"No images in the class folder {folder}." for folder in source.empty]
     name = paths[0].absolute().name
     classes = Classes(name, source.layout, None, list(counts), source.parts, source.overlaps)
+    notes = list(source.notes)
     try:
-        parts = divide([classes])
+        parts = divide([classes], notes)
     except UserError as error:
         problems.append(f"{error} The counts above are for that split.")
         parts = divide([classes._replace(parts={}, overlaps={})])
@@ -73,7 +75,7 @@ def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
         duplicates=sorted(sorted(group) for group in alike.values() if len(group) > 1),
         unreadable=sorted(unreadable),
         problems=problems,
-        remarks=source.remarks,
+        notes=notes,
     )
 
 
@@ -112,9 +114,10 @@ def describe(found: Inspection, query: int, limit: int | None) -> Iterator[str]:
         (across if len({part_of[label] for label, _ in group}) > 1 else within).append(line)
     yield from section("Duplicates across splits", across)
     yield from section("Duplicates within a split", within)
-    for title, lines in (("Problems that stop a study", found.problems), ("Notes", found.remarks)):
-        if lines:
-            yield from section(title, lines)
+    yield "\nHow the data was read"
+    yield from (f"  {note.text}" for note in found.notes)
+    if found.problems:
+        yield from section("Problems that stop a study", found.problems)
 
 
 def _spread(values: Sequence[int]) -> str:

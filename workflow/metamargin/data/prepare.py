@@ -9,6 +9,7 @@ from metamargin.data import store
 from metamargin.data.decode import longer_side
 from metamargin.data.decode_all import Unreadable, decode_all
 from metamargin.data.layout import Layout
+from metamargin.data.notes import log_notes
 from metamargin.data.sources.source import Example, Source
 from metamargin.errors import UserError
 
@@ -30,15 +31,14 @@ def prepare(
     def read() -> store.Contents:
         source = Source(sources, layout)
         source.refuse_empty_classes()
-        for remark in source.remarks:
-            log.info(f"{dataset}: {remark}")
         # The store's rows are laid out before it is filled, so skipping takes a pass of its own.
         unreadable = _drop_unreadable(source, dataset, threads) if skip_unreadable else []
         side = store_side(source.examples(), store_size)
         pictures = _pictures(source, side, dataset, threads)
-        return layout.extend(
-            store.Contents(source.names, source.parts, side, pictures, source.overlaps, unreadable)
+        contents = store.Contents(
+            source.names, source.parts, side, pictures, source.overlaps, unreadable, source.notes
         )
+        return layout.extend(contents)
 
     with blamed_on(dataset):
         store.write(folder, read)
@@ -87,6 +87,7 @@ def _pictures(source: Source, side: int, dataset: str, threads: int) -> Iterator
 def _describe(prepared: store.Store, dataset: str) -> None:
     count, side = prepared.images.shape[:2]
     log.info(f"{dataset}: {count:,} images in {len(prepared.classes):,} classes, at {side}×{side}.")
+    log_notes(dataset, prepared.notes)
     if prepared.duplicates:
         labels = [label for label, rows in prepared.classes.items() for _ in rows]
         log.info(f"{dataset}: keeping {len(prepared.duplicates):,} groups of identical images:")

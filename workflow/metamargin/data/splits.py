@@ -9,6 +9,7 @@ import numpy as np
 
 from metamargin.data.class_split import Classes, divide
 from metamargin.data.layout import Layout
+from metamargin.data.notes import Note, log_notes
 from metamargin.data.store import Store
 from metamargin.storage.files import read_record, write_record
 
@@ -71,7 +72,8 @@ class Split:
 def write_split(path: Path, image_sets: Sequence[Images]) -> None:
     """Write a dataset's split. Of two image sets the first trains, and the second does the rest."""
     stores = [Store.open(Path(images.folder)) for images in image_sets]
-    classes, facts = [], []
+    classes = []
+    facts: list[dict[str, Any]] = []
     for (name, layout, _, split, revision), store in zip(image_sets, stores, strict=True):
         names = list(store.classes)
         classes.append(Classes(name, layout, split, names, store.parts, store.overlaps))
@@ -85,10 +87,14 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
                 "store_side": store.images.shape[1],
                 "own_split": bool(split),
                 "unreadable": len(store.unreadable),
+                "notes": list(store.notes),
                 **({"revision": revision} if revision else {}),
             }
         )
-    parts, divided = {}, divide(classes)
+    notes: list[Note] = []
+    parts, divided = {}, divide(classes, notes)
+    log_notes(image_sets[-1].name, notes)
+    facts[-1]["notes"] += notes
     if len(stores) == 1:
         facts[0]["shared_images"] = _shared_images(stores[0], divided)
     for part, names in divided.items():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metamargin.data.notes import Note
 from metamargin.data.store_check import IMAGES, INDEX, checksum_of
 from metamargin.errors import UserError
 from metamargin.storage.files import atomic, read_record, remove_leftovers, write_record
@@ -37,6 +38,8 @@ class Store:
     overlaps: dict[str, list[str]] = field(default_factory=dict)
     #: The images that were skipped, as `class/name`.
     unreadable: list[str] = field(default_factory=list)
+    #: How the source was read.
+    notes: list[Note] = field(default_factory=list)
 
     @classmethod
     def open(cls, folder: Path) -> "Store":
@@ -63,6 +66,7 @@ class Store:
             source_side=int(np.median(sizes.min(axis=1))),
             overlaps=index["overlaps"],
             unreadable=index["unreadable"],
+            notes=[Note(*each) for each in index.get("notes", [])],
         )
 
 
@@ -88,6 +92,8 @@ class Contents(NamedTuple):
     pictures: Iterable[Picture]
     overlaps: Mapping[str, Sequence[str]] = {}
     unreadable: Sequence[str] = ()
+    #: Read after the last picture, so decoding can add to them.
+    notes: Sequence[Note] = ()
 
 
 def write(folder: Path, read: Callable[[], Contents]) -> None:
@@ -151,6 +157,7 @@ def _write(folder: Path, contents: Contents) -> None:
         "parts": dict(sorted(contents.parts.items())),
         "overlaps": dict(sorted(contents.overlaps.items())),
         "unreadable": sorted(contents.unreadable),
+        "notes": list(contents.notes),
         "duplicates": sorted(sorted(group) for group in alike.values() if len(group) > 1),
         "names": [name for _, name in rows],
         "sizes": sizes.tolist(),

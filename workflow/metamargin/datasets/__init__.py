@@ -42,7 +42,7 @@ def notes(facts: Mapping[str, Any], pretrained: str | None = None) -> list[str]:
     `pretrained` is the name of a pretrained backbone that is tested on these images, so give it
     only with the last entry.
     """
-    found = []
+    found = [f"{facts['name']}: {text}" for text, matters in facts.get("notes", []) if matters]
     if shared := facts.get("shared_images"):
         copies = count(shared, "test image")
         found.append(f"Also among the training or validation images: {copies}.")

@@ -1,10 +1,11 @@
 """A dataset's classes and the names of their images, found without reading an image."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from metamargin.data.layout import FOLDERS, Layout
+from metamargin.data.notes import Note
 from metamargin.data.sources.csv_images import from_csv
 from metamargin.data.sources.entry import Entry, File, Labels
 from metamargin.data.sources.labels import empty_classes, is_flat
@@ -59,28 +60,28 @@ class Listing:
         self.empty = empty_classes(folders, images, found)
         passed_over = layout is FOLDERS and not given and not is_flat(images)
         self._unread = [table for table in tables if table.is_csv and passed_over]
+        #: How the source was read. Decoding may add to them.
+        self.notes = list(self._notes())
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    @property
-    def remarks(self) -> list[str]:
-        """What may not be as the user meant it."""
-        remarks = [
-            f"{table} is not read, since the images are in class folders. To label them by it, "
-            "give it as the source."
-            for table in self._unread[:1]
-        ]
+    def _notes(self) -> Iterator[Note]:
+        for table in self._unread[:1]:
+            yield Note(
+                f"{table.path} is not read, since the images are in class folders. To label them "
+                "by it, give it as the source."
+            )
         if self.strays:
-            remarks.append(
+            yield Note(
                 f"Images that belong to no class are left out: {len(self.strays):,}, such as "
-                f"{self.strays[0]}."
+                f"{min(self.strays).path}.",
+                affects_results=self.layout is FOLDERS,
             )
         seen: dict[str, str] = {}
         for name in sorted(self.names):
             if (other := seen.setdefault(name.casefold(), name)) != name:
-                remarks.append(f"'{other}' and '{name}' count as two classes.")
-        return remarks
+                yield Note(f"'{other}' and '{name}' count as two classes.", affects_results=True)
 
     def refuse_empty_classes(self) -> None:
         """Raise an error if a class folder holds no image."""

@@ -90,6 +90,7 @@ def _dataset(study: Study, name: str, grid: Grid) -> dict[str, Any]:
         "title": study.datasets[name].title,
         "grid": grid,
         "notes": training_notes(grid.cells),
+        "stores": best.record["data"],
         "curves": pictures.learning_curves(grid.results),
         "best": best,
         **pictures.gallery(best),
