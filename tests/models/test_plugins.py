@@ -12,7 +12,9 @@ from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building, plugins, saved
+from metamargin.planning.study import Study
 from metamargin.run import model_file
+from metamargin.storage.files import write_record
 from tests.pages import read
 from tests.small import CPU, SHAPE, small_run, trainer
 
@@ -66,6 +68,19 @@ def test_a_released_run_of_such_a_subclass_on_episodes_still_trains_and_opens(sp
     assert len(saved.load(model_file(tmp_path, 1))[0].direction) == SHAPE.way
 
 
+def test_a_released_record_of_such_a_subclass_names_the_results_that_it_had(study_with, workdir):
+    source = "from metamargin.models.baseline_pp import BaselinePP\nclass Mine(BaselinePP): ..."
+    study, path = study_with(source), workdir / "study.json"
+    released = {key: study.record()[key] for key in ("name", "settings", "datasets")}
+    found = []
+    for record in (released, study.record()):
+        write_record(path, "study", record)
+        write_record(path, "study", Study.read(path).record())  # as a second export does
+        found.append(Study.read(path).evaluations[0].path)
+    assert found[0].endswith("-1shot-seed0-449fc32722/evaluated-40000-1shot-de1771c2e6.json")
+    assert found[1] == study.evaluations[0].path != found[0]
+
+
 def test_an_option_at_its_default_changes_no_hash(plan):
     plain, same, other = (
         plan(COOLED, options={"mine": each})[0].name
@@ -103,8 +118,8 @@ def test_a_plugin_wins_over_a_built_in_of_its_name(plan):
     (run,) = plan(PROTO, "maml", train_way=7)
     assert (run.options, run.info.episodes_per_update) == ({}, 1)
     assert type(building.build(run, 5, "float32")).__name__ == "Mine"
-    (run,) = plan("def loss(scores, labels): return 7", "multi_margin", "losses")
-    assert run.rho is None and building.build(run, 5, "float32").loss(0, 0) == 7
+    (run,) = plan("def loss(scores, labels): return scores + 7", "multi_margin", "losses")
+    assert run.rho is None and building.build(run, 5, "float32").loss(torch.zeros(()), 0) == 7
     for name in ("conv4", "wrn28"):
         (run,) = plan(
             "from torch import nn\ndef backbone(): return nn.Flatten()", name, "backbones"

@@ -23,7 +23,16 @@ $defs:
   # planning/schema.py fills these in, from the catalogue and the config's plug-ins.
   method: {}
   loss: {}
-  files: {type: object, additionalProperties: {$ref: "#/$defs/text"}}
+  files: # of plug-ins, by name
+    type: object
+    additionalProperties:
+      type: [string, object]
+      minLength: 1
+      additionalProperties: false
+      required: [file]
+      properties:
+        file: {$ref: "#/$defs/text"}
+        depends_on: {type: array, items: {$ref: "#/$defs/text"}}
   share: # of the classes: a fraction, or their names
     type: [number, array]
     exclusiveMinimum: 0

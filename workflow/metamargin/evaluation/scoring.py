@@ -13,6 +13,7 @@ from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.errors import Diverged
 from metamargin.methods.base import Method
+from metamargin.models.seeding import seeded
 from metamargin.planning.cost import GPU_BATCH_PIXELS
 
 #: Pixels embedded at once on a CPU: few enough for its cache.
@@ -70,7 +71,7 @@ class Scorer:
         labels = to_device(self.shape.support_labels, self.device)
         together = episodes_per_batch(method, self.shape, self.device)
         scores = []
-        with kernels.convolutions_in(method.precision):
+        with seeded(self.device), kernels.convolutions_in(method.precision):
             features_of = self.features(method)
             for start in range(0, len(self.episodes), together):
                 rows = self.episodes[start : start + together]

@@ -21,6 +21,7 @@ from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import images_per_batch
 from metamargin.models import saved
+from metamargin.models.seeding import seeded
 from metamargin.run import Run
 from metamargin.runtime import devices
 from metamargin.storage.files import DamagedFile
@@ -84,7 +85,8 @@ class Classifier:
 
         `support` is a folder or archive of class folders, or each class's examples by name.
         """
-        return self._predict(_examples(support), _listed(images))
+        with seeded(self._device):
+            return self._predict(_examples(support), _listed(images))
 
     def _predict(self, classes: dict[str, list[Named]], images: list[Picture]) -> list[Prediction]:
         names = list(classes)

@@ -58,7 +58,7 @@ class Method(nn.Module, ABC):
             self.backbone = setup.backbone(self.smallest_map > 0)
         #: Of one image's features: (width,) or (channels, side, side).
         self.shape = _output_shape(self.backbone, setup.image_size)
-        if self.smallest_map and min(self.shape[1:], default=0) < self.smallest_map:
+        if self.smallest_map and (len(self.shape) != 3 or min(self.shape[1:]) < self.smallest_map):
             raise UserError(
                 f"{type(self).__name__} compares maps of at least {self.smallest_map} regions a "
                 f"side, and the backbone gives features of shape {self.shape}. Raise "

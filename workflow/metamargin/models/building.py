@@ -16,6 +16,7 @@ from metamargin.catalogue import LOSS_SIZES, loss_info
 from metamargin.errors import UserError
 from metamargin.methods.base import Method, Setup
 from metamargin.models import plugins
+from metamargin.models.checks import Checks
 from metamargin.models.criterion import Criterion
 from metamargin.run import Run
 
@@ -29,6 +30,14 @@ def with_native_size(run: Run) -> Run:
 
 def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
     """Build the method, with random weights that depend on the seed, not the loss or device."""
+    checks = Checks(run, outputs)
+    with torch.random.fork_rng(devices=[]), checks.blame():
+        return _build(run, outputs, precision, options, checks)
+
+
+def _build(
+    run: Run, outputs: int, precision: str, options: dict[str, Any], checks: Checks
+) -> Method:
     own = {kind: plugins.load(kind, source) for kind, source in (run.plugins or {}).items()}
     info = loss_info(run.loss, (run.plugins or {}).get("loss"))
     loss = own.get("loss") or getattr(losses, run.loss)
@@ -37,9 +46,9 @@ def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
     setup = Setup(
         run.image_size,
         outputs,
-        losses.cross_entropy if info.only_trains else loss,
+        losses.cross_entropy if info.only_trains else checks.loss(loss),
         precision,
-        _backbone(run, own.get("backbone")),
+        _backbone(run, own.get("backbone"), checks),
         frozen=bool(run.frozen),
     )
     method = own.get("method") or plugins.method_in(import_module(run.info.module))
@@ -47,16 +56,17 @@ def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
         inspect.signature(method.__init__).bind(None, setup, **run.options, **options)
     except TypeError as error:
         raise UserError(f"options.{run.method}: the method {error}.") from None
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(run.seed)
-        built = method(setup, **run.options, **options)
-        if info.class_name:
-            sizes = dict(zip(LOSS_SIZES, (built.width, outputs), strict=True))
-            loss = loss(
-                **{key: sizes[key] for key in sizes.keys() & inspect.signature(loss).parameters}
-            )
-        built.criterion = Criterion(loss, info.inputs) if info.only_trains else None
-        return built
+    torch.default_generator.manual_seed(run.seed)
+    built = checks.method(method)(setup, **run.options, **options)
+    if not hasattr(built, "width"):
+        raise UserError(f"{run.method}: `__init__` must call `super().__init__(setup)` first.")
+    if info.class_name:
+        sizes = dict(zip(LOSS_SIZES, (built.width, outputs), strict=True))
+        taken = inspect.signature(loss).parameters
+        loss = loss(**{key: sizes[key] for key in sizes if key in taken})
+    if info.only_trains:
+        built.criterion = Criterion(checks.loss(loss), info.inputs)
+    return built
 
 
 def initial(run: Run, outputs: int, precision: str) -> Method:
@@ -69,8 +79,13 @@ def initial(run: Run, outputs: int, precision: str) -> Method:
     return method
 
 
-def _backbone(run: Run, own: Callable[..., nn.Module] | None) -> Callable[[bool], nn.Module] | None:
+def _backbone(
+    run: Run, own: Callable[..., nn.Module] | None, checks: Checks
+) -> Callable[[bool], nn.Module] | None:
     if run.pretrained:
         return partial(pretrained.Pretrained, run.pretrained.name, run.image_size)
-    make = own or (import_module(run.backbone_info.module).backbone if run.backbone else None)
-    return (lambda maps: make(**run.backbone_options or {})) if make else None
+    options = run.backbone_options or {}
+    if own:
+        return lambda maps: checks.backbone(own(**options))
+    module = import_module(run.backbone_info.module)
+    return (lambda maps: module.backbone(**options)) if run.backbone else None

@@ -1,18 +1,22 @@
 """The model file: a method's weights, and all that it takes to build the method again."""
 
+import textwrap
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from metamargin.catalogue import BACKBONES, LOSSES, METHODS
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
 from metamargin.models import plugins
 from metamargin.models.building import build
 from metamargin.run import Run
 from metamargin.storage import tensorfiles
+from metamargin.storage.files import DamagedFile
 
 
 def save(path: Path, weights: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
@@ -24,12 +28,41 @@ def save(path: Path, weights: Mapping[str, Tensor], record: Mapping[str, Any]) -
 def load(path: Path, *, trust_code: bool = True, **options: Any) -> tuple[Method, dict[str, Any]]:
     """Return the trained method, in evaluation mode on the CPU, and its training's record."""
     arrays, record = tensorfiles.load(path, "model")
-    run = Run(**record["run"])
+    run = _run_in(record, path)
     if not (trust_code or all(map(plugins.is_trusted, (run.plugins or {}).values()))):
         raise UserError(
             f"{path} holds a plug-in's Python code that you have not trained with. If you trust "
             "where it came from, pass --trust-code, or trust_code=True in Python."
         )
     method = build(run, record["outputs"], record["precision"], **options)
-    method.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-    return method.eval(), record
+    try:
+        method.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+    except RuntimeError as error:
+        first = textwrap.shorten(str(error).partition("\n")[2], 300)
+        raise UserError(
+            f"The weights in {path} do not fit its method: {first}\nOpen it with the versions of "
+            "metamargin and of its backbone's library that trained it, or train it again."
+        ) from None
+    return method.eval(), record | {
+        "run": {key: value for key, value in record["run"].items() if hasattr(run, key)}
+    }
+
+
+def _run_in(record: Mapping[str, Any], path: Path) -> Run:
+    """Return a model's settings, or say which of them this release does not know."""
+    given, known = record.get("run"), {each.name for each in fields(Run)}
+    if not isinstance(given, dict) or {"outputs", "precision", "store_side"} - record.keys():
+        raise DamagedFile(path, "model")
+    try:
+        run = Run(**{key: given[key] for key in given.keys() & known})
+    except TypeError:
+        raise DamagedFile(path, "model") from None
+    unknown = [f"setting '{key}'" for key in given if key not in known and given[key] is not None]
+    names: dict[str, Any] = {"method": (run.method, METHODS), "loss": (run.loss, LOSSES)}
+    names |= {"backbone": (run.backbone, BACKBONES)} if run.backbone and not run.pretrained else {}
+    for kind, (name, built_in) in names.items():
+        if name not in built_in and kind not in (run.plugins or {}):
+            unknown.append(f"{kind} '{name}'")
+    if unknown:
+        raise UserError(f"{path} has the unknown {unknown[0]}. Upgrade metamargin to open it.")
+    return run

@@ -17,6 +17,9 @@ from metamargin.planning import Settings
 from metamargin.planning.options import with_options
 from metamargin.planning.schema import schema
 
+#: Set in the settings of a study that release 0.1 recorded, whose plug-ins declared nothing.
+INHERITS_NOTHING = "plugins_inherit_nothing"
+
 
 def sweeps_of(study: Settings) -> Settings:
     """Return a study's `sweeps` block, with the schema's defaults filled in."""
@@ -46,7 +49,19 @@ def info_of(study: Settings, row: str) -> MethodInfo:
     """Describe a row's method. A plug-in that the study has not read declares nothing."""
     method = parts_of(row)[0]
     source = study.get("plugins", {}).get("method", {}).get(method)
-    return method_info(row, source) if source or method in METHODS else MethodInfo(row)
+    if not (source or method in METHODS):
+        return MethodInfo(row)
+    info = method_info(row, source)
+    if source and study.get(INHERITS_NOTHING):
+        return replace(info, pretrains=False, adapts=False, evaluation_options=())
+    return info
+
+
+def inherits_anew(study: Settings) -> bool:
+    """Return whether release 0.1 planned other runs for one of a study's methods."""
+    sources = study.get("plugins", {}).get("method", {}).items()
+    old = (method_info(name, text) for name, text in sources if "metamargin.models" in text)
+    return any(info.pretrains or info.adapts for info in old)
 
 
 def titled_info(row: str, settings: Settings) -> MethodInfo:

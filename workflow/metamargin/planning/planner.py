@@ -101,7 +101,6 @@ class Planner:
         for group, names in plugins_used(self.config, study).items():
             for name in names:
                 key, kind = f"plugins.{group}.{name}", plugins.KINDS[group]
-                file = self.config["plugins"][group][name]
-                path = datasets.find(key, file, self._bases, "the plug-in's Python file")
-                texts.setdefault(kind, {})[name] = plugins.read(key, kind, path)
+                entry = self.config["plugins"][group][name]
+                texts.setdefault(kind, {})[name] = plugins.read(key, kind, entry, self._bases)
         return texts

@@ -1,26 +1,73 @@
 """Reading a user's method, loss or backbone, and checking it without running it."""
 
 import ast
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Sequence
 from importlib.util import decode_source
 from pathlib import Path
 
 from jsonschema import Draft202012Validator, SchemaError
 
-from metamargin.catalogue import loss_in, method_info
+from metamargin.catalogue import dependencies, loss_in, method_info
 from metamargin.catalogue.declarations import functions
 from metamargin.errors import UserError
+from metamargin.planning import Settings
+from metamargin.planning.datasets import find
+from metamargin.storage.files import atomic
 
 #: Each kind of plug-in, by its key under `plugins`.
 KINDS = {"methods": "method", "losses": "loss", "backbones": "backbone"}
+#: That one plug-in depends on.
+MOST_FILES = 1000
 
 
-def read(key: str, kind: str, path: Path) -> str:
-    """Return the text, with the same line ends on every system. `key` is for messages."""
+def read(key: str, kind: str, entry: str | Settings, bases: Sequence[Path]) -> str:
+    """Return the text of the plug-in that the config has at `key`, with what it depends on."""
+    entry = {"file": entry} if isinstance(entry, str) else entry
+    path = find(key, entry["file"], bases, "the plug-in's Python file")
+    source, files = _checked(key, kind, path), {}
+    for given in entry.get("depends_on", []):
+        found = find(f"{key}.depends_on", given, [path.parent, *bases], "a file or a folder")
+        for name, file in _files_at(found, path.parent):
+            files[name] = {"text": _python(key, file)[0]} if file.suffix == ".py" else _copy(file)
+            if len(files) > MOST_FILES:
+                raise UserError(f"{key}.depends_on: at most {MOST_FILES:,} files. Name fewer.")
+    return dependencies.with_files(source, files)
+
+
+def _files_at(path: Path, home: Path) -> Iterator[tuple[str, Path]]:
+    """Yield a file, or those in a folder, named from the plug-in's `home` if they lie under it."""
+    path, home = Path(os.path.abspath(path)), Path(os.path.abspath(home))
+    root = home if path.is_relative_to(home) else path.parent
+    for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
+        if not any(part.startswith((".", "__pycache__")) for part in file.relative_to(path).parts):
+            yield file.relative_to(root).as_posix(), file
+
+
+def _copy(path: Path) -> dict[str, str]:
+    """Keep a file as it is now, since it may be overwritten while a job waits."""
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    copy = dependencies.COPIES / sha256
+    if not copy.exists() or copy.stat().st_size != path.stat().st_size:
+        with atomic(copy) as temporary:
+            shutil.copyfile(path, temporary)
+    return {"sha256": sha256}
+
+
+def _python(key: str, path: Path) -> tuple[str, ast.Module]:
+    """Return a file's text, with the same line ends on every system, and its tree."""
     try:
         source = decode_source(path.read_bytes())
-        tree = ast.parse(source, path.name)
+        return source, ast.parse(source, path.name)
     except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"{key}: {path} is no readable Python file: {error}") from error
+
+
+def _checked(key: str, kind: str, path: Path) -> str:
+    source, tree = _python(key, path)
     if kind == "method" and not any(isinstance(node, ast.ClassDef) for node in tree.body):
         raise UserError(f"{key}: {path} must define a subclass of metamargin.Method.")
     if kind != "method" and not (loss_in(tree) if kind == "loss" else kind in functions(tree)):

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from metamargin.catalogue import CONV4, TIMM, loss_info, method_info
+from metamargin.catalogue import CONV4, TIMM, loss_info
 from metamargin.planning import Settings
+from metamargin.planning.entries import info_of
 from metamargin.planning.options import of_run
 from metamargin.run import Run
 
@@ -20,7 +21,7 @@ def runs_of(
     plugins = {
         kind: texts[kind][name] for kind, name in names.items() if name in texts.get(kind, {})
     }
-    info, options = method_info(method, plugins.get("method")), settings["options"]
+    info, options = info_of(settings, method), settings["options"]
     fields: dict[str, Any] = {
         **{key: settings[key] for key in ("image_size", "augment", "learning_rate", "precision")},
         "options": {key: options[key] for key in options if key not in info.evaluation_options},

@@ -15,7 +15,15 @@ from metamargin.catalogue import (
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
 from metamargin.planning.datasets import Dataset, EpisodeFile
-from metamargin.planning.entries import entries, info_of, on_dataset, sweeps_of, titled_info
+from metamargin.planning.entries import (
+    INHERITS_NOTHING,
+    entries,
+    info_of,
+    inherits_anew,
+    on_dataset,
+    sweeps_of,
+    titled_info,
+)
 from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.recipes import runs_of
@@ -62,12 +70,16 @@ class Study:
         """Return the study that a study.json records."""
         record = read_record(path, "study")
         datasets = {name: Dataset(**fields) for name, fields in record["datasets"].items()}
-        return cls(record["name"], record["settings"], datasets)
+        settings = record["settings"]
+        if inherits_anew(settings) and not record.get("plugins_inherit"):
+            settings = settings | {INHERITS_NOTHING: True}
+        return cls(record["name"], settings, datasets)
 
     def record(self) -> dict[str, Any]:
         """Return all that `read` needs to plan the study again, with no config and no images."""
         datasets = {name: asdict(dataset) for name, dataset in self.datasets.items()}
-        return {"name": self.name, "settings": self.settings, "datasets": datasets}
+        mark = {"plugins_inherit": True} if inherits_anew(self.settings) else {}
+        return {"name": self.name, "settings": self.settings, "datasets": datasets, **mark}
 
     def differs_from_record(self) -> bool:
         """Return whether the study's folder records other settings than these."""

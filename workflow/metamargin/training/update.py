@@ -9,6 +9,7 @@ from metamargin import kernels
 from metamargin.data.loader import apply_transform
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
+from metamargin.models import checks
 from metamargin.models.criterion import scores_and_loss
 from metamargin.training import graphs
 from metamargin.training.samplers import Batch, BatchSampler
@@ -27,7 +28,7 @@ def accumulate_gradients(method: Method, sampler: BatchSampler, batch: Batch) ->
             loss = loss * len(pixels)
             if not loss.requires_grad:
                 raise UserError("This method has nothing to train. Set `train_episodes: 0`.")
-            loss.backward()
+            checks.backward(method, loss)
         losses.append(loss.detach())
         hits.append(scores.argmax(1) == labels.flatten())
     mean_loss = torch.stack(losses).sum() / len(batch.pixels)
