@@ -36,7 +36,10 @@ class PretrainedWeights:
 
 @dataclass(frozen=True)
 class Run:
-    """Everything that affects the course of a training. The budget only says where it stops."""
+    """Everything that affects the course of a training. The budget only says where it stops.
+
+    A schedule that depends on the budget has it as `horizon`, or in `decay_at`.
+    """
 
     #: The key of the dataset.
     data: str
@@ -50,7 +53,7 @@ class Run:
     learning_rate: float
     precision: str
     options: dict[str, Any] = field(default_factory=dict)
-    # Of a method that trains on episodes:
+    # Of validation's episodes, and of training's unless `train_way` and its like say otherwise:
     way: int | None = None
     shot: int | None = None
     query: int | None = None
@@ -70,8 +73,26 @@ class Run:
     #: The options of the loss and the backbone that are off their defaults.
     loss_options: dict[str, Any] | None = None
     backbone_options: dict[str, Any] | None = None
-    #: The text of the user's "method", "loss" or "backbone".
+    #: The text of the user's "method", "loss", "backbone" or "transform".
     plugins: dict[str, str] | None = None
+    train_shot: int | None = None
+    train_query: int | None = None
+    #: "sgd" or "adamw", in place of Adam.
+    optimizer: str | None = None
+    momentum: float | None = None
+    weight_decay: float | None = None
+    #: "step", with `decay_at` and `decay_factor`; or "cosine", which reaches 0 at `horizon`.
+    schedule: str | None = None
+    decay_at: list[int] | None = None
+    decay_factor: float | None = None
+    horizon: int | None = None
+    warmup: int | None = None
+    #: "last" for a method that trains on episodes, or "best" for one that pre-trains.
+    checkpoint: str | None = None
+    #: Where the weights start: the name of a "run" and its "budget", or a file's "sha256".
+    init_from: dict[str, Any] | None = None
+    #: What a reader knows those weights as. It is no part of the run's name.
+    origin: str | None = field(default=None, compare=False)
 
     @property
     def pretrained(self) -> PretrainedWeights | None:
@@ -84,7 +105,15 @@ class Run:
         """What its method declares."""
         info = method_info(self.method, (self.plugins or {}).get("method"))
         # Release 0.1 trained every plug-in on episodes, whatever its base class.
-        return replace(info, pretrains=False) if info.pretrains and self.shot else info
+        episodic = self.shot and not self.batch_size
+        return replace(info, pretrains=False) if info.pretrains and episodic else info
+
+    @property
+    def training_shape(self) -> tuple[int, int, int]:
+        """The way, shot and queries of its training episodes. It must have some."""
+        assert self.way and self.shot and self.query
+        own = self.train_way, self.train_shot, self.train_query
+        return own[0] or self.way, own[1] or self.shot, own[2] or self.query
 
     @property
     def backbone_info(self) -> BackboneInfo:
@@ -94,12 +123,13 @@ class Run:
     @property
     def name(self) -> str:
         """Its folder's name: the main settings, and a hash of them all."""
-        shot = [f"{self.shot}shot"] if self.shot else []
+        shot = [f"{self.train_shot or self.shot}shot"] if self.shot else []
         rho = [f"rho{self.rho:g}"] if self.rho else []
         named = {key: self.options.get(key) for key in self.info.named_options}
         words = [key if value is True else value for key, value in named.items()]
         names = [slug(each) for each in (self.method, *words, self.backbone, self.loss) if each]
-        return "-".join([*names, *shot, *rho, f"seed{self.seed}", digest(**vars(self))])
+        key = digest(**vars(self) | {"origin": None})
+        return "-".join([*names, *shot, *rho, f"seed{self.seed}", key])
 
 
 def blur_warning(runs: Iterable[Run], images: Mapping[str, Any]) -> str | None:

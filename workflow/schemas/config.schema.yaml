@@ -54,7 +54,26 @@ $defs:
       augment: {enum: [true, false, resized_crop, padded_crop, enlarged_crop]}
       test_crop: {type: boolean}
       train_way: {type: integer, minimum: 2}
+      train_shot: {type: integer, minimum: 1, maximum: 10000}
+      train_query: {type: integer, minimum: 1, maximum: 10000}
+      validation_way: {type: integer, minimum: 2, maximum: 10000}
+      validation_shot: {type: integer, minimum: 1, maximum: 10000}
+      validation_query: {type: integer, minimum: 1, maximum: 10000}
+      optimizer: {enum: [adam, adamw, sgd]}
+      momentum: {type: number, minimum: 0, maximum: 0.9999}
+      weight_decay: {type: number, minimum: 0, maximum: 100}
+      schedule: {enum: [constant, step, cosine]}
+      warmup: {type: integer, minimum: 0, maximum: 100000000}
+      decay_at:
+        type: array
+        minItems: 1
+        uniqueItems: true
+        items: {type: integer, minimum: 1, maximum: 100000000}
+      decay_factor: {type: number, exclusiveMinimum: 0, maximum: 1}
       halve_every: {$ref: "#/$defs/count"}
+      checkpoint: {enum: [best, last]}
+      init_from: {type: [string, "null"], minLength: 1}
+      init_loss: {$ref: "#/$defs/loss"}
       learning_rate: {$ref: "#/$defs/positive"}
       train_episodes: {$ref: "#/$defs/budget"}
       pretrain_epochs: {$ref: "#/$defs/budget"}

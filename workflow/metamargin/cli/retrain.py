@@ -14,12 +14,15 @@ REPLACED = Path(RUNS, ".replaced")
 
 
 def folders_of(study: Study, methods: Collection[str]) -> list[Path]:
-    """Return the folders of a study's started runs: those of `methods`, or if none, all."""
+    """Return the folders of a study's started runs: those of `methods`, or if none, all.
+
+    A run goes with the one that it started from.
+    """
     known = {each.run.method for each in study.trainings.values()}
     for name in sorted({*methods} - known):
         advice = suggest(name, sorted(known))
         raise UserError(f"--method: the study '{study.name}' has no method '{name}'. {advice}")
-    chosen = (x for x in study.trainings.values() if x.run.method in (methods or known))
+    chosen = (x for x in study.trainings.values() if any(y.run.method in (methods or known) for y in x.lineage))
     return [Path(each.folder) for each in chosen if Path(each.folder).exists()]
 
 

@@ -32,7 +32,8 @@ class Transform:
     @classmethod
     def of(cls, run: Run) -> Self:
         """Return the transform that a run's settings describe."""
-        return cls(run.image_size, run.augment, run.test_crop is not False)
+        own = "transform" in (run.plugins or {})  # it is given what evaluation would see
+        return cls(run.image_size, not own and run.augment, run.test_crop is not False)
 
     def for_evaluation(self, count: int) -> np.ndarray:
         """Return boxes (count, 4): the middle of the enlarged image, or all of it."""

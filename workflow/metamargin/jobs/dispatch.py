@@ -78,6 +78,7 @@ def _train(job: Training, plan: Plan, resources: Resources) -> None:
         split=Path(job.dataset.split),
         validation=Path(job.validation.path) if job.validation else None,
         output=Path(job.path),
+        start=Path(job.start) if job.start else None,
         rivals=[Path(each.models[-1]) for each in plan.rivals(job)],
         checkpoint_seconds=float(os.getenv("METAMARGIN_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS)),
         **resources._asdict(),

@@ -21,19 +21,22 @@ class BaselinePP(Method):
     title = "Baseline++"
     cost = {"time": 1.1, "memory": 1}
     pretrains = adapts = True
-    options = {"head_loss": {"enum": ["same", "cross_entropy"]}}
+    options = {
+        "head_loss": {"enum": ["same", "cross_entropy"]},
+        "scale": {"type": "number", "exclusiveMinimum": 0, "maximum": 1000},
+    }
     evaluation_options = hashed_options = ("head_loss",)
     episodes_at_once = 300
 
-    def __init__(self, setup: Setup, head_loss: str = "same") -> None:
+    def __init__(self, setup: Setup, head_loss: str = "same", scale: float | None = None) -> None:
         super().__init__(setup)
-        self.head_loss = self.fitting_loss(head_loss)
+        self.head_loss, self.scale = self.fitting_loss(head_loss), scale
         self.direction = nn.Linear(self.width, setup.outputs, bias=False).weight
         self.length = nn.Parameter(self.direction.detach().norm(dim=1, keepdim=True))
 
     def classify(self, images: Tensor) -> Tensor:
         """Return the scores of the training classes, for pre-training."""
-        return head_scores(unit(self.embed(images)), self.direction, self.length)
+        return head_scores(unit(self.embed(images)), self.direction, self.length, self.scale)
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         support, queries = unit(support), unit(queries)
@@ -49,13 +52,14 @@ class BaselinePP(Method):
             (start, start.norm(dim=1, keepdim=True)),
             orders.to(support.device),
             self.head_loss,
+            self.scale,
         )
-        return head_scores(queries, *head)
+        return head_scores(queries, *head, self.scale)
 
 
-def head_scores(features: Tensor, direction: Tensor, length: Tensor) -> Tensor:
-    """Return a cosine, times a learned length for each class. `features` come from `unit`."""
-    factor = 10 if direction.shape[-2] > 200 else 2
+def head_scores(features: Tensor, direction: Tensor, length: Tensor, scale: float | None = None) -> Tensor:
+    """Return a cosine, times a scale and each class's learned length. `features` are `unit`."""
+    factor = scale or (10 if direction.shape[-2] > 200 else 2)
     return (features @ direction.mT) * (factor * length / direction.norm(dim=-1, keepdim=True)).mT
 
 
@@ -65,6 +69,7 @@ def fit_heads(
     start: tuple[Tensor, Tensor],
     orders: Iterable[Tensor],
     loss: Loss,
+    scale: float | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Fit every episode's head at once, from one `start` of (direction, length).
 
@@ -81,7 +86,8 @@ def fit_heads(
     for order in orders:
         for rows in order.split(BATCH_SIZE):
             with torch.enable_grad():
-                scores = head_scores(support[:, rows], *head.split([basis.shape[2], 1], dim=2))
+                direction, length = head.split([basis.shape[2], 1], dim=2)
+                scores = head_scores(support[:, rows], direction, length, scale)
                 total = episodes * loss(scores.flatten(0, 1), labels[rows].repeat(episodes))
                 (grad,) = torch.autograd.grad(total, head)
             with torch.no_grad():

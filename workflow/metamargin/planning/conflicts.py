@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from metamargin.catalogue import BACKBONES, CONV4, TIMM
 from metamargin.errors import suggest
-from metamargin.planning import Settings, dataset_config, options
+from metamargin.planning import Settings, dataset_config, options, recipes
 from metamargin.planning.entries import info_of, methods_used, named_rows, on_dataset, sweeps_of
 
 #: Folders under results/, and rules, whose names a study cannot share. Any addition would refuse
@@ -92,5 +92,6 @@ def _entry_problems(key: str, name: str, entry: Settings, backbones: list[str]) 
         )
     if info.fixed_way and entry.get("train_way", entry["way"]) != entry["way"]:
         yield f"{key}.train_way: {info.title} has an output per class, so it must train at `way`."
+    yield from recipes.problems(key, entry, info)
     if info.backbone_only and entry["freeze_backbone"] and entry[info.budget_key]:
         yield f"{key}: {info.title} has nothing to train if frozen. Set `{info.budget_key}: 0`."

@@ -8,6 +8,7 @@ from metamargin.planning.datasets import Dataset, EpisodeFile
 from metamargin.run import RUNS, Run, model_file
 from metamargin.runtime import machine
 from metamargin.storage.naming import digest, slug
+from metamargin.wording import count
 
 
 @dataclass
@@ -16,10 +17,39 @@ class Training:
 
     dataset: Dataset
     run: Run
-    #: None for a method that pre-trains.
+    #: None for a run that does not validate.
     validation: EpisodeFile | None
     device: str
     budgets: set[int] = field(default_factory=set)
+    #: The weights that it starts from, and the job that trains them if one does.
+    start: str | None = None
+    source: "Training | None" = None
+
+    @classmethod
+    def of(cls, dataset: Dataset, run: Run, device: str) -> Self:
+        """Return the job that trains a run, with no budget yet."""
+        validation = None
+        if run.way and run.shot and run.query and run.validation_episodes:
+            shape = (run.way, run.shot, run.query)
+            validation = EpisodeFile(dataset, "validation", *shape, run.validation_episodes)
+        return cls(dataset, run, validation, device)
+
+    def from_file(self, path: str, sha256: str) -> Self:
+        """Return the job whose run starts from a weights file, known by its content."""
+        run = replace(self.run, init_from={"sha256": sha256}, origin=f"the file {Path(path).name}")
+        return replace(self, run=run, start=path)
+
+    def from_run(self, source: "Training", budget: int) -> Self:
+        """Return the job whose run starts from another's model at a budget."""
+        info = source.run.info
+        origin = f"{info.title} after {count(budget, 'epoch' if info.pretrains else 'update')}"
+        run = replace(self.run, init_from={"run": source.run.name, "budget": budget}, origin=origin)
+        return replace(self, run=run, start=source.only(budget).models[0], source=source)
+
+    @property
+    def lineage(self) -> list["Training"]:
+        """Itself, the training that it starts from, the one that that starts from, and so on."""
+        return [self, *(self.source.lineage if self.source else [])]
 
     @property
     def folder(self) -> str:
@@ -53,8 +83,8 @@ class Training:
 
     @property
     def inputs(self) -> list[str]:
-        """The split, the validation episodes and any pretrained weights."""
-        jobs = (self.validation, self.run.pretrained)
+        """The split, the validation episodes, and any job whose weights it starts from."""
+        jobs = (self.validation, self.run.pretrained, self.source)
         return [self.dataset.split, *(job.path for job in jobs if job)]
 
 

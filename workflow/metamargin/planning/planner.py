@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.errors import UserError, suggest
-from metamargin.planning import Settings, config, conflicts, datasets, plugins
+from metamargin.planning import Settings, config, conflicts, datasets, plugins, starts
 from metamargin.planning.datasets import ImageSet
 from metamargin.planning.entries import plugins_used
 from metamargin.planning.plans import Job, Plan
@@ -79,6 +79,8 @@ class Planner:
         settings = self.config["studies"][name]
         settings = settings | {"plugins": self._plugins(settings)}
         config.refuse(conflicts.in_study(self.config, name, settings["plugins"]), self._files)
+        if files := starts.weights_files(f"studies.{name}", settings, self._bases):
+            settings["weights_files"] = files
         names = filter(None, [*settings["datasets"], settings.get("sweeps", {}).get("dataset")])
         images = {each: self._images_of(each, settings) for each in names}
         known = self.config["datasets"]

@@ -44,6 +44,7 @@ class Plan:
         jobs: list[Job] = [*(each.download for each in sets if each.download), *sets]
         jobs += filter(None, (each.run.pretrained for each in study.trainings.values()))
         jobs += [*splits, *study.trainings.values()]
+        jobs += filter(None, (each.validation for each in study.trainings.values()))
         for evaluation in study.evaluations:
             jobs += [evaluation.validation, evaluation.test, evaluation]
         jobs += study.measurements

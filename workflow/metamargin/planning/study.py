@@ -12,7 +12,8 @@ from metamargin.catalogue import (
     loss_info,
     parts_of,
 )
-from metamargin.planning import Settings
+from metamargin.errors import UserError
+from metamargin.planning import Settings, starts
 from metamargin.planning.cells import Cell
 from metamargin.planning.datasets import Dataset, EpisodeFile
 from metamargin.planning.entries import (
@@ -26,7 +27,7 @@ from metamargin.planning.entries import (
 )
 from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
-from metamargin.planning.recipes import runs_of
+from metamargin.planning.recipes import runs_of, validation_shape
 from metamargin.storage.files import read_record
 from metamargin.storage.integrity import record_in
 from metamargin.storage.naming import slug
@@ -46,7 +47,7 @@ class Study:
         suited = (name for name in swept if self.sweeps["dataset"] in swept[name]["datasets"])
         self.sweeps["method"] = next(suited, next(iter(swept)))
         rows = entries(settings, settings["methods"])
-        self._entries = swept | rows
+        self._rows, self._entries = rows, swept | rows
         self.cells = [
             self._cell(dataset, method, loss, shot, seed, {})
             for dataset, method in product(settings["datasets"], rows)
@@ -54,6 +55,8 @@ class Study:
             for shot in self.settings_of(method)["shots"]
             for loss, seed in product(settings["losses"], settings["seeds"])
         ]
+        if settings.get("init_from") and not any(x.start for x in self.trainings.values()):
+            raise UserError(f"studies.{name}.init_from: no row but the one that it names uses it.")
         #: For each of `cells`, its network before training, if the study asks for those.
         asked = settings.get("score_untrained")
         self.untrained = [self._untrained(cell) for cell in self.cells if asked]
@@ -174,12 +177,53 @@ class Study:
                 job.reported.add(each.budget)
 
     def _untrained(self, cell: Cell) -> Cell:
-        """The losses share one, unless the method adapts to each episode by its loss."""
-        info = cell.info
-        loss = cell.loss if info.adapts else self.settings["losses"][0]
+        """The losses share one, unless the method adapts by its loss or starts from a run."""
+        info, source = cell.info, cell.candidates[0].training.source
+        loss = cell.loss if info.adapts or source else self.settings["losses"][0]
         changes = {info.budget_key: 0}
         shared = self._cell(cell.dataset, cell.method, loss, cell.shot, cell.seed, changes)
         return replace(cell, candidates=shared.candidates)
+
+    def _trainings(
+        self,
+        settings: Settings,
+        dataset: str,
+        row: str,
+        loss: str,
+        shot: int,
+        seed: int,
+        heirs: tuple[str, ...] = (),
+    ) -> list[Training]:
+        """Plan a row's runs, and those that they start from. `heirs` are rows that start here."""
+        data, found = self.datasets[dataset], []
+        for run in runs_of(settings, data.key, parts_of(row)[0], loss, shot, seed):
+            job = Training.of(data, run, settings["device"])
+            if file := settings.get("weights_files", {}).get(settings.get("init_from")):
+                job = job.from_file(**file)
+            elif settings.get("init_from"):
+                job = self._from_row(job, settings, row, shot, heirs)
+            found.append(self.trainings.setdefault(job.folder, job))
+            found[-1].budgets.add(settings[self.info(row).budget_key])
+        return found
+
+    def _from_row(
+        self, job: Training, settings: Settings, row: str, shot: int, heirs: tuple[str, ...]
+    ) -> Training:
+        key, run, dataset = f"studies.{self.name}", job.run, job.dataset.name
+        source = starts.source_row(key, self._rows, row, settings, dataset)
+        loss = settings.get("init_loss", run.loss)
+        if (source, loss) == (row, run.loss):
+            if "init_loss" in settings or settings["init_from"] == self.settings.get("init_from"):
+                return job  # the key was meant for the other runs that it covers
+            raise UserError(f"{key}.init_from: {row} would start from itself. Name another row.")
+        if source in heirs and source != row:
+            raise UserError(f"{key}.init_from: {row} and {source} start from each other.")
+        theirs = on_dataset(self._rows[source], dataset)
+        if self.loss_info(loss).has_rho:
+            theirs |= {"rhos": [starts.source_rho(key, source, theirs, run.rho)]}
+        shot = starts.source_shot(key, source, theirs, shot)
+        (first,) = self._trainings(theirs, dataset, source, loss, shot, run.seed, (*heirs, row))
+        return job.from_run(first, theirs[self.info(source).budget_key])
 
     def _cell(
         self, dataset: str, method: str, loss: str, shot: int, seed: int, changes: Settings
@@ -188,19 +232,18 @@ class Study:
         info = self.info(method)
         shape = (settings["way"], shot, settings["query"])
         data = self.datasets[dataset]
-        validation = EpisodeFile(data, "validation", *shape, settings["validation_episodes"])
+        own = validation_shape(settings, shot)
+        validation = EpisodeFile(data, "validation", **own, count=settings["validation_episodes"])
         test = EpisodeFile(data, "test", *shape, settings["test_episodes"])
         options = settings["options"]
         evaluation_options = {
             key: options[key] for key in info.evaluation_options if key in options
         }
         budget = settings[info.budget_key]
-        candidates = []
-        for run in runs_of(settings, data.key, parts_of(method)[0], loss, shot, seed):
-            fresh = Training(data, run, None if info.pretrains else validation, settings["device"])
-            training = self.trainings.setdefault(fresh.folder, fresh)
-            training.budgets.add(budget)
-            candidates.append(Evaluation(training, budget, validation, test, evaluation_options))
+        candidates = [
+            Evaluation(training, budget, validation, test, evaluation_options)
+            for training in self._trainings(settings, dataset, method, loss, shot, seed)
+        ]
         return Cell(
             dataset, method, loss, shot, seed, tuple(candidates), info, self.loss_info(loss)
         )

@@ -16,6 +16,7 @@ from metamargin.catalogue import parts_of
 from metamargin.datasets import BENCHMARKS
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
+from metamargin.planning.recipes import departures
 from metamargin.planning.study import Study
 from metamargin.report.results import Estimate, results_of
 
@@ -76,7 +77,12 @@ class Paper(ABC):
         rows = list(dict.fromkeys(rows))
         titles: dict[str, list[str]] = {}
         for row in rows:
-            for difference in _differences(study.settings_of(row), self.recipe(study, row)):
+            settings = study.settings_of(row)
+            found = _differences(settings, self.recipe(study, row))
+            found += departures(settings, study.info(row))
+            if any(x.candidates[0].training.start for x in study.cells if x.method == row):
+                found.append("init_from is set")
+            for difference in found:
                 titles.setdefault(difference, []).append(study.info(row).title)
         return "; ".join(
             difference if len(some) == len(rows) else f"{difference} ({', '.join(some)})"
@@ -105,4 +111,4 @@ def _differences(settings: Settings, recipe: Settings) -> list[str]:
     extras = ("train_way", "halve_every", "freeze_backbone")
     found += [f"{key} is set" for key in extras if settings.get(key) and key not in recipe]
     found += [] if settings.get("test_crop", True) else ["test_crop is false"]
-    return found + (["first_order is set"] if settings["options"].get("first_order") else [])
+    return found + [f"{x} is set" for x in ("first_order", "scale") if settings["options"].get(x)]

@@ -1,5 +1,6 @@
 """Whether a stored file is whole. Planning asks, so this needs only the standard library."""
 
+import hashlib
 import json
 import struct
 import zlib
@@ -29,6 +30,12 @@ def is_whole(path: Path, kind: str) -> bool:
     if record_in(path, kind) is None:
         return False
     return path.suffix == ".json" or passes(path, _has_its_checksum)
+
+
+def sha256_of(path: Path) -> str:
+    """Return the SHA-256 of a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def passes(path: Path, check: Callable[[Path], bool]) -> bool:

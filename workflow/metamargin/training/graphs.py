@@ -15,7 +15,7 @@ from metamargin.training.samplers import Batch
 
 log = logging.getLogger(__name__)
 
-#: Ordinary steps before a capture, in which cuDNN picks its kernels and Adam makes its state.
+#: Ordinary steps before a capture, in which cuDNN picks its kernels and the optimiser its state.
 WARM_UP = 3
 
 Step = Callable[[Batch], Tensor]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
-from metamargin.errors import Diverged
+from metamargin.errors import Diverged, UserError
 from metamargin.run import CURVE, CURVE_COLUMNS, Run, blur_warning, model_file
 from metamargin.storage.files import remove_leftovers, write_csv, write_record
-from metamargin.storage.integrity import record_in
+from metamargin.storage.integrity import record_in, sha256_of
 from metamargin.storage.locks import locked
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,12 @@ def train(
     gpu_mb: int,
     checkpoint_seconds: float,
     rivals: Sequence[Path] = (),
+    start: Path | None = None,
 ) -> None:
     """Train a run. Models and checkpoints go beside `output`, which is only a receipt for them.
 
     `rivals` are the models of the other values of ρ. While one of them may still be chosen, a run
-    that diverges only loses to it, and does not fail.
+    that diverges only loses to it, and does not fail. `start` holds the weights of `init_from`.
     """
     folder = output.parent
     folder.mkdir(parents=True, exist_ok=True)
@@ -43,6 +44,7 @@ def train(
             from metamargin.runtime import devices
             from metamargin.training.loop import Trainer
 
+            _check_start(run, start)
             data = Split.open(split)
             if max(missing) and (warning := blur_warning([run], data.facts[0])):
                 log.warning(warning)
@@ -53,6 +55,7 @@ def train(
                 Episodes.load(validation) if validation else None,
                 devices.start(device, threads, gpu_mb),
                 checkpoint_seconds,
+                start,
             )
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 signal.signal(number, lambda *_: trainer.stop.set())
@@ -66,6 +69,13 @@ def train(
         _restore_curve(folder)
     models = [model_file(folder, budget).name for budget in budgets]
     write_record(output, "training", {"run": vars(run), "models": models})
+
+
+def _check_start(run: Run, start: Path | None) -> None:
+    """Refuse a file other than the one in the run's name, as when a job waited in a queue."""
+    planned = (run.init_from or {}).get("sha256")
+    if planned and not (start and start.is_file() and sha256_of(start) == planned):
+        raise UserError(f"{start} has changed since the study started. Start the study again.")
 
 
 def _restore_curve(folder: Path) -> None:

@@ -16,7 +16,9 @@ from metamargin.data.splits import Split
 from metamargin.errors import Diverged, Interrupted
 from metamargin.evaluation.scoring import Scorer
 from metamargin.fingerprint import training_fingerprint
+from metamargin.methods.base import Method
 from metamargin.models import building, saved
+from metamargin.models.weights import load_into
 from metamargin.run import CURVE, CURVE_COLUMNS, Run, checkpoint_files, model_file
 from metamargin.runtime import devices
 from metamargin.storage.files import write_csv
@@ -36,7 +38,8 @@ READ_EVERY = 25
 class Trainer:
     """Trains one run, from its latest checkpoint if it has one.
 
-    Setting `stop` makes it save and raise `Interrupted` after the current step.
+    `start` is the weights file of a run that has `init_from`. Setting `stop` makes it save and raise
+    `Interrupted` after the current step.
     """
 
     def __init__(
@@ -47,16 +50,16 @@ class Trainer:
         validation: Episodes | None,
         device: torch.device,
         checkpoint_seconds: float = math.inf,
+        start: Path | None = None,
     ) -> None:
         run = building.with_native_size(run)
         self.run, self.folder, self.checkpoint_seconds = run, folder, checkpoint_seconds
-        self.stop = Event()
+        self.stop, self.start = Event(), start
         self.store_side = split.subsets["validation"].store.images.shape[1]
         self.sampler = sampler_of(run, split.subsets["train"], device)
         self.validator = validation and Scorer(split, validation, self.sampler.transform, device)
         self.progress = Progress(devices.choose_precision(run.precision, device))
-        self.method = building.initial(run, self.sampler.outputs, self.progress.precision)
-        self.method.to(device)
+        self.method = self._initial().to(device)
         self.update = Update(self.method, self.sampler)
         self.best: dict[str, Tensor] = {}
         self.provenance = {"code": training_fingerprint(run), **devices.describe(device)}
@@ -75,11 +78,17 @@ class Trainer:
     def abandon(self, budgets: list[int]) -> None:
         """After divergence, give each budget the best weights from before it, or else the first."""
         if not self.best:
-            first = building.initial(self.run, self.sampler.outputs, self.progress.precision)
-            self.best, self.progress.best_step = first.state_dict(), 0
+            self.best, self.progress.best_step = self._initial().state_dict(), 0
         self.progress.recent = []
         for budget in budgets:
             self._export(budget, diverged=True)
+
+    def _initial(self) -> Method:
+        method = building.initial(self.run, self.sampler.outputs, self.progress.precision)
+        if self.start:
+            left = load_into(method, self.start)
+            log.info("starting from %s%s", self.start, ", with a new head" if left else "")
+        return method
 
     def _advance(self, end: int, meter: Meter) -> None:
         progress = self.progress
@@ -139,12 +148,13 @@ class Trainer:
         return accuracy is not None and (best is None or accuracy > best)
 
     def _export(self, budget: int, **flags: bool) -> None:
-        """Write the best weights so far or, for a method that does not validate, the last."""
+        """Write the best weights so far or, if the run asks so or does not validate, the last."""
         progress = self.progress
         weights, step = self.best, progress.best_step
+        last = not weights or (self.run.checkpoint == "last" and not flags.get("diverged"))
         # A budget that ends between two validations gets one more. The run keeps no trace of
         # it, or going on from here would differ from never having stopped.
-        if not weights or (progress.recent and self._is_best(self._validate())):
+        if last or (progress.recent and self._is_best(self._validate())):
             weights, step = self.method.state_dict(), progress.step
         record = {
             "run": asdict(self.run),
@@ -158,7 +168,8 @@ class Trainer:
             **flags,
         }
         saved.save(model_file(self.folder, budget), weights, record)
-        best = f"; best validation accuracy at step {step:,}" if self.validator and step else ""
+        chosen = self.validator and step and self.run.checkpoint != "last"
+        best = f"; best validation accuracy at step {step:,}" if chosen else ""
         log.info("finished %s%s", count(progress.step, "step"), best)
 
     def _save(self, *, finished: bool = False) -> int:

@@ -9,21 +9,23 @@ import torch
 from torch import Tensor
 
 from metamargin.data.episodes import EpisodeSpec
-from metamargin.data.loader import ImageLoader, to_device
+from metamargin.data.loader import ImageLoader, apply_transform, to_device
 from metamargin.data.splits import ClassSubset
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
 from metamargin.run import Run
+from metamargin.training import own_transform
 
 # Independent streams of random numbers, so that switching augmentation off changes no episode.
-ROWS, CROPS, TORCH = range(3)
+ROWS, CROPS, TORCH, OWN_TRANSFORM = range(4)
 
 
 class Batch(NamedTuple):
     """One update's data. The first axis runs over its episodes, whose losses are summed.
 
-    A batch of ordinary classification counts as one episode.
+    A batch of ordinary classification counts as one episode. After a user's transform, `pixels`
+    are the network's input already, and not bytes.
     """
 
     pixels: Tensor
@@ -32,7 +34,7 @@ class Batch(NamedTuple):
 
 
 class BatchSampler(ABC):
-    """Draws each step's batch, and gives its learning rate."""
+    """Draws each step's batch."""
 
     #: The classes told apart at each step.
     outputs: int
@@ -53,16 +55,20 @@ class BatchSampler(ABC):
         rows, labels = self._draw(step)
         sizes = self.subset.store.sizes[rows.ravel()]
         crops = self.transform.for_training(sizes, self._random(CROPS, step))
+        if source := (self.run.plugins or {}).get("transform"):
+            pixels = self._transformed(source, rows, crops, step)
+        else:
+            pixels = self.loader.pixels(rows)
         crops = crops.reshape(*rows.shape, -1)
-        return Batch(
-            self.loader.pixels(rows), to_device(crops, self.device), to_device(labels, self.device)
-        )
+        return Batch(pixels, to_device(crops, self.device), to_device(labels, self.device))
 
-    def learning_rate(self, step: int) -> float:
-        """Return the learning rate at a step."""
-        if not self.run.halve_every:
-            return self.run.learning_rate
-        return self.run.learning_rate * 0.5 ** (step // self.steps_per_unit // self.run.halve_every)
+    def _transformed(self, source: str, rows: np.ndarray, crops: np.ndarray, step: int) -> Tensor:
+        """A user's transform runs on the CPU, where any code works and no graph can freeze it."""
+        stored = torch.from_numpy(self.subset.store.images[rows.ravel()])
+        images = apply_transform(stored, torch.from_numpy(crops), self.run.image_size)
+        seed = int(self._random(OWN_TRANSFORM, step).integers(2**63))
+        images = own_transform.apply(source, images, seed)
+        return images.to(self.device, memory_format=torch.channels_last).unflatten(0, rows.shape)
 
     def seed_torch(self, step: int) -> None:
         """Seed torch for a step, for dropout and the like in a plug-in or pretrained backbone."""
@@ -94,8 +100,8 @@ class EpisodeSampler(BatchSampler):
     support_labels: Tensor
 
     def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
-        assert run.way and run.shot and run.query and run.validate_every
-        self.shape = EpisodeSpec(run.train_way or run.way, run.shot, run.query)
+        assert run.validate_every
+        self.shape = EpisodeSpec(*run.training_shape)
         self.shape.check(subset)
         super().__init__(run, subset, device)
         self.outputs, self.steps_per_unit, self.period = self.shape.way, 1, run.validate_every

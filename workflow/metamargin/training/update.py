@@ -11,7 +11,8 @@ from metamargin.errors import UserError
 from metamargin.methods.base import Method
 from metamargin.models import checks
 from metamargin.models.criterion import scores_and_loss
-from metamargin.training import graphs
+from metamargin.run import Run
+from metamargin.training import graphs, schedules
 from metamargin.training.samplers import Batch, BatchSampler
 
 
@@ -21,7 +22,9 @@ def accumulate_gradients(method: Method, sampler: BatchSampler, batch: Batch) ->
     # A few episodes at a time, since second derivatives take much memory.
     groups = (each.split(sampler.parts_together(method)) for each in batch)
     for pixels, crops, labels in zip(*groups, strict=True):
-        images = apply_transform(pixels.flatten(0, 1), crops.flatten(0, 1), sampler.run.image_size)
+        images = pixels.flatten(0, 1)
+        if not images.is_floating_point():
+            images = apply_transform(images, crops.flatten(0, 1), sampler.run.image_size)
         with kernels.convolutions_in(method.precision):
             score = partial(sampler.scores, method, images.unflatten(0, pixels.shape[:2]))
             scores, loss = scores_and_loss(method, score, labels.flatten(), sampler.support_labels)
@@ -35,23 +38,37 @@ def accumulate_gradients(method: Method, sampler: BatchSampler, batch: Batch) ->
     return torch.stack([mean_loss, 100 * torch.cat(hits).float().mean()])
 
 
+def optimiser_of(run: Run, method: Method, *, graphed: bool) -> torch.optim.Optimizer:
+    """Return a run's optimiser. For a graph its rate is a tensor, which each replay reads anew."""
+    weights, decay = list(method.parameters()), run.weight_decay or 0
+    rate: float | Tensor = run.learning_rate
+    if graphed:
+        rate = torch.tensor(run.learning_rate, device=weights[0].device)
+    if run.optimizer == "sgd":
+        # Only the fused kernel reads such a rate without waiting for the device.
+        momentum, fused = run.momentum or 0, graphed or None
+        return torch.optim.SGD(weights, rate, momentum, weight_decay=decay, fused=fused)
+    adam = torch.optim.AdamW if run.optimizer == "adamw" else torch.optim.Adam
+    return adam(weights, rate, weight_decay=decay, fused=True, capturable=graphed)
+
+
 class Update:
-    """Updates a method's weights with Adam, one batch at a time."""
+    """Updates a method's weights, one batch at a time."""
 
     def __init__(self, method: Method, sampler: BatchSampler) -> None:
         self.method, self.sampler = method, sampler
         self.graphed = graphs.wanted(sampler.device)
-        self.optimiser = torch.optim.Adam(
-            method.parameters(), sampler.run.learning_rate, fused=True, capturable=self.graphed
-        )
+        self.optimiser = optimiser_of(sampler.run, method, graphed=self.graphed)
         self._forget_graphs()
 
     def take(self, step: int) -> Tensor:
         """Take the update of a step, and return its mean loss and accuracy."""
-        (settings,), rate = self.optimiser.param_groups, self.sampler.learning_rate(step)
-        if rate != settings["lr"]:
+        (settings,) = self.optimiser.param_groups
+        rate = schedules.learning_rate(self.sampler.run, step, self.sampler.steps_per_unit)
+        if self.graphed:
+            settings["lr"].fill_(rate)
+        else:
             settings["lr"] = rate
-            self._forget_graphs()
         self.sampler.seed_torch(step)
         return self(self.sampler.batch(step))
 
@@ -81,5 +98,5 @@ class Update:
         self._forget_graphs()
 
     def _forget_graphs(self) -> None:
-        """A graph holds the optimiser's rate and the addresses of its state."""
+        """A graph holds the addresses of the optimiser's rate and state."""
         self._step = graphs.Graphed(self._compute) if self.graphed else self._compute
