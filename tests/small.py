@@ -63,7 +63,7 @@ def small_run(method="proto_net", loss="cross_entropy", **changes):
 
 def trainer(run, folder, split, device=CPU, **settings):
     validation = None
-    if not run.info.pretrains:
+    if run.way:
         shape = EpisodeSpec(run.way, run.shot, run.query)
         validation = Episodes.draw(split, "validation", shape, run.validation_episodes)
     return Trainer(run, folder, split, validation, device, **settings)

@@ -14,6 +14,7 @@ properties:
       methods: {$ref: "#/$defs/files"}
       losses: {$ref: "#/$defs/files"}
       backbones: {$ref: "#/$defs/files"}
+      transforms: {$ref: "#/$defs/files"}
 
 $defs:
   count: {type: integer, minimum: 1}

@@ -22,7 +22,11 @@ def folders_of(study: Study, methods: Collection[str]) -> list[Path]:
     for name in sorted({*methods} - known):
         advice = suggest(name, sorted(known))
         raise UserError(f"--method: the study '{study.name}' has no method '{name}'. {advice}")
-    chosen = (x for x in study.trainings.values() if any(y.run.method in (methods or known) for y in x.lineage))
+    chosen = (
+        x
+        for x in study.trainings.values()
+        if any(y.run.method in (methods or known) for y in x.lineage)
+    )
     return [Path(each.folder) for each in chosen if Path(each.folder).exists()]
 
 

@@ -57,7 +57,9 @@ class BaselinePP(Method):
         return head_scores(queries, *head, self.scale)
 
 
-def head_scores(features: Tensor, direction: Tensor, length: Tensor, scale: float | None = None) -> Tensor:
+def head_scores(
+    features: Tensor, direction: Tensor, length: Tensor, scale: float | None = None
+) -> Tensor:
     """Return a cosine, times a scale and each class's learned length. `features` are `unit`."""
     factor = scale or (10 if direction.shape[-2] > 200 else 2)
     return (features @ direction.mT) * (factor * length / direction.norm(dim=-1, keepdim=True)).mT

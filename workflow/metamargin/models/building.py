@@ -38,7 +38,8 @@ def build(run: Run, outputs: int, precision: str, **options: Any) -> Method:
 def _build(
     run: Run, outputs: int, precision: str, options: dict[str, Any], checks: Checks
 ) -> Method:
-    own = {kind: plugins.load(kind, source) for kind, source in (run.plugins or {}).items()}
+    sources = (run.plugins or {}).items()
+    own = {kind: plugins.load(kind, source) for kind, source in sources if kind != "transform"}
     info = loss_info(run.loss, (run.plugins or {}).get("loss"))
     loss = own.get("loss") or getattr(losses, run.loss)
     given = (run.loss_options or {}) | ({} if run.rho is None else {"rho": run.rho})

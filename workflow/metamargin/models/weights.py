@@ -34,12 +34,14 @@ def load_into(method: Method, path: Path) -> list[str]:
 
     The file is a model of ours, a state dict of a method or of a backbone (safetensors or torch),
     or CloserLookFewShot's Conv-4. The backbone must fit. The method's other weights, its head, are
-    taken only if they all fit: a head may be another method's, or have other classes.
+    taken only if they all fit: a head may be another method's, or have other classes. A
+    loss's own weights are not taken, and not named.
     """
     given = _read(path)
     network = _network(method.backbone)
     network.load_state_dict(_fitted(given, network.state_dict(), path), strict=False)
-    head = {k: v for k, v in method.state_dict().items() if not k.startswith("backbone.")}
+    others = ("backbone.", "criterion.")
+    head = {k: v for k, v in method.state_dict().items() if not k.startswith(others)}
     given = {re.sub(r"^(module\.|_orig_mod\.)+", "", name): each for name, each in given.items()}
     if any(name not in given or given[name].shape != each.shape for name, each in head.items()):
         return list(head)

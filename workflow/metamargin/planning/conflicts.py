@@ -31,6 +31,8 @@ def in_config(config: Settings, own_datasets: Collection[str]) -> Iterator[str]:
     for key, names in config.get("plugins", {}).items():
         for name in (name for name in names if "/" in name or not name.strip()):
             yield f"plugins.{key}.{name}: choose a name that is not blank, with no slash."
+    if "resized_crop" in config.get("plugins", {}).get("transforms", {}):
+        yield "plugins.transforms.resized_crop: that is what `augment: true` means. Rename it."
     for name in config["studies"]:
         if name in RESERVED_NAMES:
             yield f"studies.{name}: the workflow uses this name itself. Choose another."

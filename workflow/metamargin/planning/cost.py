@@ -92,8 +92,11 @@ class Estimate:
         shapes = (max(e.way, run.train_way or 0) * (e.shot + e.query) for e, _ in self.scored)
         #: The images in one episode, or in a batch of a run that trains on batches.
         self.images = next(shapes, run.batch_size or 0)
+        if self.trains and run.validate_every:
+            way, shot, query = run.training_shape
+            self.images = max(self.images, way * (shot + query))
         epoch = math.ceil(self.size.images["train"] / run.batch_size) if run.batch_size else 1
-        self.steps = max(self.training.budgets) * epoch
+        self.epoch, self.steps = epoch, max(self.training.budgets) * epoch
         head = self.cost["head_mb"] * (1 if run.backbone else self.area**2)
         self.model_mb = self.cost["weight_mb"] + head
 
@@ -107,7 +110,7 @@ class Estimate:
             tasks = job.settings["draws"] * (1 + JOINT_TASKS) * len(job.reported)
             steps, passes = tasks * ASCENT_STEPS * job.estimates_complexity, 1.5 * len(job.budgets)
         else:
-            passes = math.ceil(steps / (self.run.validate_every or 1))
+            passes = math.ceil(steps / (self.run.validate_every or self.epoch))
         return speed.start + steps * speed.update + passes * scoring
 
     def modelled_speed(self) -> Speed:

@@ -39,8 +39,9 @@ def methods_used(study: Settings) -> list[str]:
 def plugins_used(config: Settings, study: Settings) -> dict[str, list[str]]:
     """Return the names of the plug-ins that a study uses, by their key under `plugins`."""
     methods = methods_used(study)
-    backbones = [each["backbone"] for each in entries(study, methods).values()]
-    used = {"methods": methods, "losses": study["losses"], "backbones": backbones}
+    rows = entries(study, methods).values()
+    used = {"methods": methods, "losses": study["losses"]}
+    used |= {"backbones": [x["backbone"] for x in rows], "transforms": [x["augment"] for x in rows]}
     known = config.get("plugins", {})
     return {key: [name for name in known.get(key, {}) if name in used[key]] for key in used}
 

@@ -18,7 +18,12 @@ from metamargin.planning.datasets import find
 from metamargin.storage.files import atomic
 
 #: Each kind of plug-in, by its key under `plugins`.
-KINDS = {"methods": "method", "losses": "loss", "backbones": "backbone"}
+KINDS = {"methods": "method", "losses": "loss", "backbones": "backbone", "transforms": "transform"}
+SIGNATURES = {
+    "loss": "loss(scores, labels)",
+    "backbone": "backbone()",
+    "transform": "transform(image)",
+}
 #: That one plug-in depends on.
 MOST_FILES = 1000
 
@@ -71,8 +76,7 @@ def _checked(key: str, kind: str, path: Path) -> str:
     if kind == "method" and not any(isinstance(node, ast.ClassDef) for node in tree.body):
         raise UserError(f"{key}: {path} must define a subclass of metamargin.Method.")
     if kind != "method" and not (loss_in(tree) if kind == "loss" else kind in functions(tree)):
-        signature = "loss(scores, labels)" if kind == "loss" else "backbone()"
-        raise UserError(f"{key}: {path} must define a function `{signature}`.")
+        raise UserError(f"{key}: {path} must define a function `{SIGNATURES[kind]}`.")
     try:
         if kind == "method":
             Draft202012Validator.check_schema({"properties": method_info(kind, source).options})

@@ -22,7 +22,7 @@ def runs_of(
 ) -> list[Run]:
     """Return a run for each ρ that the cell may choose, with only the settings that affect it."""
     backbone, texts = settings["backbone"], settings.get("plugins", {})
-    names = {"method": method, "loss": loss, "backbone": backbone}
+    names = {"method": method, "loss": loss, "backbone": backbone, "transform": settings["augment"]}
     plugins = {
         kind: texts[kind][name] for kind, name in names.items() if name in texts.get(kind, {})
     }
@@ -64,11 +64,13 @@ def optimisation(settings: Settings, info: MethodInfo) -> dict[str, Any]:
         "weight_decay": decay or None,
         **_schedule(settings, settings[info.budget_key]),
         "warmup": settings.get("warmup") or None,
-        "checkpoint": None if settings.get("checkpoint", usual) == usual else settings["checkpoint"],
+        "checkpoint": None
+        if settings.get("checkpoint", usual) == usual
+        else settings["checkpoint"],
     }
 
 
-def validation_shape(settings: Settings, shot: int) -> dict[str, int]:
+def validation_shape(settings: Settings, shot: int) -> dict[str, Any]:
     """Return the way, shot and query of the episodes that choose a model, given the test's shot."""
     test = settings | {"shot": shot}
     return {key: settings.get(f"validation_{key}", test[key]) for key in SHAPE}
@@ -117,10 +119,10 @@ def _schedule(settings: Settings, budget: int) -> dict[str, Any]:
     return {"halve_every": halve_every}
 
 
-def _episode_shapes(settings: Settings, shot: int) -> dict[str, int]:
+def _episode_shapes(settings: Settings, shot: int) -> dict[str, Any]:
     """Return validation's shape, and training's where it differs. A run knows no test's shape."""
     test = settings | {"shot": shot}
-    training = {key: settings.get(f"train_{key}", test[key]) for key in SHAPE}
+    training: dict[str, Any] = {key: settings.get(f"train_{key}", test[key]) for key in SHAPE}
     if settings.get("checkpoint") == "last":  # then validation only draws the run's curve
         settings, shot = settings | {"query": training["query"]}, training["shot"]
     validation = validation_shape(settings, shot)

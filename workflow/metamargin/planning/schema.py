@@ -30,7 +30,10 @@ TYPE_NAMES = {
 
 @cache
 def schema(
-    methods: tuple[str, ...] = (), losses: tuple[str, ...] = (), backbones: tuple[str, ...] = ()
+    methods: tuple[str, ...] = (),
+    losses: tuple[str, ...] = (),
+    backbones: tuple[str, ...] = (),
+    transforms: tuple[str, ...] = (),
 ) -> dict[str, Any]:
     """Return the schema, with the names of the user's own plug-ins allowed."""
     whole = yaml.safe_load((ROOT / "workflow" / "schemas" / "config.schema.yaml").read_bytes())
@@ -41,6 +44,7 @@ def schema(
     definitions["method"]["enum"] = list(options)
     definitions["loss"]["enum"] = list(dict.fromkeys([*LOSSES, *losses]))
     study, settings = definitions["study"]["properties"], definitions["method_settings"]
+    settings["properties"]["augment"]["enum"] += transforms  # the study shares this node
     # `planning/options.py` holds a loss's or a backbone's options to its parameters.
     built_in = [name for name, info in (LOSSES | BACKBONES).items() if info.parameters.names]
     parts = {name: {"type": "object"} for name in (*built_in, *losses, *backbones)}
@@ -93,7 +97,7 @@ def extended(config: dict[str, Any]) -> dict[str, Any]:
     plugins = config.get("plugins")
     names = (
         plugins.get(key) if isinstance(plugins, dict) else None
-        for key in ("methods", "losses", "backbones")
+        for key in ("methods", "losses", "backbones", "transforms")
     )
     return schema(*(tuple(map(str, each)) if isinstance(each, dict) else () for each in names))
 

@@ -38,8 +38,8 @@ READ_EVERY = 25
 class Trainer:
     """Trains one run, from its latest checkpoint if it has one.
 
-    `start` is the weights file of a run that has `init_from`. Setting `stop` makes it save and raise
-    `Interrupted` after the current step.
+    `start` is the weights file of a run that has `init_from`.
+    Setting `stop` makes it save and raise `Interrupted` after the current step.
     """
 
     def __init__(

@@ -31,6 +31,7 @@ def measure(job: Training, test: EpisodeFile, side: int, device: torch.device) -
     """Time a run's updates, and its scoring of episodes like `test`, on images of that `side`."""
     run = building.with_native_size(job.run)
     way, size = max(test.way, run.train_way or 0), test.shot + test.query
+    size = max(size, sum(run.training_shape[1:]) if run.validate_every else 0)
     split = noise(way, max(size, (run.batch_size or 0) // way + 1), side)
     sampler = sampler_of(run, split.subsets["train"], device)
     precision = devices.choose_precision(run.precision, device)
