@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 .PHONY: demo install test test-slow test-oldest measured bench gpu lint format
 
 demo: $(INSTALLED)
-	$(BIN)/snakemake demo --cores all --quiet rules host
+	@$(BIN)/metamargin run demo
 
 install: $(INSTALLED)
 
@@ -30,7 +30,6 @@ measured: $(INSTALLED)
 
 # make bench ARGS="--source DIR --only proto_net"
 bench: $(INSTALLED)
-	$(BIN)/python -m pip install --quiet easyfsl
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # With the libraries that $(PYTHON) has: a GPU machine often brings its own torch.

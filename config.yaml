@@ -18,8 +18,8 @@ defaults:
   augment: true # the resized crop; for small images, padded_crop or enlarged_crop
   learning_rate: 1e-3
   train_episodes: 40000
-  pretrain_epochs: 400 # Baseline++
-  pretrain_batch_size: 256 # Baseline++
+  pretrain_epochs: 400 # of a method that pre-trains
+  pretrain_batch_size: 256
   validate_every: 100
   validation_episodes: 100
   test_episodes: 600
@@ -71,6 +71,30 @@ studies:
         nnrk_attention: {options: {metric: nnrk}}
         nnsk_attention: {options: {metric: nnsk}}
         cosine_wrn28: {backbones: [wrn28], image_size: 84, datasets: [mini_imagenet]}
+
+  # The usual baselines on one backbone. It is pre-trained once, by `baseline`. Meta-Baseline and
+  # FEAT start from that run, and the methods that need no training score its features.
+  baselines:
+    datasets: [cifar_fs]
+    methods:
+      [
+        baseline, proto_net, meta_baseline, ridge, feat, simple_shot, logistic, finetune,
+        bd_cspn, laplacian_shot, tim, pt_map, transductive_finetune,
+      ]
+    losses: [cross_entropy]
+    shots: [1, 5]
+    optimizer: sgd
+    weight_decay: 5e-4
+    train_episodes: 1000
+    validate_every: 200
+    validation_episodes: 200
+    overrides:
+      baseline: {learning_rate: 0.1, schedule: cosine, pretrain_epochs: 30}
+      proto_net: {init_from: baseline}
+      ridge: {init_from: baseline}
+    pretrain_batch_size: 128
+    compare: {by: method, baseline: baseline}
+    bounds: {methods: []}
 
   demo:
     methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net, saml]

@@ -21,9 +21,9 @@ dependencies:
       - pyarrow>=15
       - pyyaml>=6
       - requests>=2.31
+      - rich>=13
       - safetensors>=0.4.3
       - scipy>=1.11
-      - seaborn>=0.13
       - timm>=1.0
       - tqdm>=4.66
       - urllib3>=2.2

@@ -16,7 +16,9 @@ from metamargin.storage import tensorfiles
 from metamargin.training.loop import Trainer
 
 CPU = torch.device("cpu")
-PAIRS = list(product(METHODS, LOSSES))
+TRAINED = [name for name, info in METHODS.items() if not info.head_only]
+HEADS = [name for name in METHODS if name not in TRAINED]
+PAIRS = list(product(TRAINED, LOSSES))
 SHAPE = EpisodeSpec(way=3, shot=2, query=2)
 PARTS = {f"class{i:02d}": ("train", "train", "validation", "test")[i % 4] for i in range(16)}
 

@@ -54,7 +54,8 @@ def test_nothing_general_imports_one_paper_benchmark_or_method(home):
 
 
 def test_nothing_general_names_a_paper_a_benchmark_or_a_method():
-    names = {*METHODS, *BENCHMARKS, "guan", "guan2020", "hao2019"}
+    # "baseline" is also a key of `compare`, and what other methods' files say that they start from.
+    names = {*METHODS, *BENCHMARKS, "guan", "guan2020", "hao2019"} - {"baseline"}
     found = [
         f"{path}:{node.lineno} names {node.value}"
         for path, tree in TREES.items()

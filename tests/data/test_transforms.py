@@ -79,7 +79,7 @@ def test_evaluation_resizes_and_then_crops(side, test_crop, resized):
         ]
     )
     ours = feed.transform_for_evaluation(
-        torch.from_numpy(pixels)[None], Transform(84, True, test_crop)
+        torch.from_numpy(pixels)[None], None, Transform(84, True, test_crop)
     )
     torch.testing.assert_close(ours[0], plain(Image.fromarray(pixels)), atol=0.02, rtol=0)
 

@@ -11,12 +11,12 @@ from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.losses import cross_entropy
 from metamargin.models import building
-from tests.small import CPU, PAIRS, SHAPE, small_run, trainer
+from tests.small import CPU, PAIRS, SHAPE, TRAINED, small_run, trainer
 
 LABELS = torch.from_numpy(SHAPE.support_labels)
 
 
-@pytest.fixture(params=METHODS)
+@pytest.fixture(params=TRAINED)
 def method(request, split, tmp_path):
     """After an update, so that it has running statistics."""
     fitting = trainer(small_run(request.param, image_size=30), tmp_path, split)
@@ -67,7 +67,7 @@ def test_embedding_each_image_once_scores_as_one_episode_at_a_time(method, split
     torch.testing.assert_close(method.state_dict(), before, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", TRAINED)
 @pytest.mark.parametrize(("shape", "precision"), [((2, 1, 1), "float32"), ((4, 5, 3), "bfloat16")])
 def test_any_way_shot_and_precision(name, shape, precision, split, tmp_path):
     shape, info = EpisodeSpec(*shape), METHODS[name]

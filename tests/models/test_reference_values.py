@@ -12,7 +12,7 @@ from torch import nn
 
 from metamargin.data.episodes import EpisodeSpec
 from metamargin.losses import cross_entropy
-from metamargin.methods import baseline_pp
+from metamargin.methods import _fitting, baseline_pp
 from metamargin.methods.base import Setup, unit
 from metamargin.methods.maml import Maml
 from metamargin.methods.matching_net import MatchingNet
@@ -140,6 +140,8 @@ def test_baseline_pp():
     start = check.arrays["head.direction"], check.arrays["head.length"]
     check.scores(baseline_pp.head_scores(queries, *start)[0], "scores_before_fitting")
     random = np.random.RandomState(check.file["order_seed"])
-    orders = [torch.from_numpy(random.permutation(9)) for _ in range(baseline_pp.PASSES)]
-    head = baseline_pp.fit_heads(support, check.labels.argmax(1), start, orders, cross_entropy)
+    orders = [torch.from_numpy(random.permutation(9)) for _ in range(_fitting.PASSES)]
+    head = _fitting.fit_by_sgd(
+        support, check.labels.argmax(1), start, orders, cross_entropy, baseline_pp.head_scores
+    )
     check.scores(baseline_pp.head_scores(queries, *head)[0])

@@ -83,7 +83,7 @@ def test_a_prepared_datasets_own_size_counts(study):
 @pytest.mark.parametrize("method", [*METHODS, "wrn28"])
 def test_a_gpu_claim_covers_the_counted_peak_and_is_at_most_twice_it(method, paper, monkeypatch):
     monkeypatch.setattr("metamargin.kernels.svm.UNCHECKED_ITERATIONS", 1)
-    monkeypatch.setattr("metamargin.methods.baseline_pp.PASSES", 1)
+    monkeypatch.setattr("metamargin.methods._fitting.PASSES", 1)
     for jobs in (jobs for (name, _), jobs in paper.items() if name == method):
         counted = counted_mb(jobs)
         for job, name in product(jobs.values(), ("mini_imagenet", "cub")):

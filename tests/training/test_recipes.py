@@ -133,7 +133,7 @@ def test_a_transform_is_given_what_evaluation_sees(method, split, tmp_path):
     same = own("def transform(x):\n    assert 0 <= x.min() < x.max() <= 1\n    return x", method)
     runs = (same, small_run(method, augment=False), own(NOISE, method))
     first, second, noisy = (trainer(run, tmp_path, split).update.take(0)[0].item() for run in runs)
-    assert first == pytest.approx(second, rel=1e-2) and noisy != pytest.approx(second, rel=1e-2)
+    assert first == pytest.approx(second, rel=1e-4) and noisy != pytest.approx(second, rel=1e-4)
 
 
 def test_a_random_transform_resumes_and_differs_by_step_and_image(split, tmp_path):

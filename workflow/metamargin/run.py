@@ -6,7 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from metamargin.catalogue import CONV4, TIMM, BackboneInfo, MethodInfo, backbone_info, method_info
+from metamargin.catalogue import (
+    CONV4,
+    PRETRAINED,
+    BackboneInfo,
+    MethodInfo,
+    backbone_info,
+    method_info,
+)
+from metamargin.storage.files import SCRATCH
 from metamargin.storage.naming import digest, slug
 
 #: Larger checkpoints come less often, and a finished run keeps only one. MatchingNet's is 1.2 GB.
@@ -68,8 +76,8 @@ class Run:
     native_size: bool | None = None
     train_way: int | None = None
     halve_every: int | None = None
-    #: False where evaluation takes the whole image.
-    test_crop: bool | None = None
+    #: False where evaluation takes the whole image, or "backbone" for a pretrained one's resizing.
+    test_crop: bool | str | None = None
     #: The options of the loss and the backbone that are off their defaults.
     loss_options: dict[str, Any] | None = None
     backbone_options: dict[str, Any] | None = None
@@ -98,7 +106,7 @@ class Run:
     def pretrained(self) -> PretrainedWeights | None:
         """The download that its backbone needs, if any."""
         name = self.backbone or ""
-        return PretrainedWeights(name) if name.startswith(TIMM) else None
+        return PretrainedWeights(name) if name.startswith(PRETRAINED) else None
 
     @property
     def info(self) -> MethodInfo:
@@ -152,6 +160,16 @@ def title_of(folder: Path) -> str:
 def model_file(folder: Path, budget: int) -> Path:
     """Return the path of a run's model at a budget."""
     return folder / f"model-{budget}.safetensors"
+
+
+def kept_features(model: Path) -> Path:
+    """Return the folder in which a model's features are kept until its study ends."""
+    return SCRATCH / "features" / digest(model=model.as_posix())
+
+
+def progress_file(folder: Path) -> Path:
+    """Return where a training job notes the shares of its steps done at its start, and by now."""
+    return SCRATCH / "progress" / digest(folder=folder.as_posix())
 
 
 def checkpoint_files(folder: Path, first: int = 0, last: float = math.inf) -> dict[int, Path]:

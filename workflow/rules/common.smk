@@ -11,11 +11,12 @@ from snakemake.settings.types import DeploymentMethod, RerunTrigger
 include: "package.smk"
 
 
-from metamargin.runtime import gpus, machine, project, slurm, workflows
+from metamargin.runtime import console, gpus, machine, project, slurm, workflows
 from metamargin.doctor import quick
 from metamargin.errors import UserError, suggest
 from metamargin.storage.files import SCRATCH, log_file
 from metamargin.report import messages, registry
+from metamargin.report.declaration import by_products
 from metamargin.planning import cost, damage, graph, order, outdated
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
@@ -163,7 +164,9 @@ def outputs_of(name):
         first, plan = name not in planner.planned, or_exit(planner.plan, name)
         # Here, since a study with nothing to do never starts.
         if first and workflow.is_main_process and (note := outdated.note(plan.study)):
-            print(note, file=sys.stderr)
+            console.say(note)
+        if first and console.view:
+            console.view.watch(plan)
         return [*registry.outputs(plan.study), *graph_of(plan).due()]
 
     return outputs
@@ -180,9 +183,27 @@ def check_machine():
     if USES_CONDA and not project.IS_INSTALLED:
         pythons = [f"{each.address}/bin/python" for each in workflow.dag.conda_envs.values()]
     for finding in or_exit(quick.before_start, planner, pythons if workflow.local_exec else []):
-        print(finding.text, file=sys.stderr)
+        console.say(finding.text)
 
 
 def tell(message):
     for plan in planner.planned.values():
-        print(f"\n{message(plan.study)}\n", file=sys.stderr)
+        console.say(message(plan.study))
+
+
+def begin():
+    check_machine()
+    announce()
+    tell(lambda study: messages.opening(planner, study))
+    if console.view:
+        console.view.start()
+
+
+def end(*, succeeded):
+    """The view gives the accuracies itself, since it does so even if there was nothing to do."""
+    if console.view:
+        console.view.stop()
+    if not succeeded:
+        tell(lambda study: messages.after_failure(planner, study))
+    elif not console.view:
+        tell(messages.closing)

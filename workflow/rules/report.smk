@@ -11,7 +11,9 @@ def report_inputs(path):
         if workflow.is_main_process:
             inputs += graph_of(planner.plan(study.name)).repairs_behind(images)
             files = [output, *map(output.with_suffix, planned[name][0].companions)]
-            inputs += [graph.fresh_input(str(output))] if any(map(damage.is_cut, files)) else []
+            lost = output.exists() and not all(map(Path.exists, by_products(output)))
+            if lost or any(map(damage.is_cut, [*files, *by_products(output)])):
+                inputs.append(graph.fresh_input(str(output)))
         return inputs
 
     return inputs
@@ -39,7 +41,7 @@ rule record_study:
         command()
 
 
-# Any table is matched, so that a misspelt one gets a suggestion.
+# Any table is matched, so that a misspelt one gets a suggestion. Tables go ahead of the bounds.
 rule write_table:
     input:
         report_inputs("{file}"),
@@ -51,6 +53,7 @@ rule write_table:
         "results/{study}/logs/{file}.log",
     wildcard_constraints:
         file=r"tables/[^/]+\.tex|" + reports_that(lambda each: each.is_table),
+    priority: 1
     localrule: True
     conda:
         ENVIRONMENT
@@ -71,6 +74,7 @@ rule draw_figure:
         csv="results/{study}/figures/{name}.csv",
     log:
         "results/{study}/logs/{name}.pdf.log",
+    priority: 1
     localrule: True
     conda:
         ENVIRONMENT
@@ -111,6 +115,7 @@ rule write_page:
         report("results/{study}/report.html", category="{study}"),
     log:
         "results/{study}/logs/report.log",
+    priority: 1
     localrule: True
     conda:
         ENVIRONMENT

@@ -17,9 +17,15 @@ properties:
       transforms: {$ref: "#/$defs/files"}
 
 $defs:
-  count: {type: integer, minimum: 1}
-  budget: {type: integer, minimum: 0}
-  positive: {type: number, exclusiveMinimum: 0}
+  # docs/configuration.md lists the limits. They lie well above real use.
+  count: {type: integer, minimum: 1, maximum: 1000000000000000}
+  way: {type: integer, minimum: 2, maximum: 10000}
+  images: {type: integer, minimum: 1, maximum: 10000} # of a class, in an episode
+  side: {type: integer, minimum: 16, maximum: 2048}
+  budget: {type: integer, minimum: 0, maximum: 100000000}
+  period: {type: integer, minimum: 1, maximum: 100000000}
+  episodes: {type: integer, minimum: 2, maximum: 1000000}
+  positive: {type: number, exclusiveMinimum: 0, maximum: 1.0e+30}
   text: {type: string, minLength: 1}
   # planning/schema.py fills these in, from the catalogue and the config's plug-ins.
   method: {}
@@ -42,45 +48,53 @@ $defs:
     uniqueItems: true
     items: {$ref: "#/$defs/text"}
 
+  # planning/schema.py adds the keys: a list of values for each setting.
+  search:
+    type: object
+    additionalProperties: false
+    patternProperties:
+      '^options\..+\.[^.]+$': {type: array, minItems: 1, uniqueItems: true}
+
   # What `overrides` can set for one method, as well as a study for all.
   method_settings:
     type: object
     additionalProperties: false
     properties: &method_settings
-      shots: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/count"}}
+      shots: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/images"}}
       rhos: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/positive"}}
       backbones: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/text"}}
       freeze_backbone: {type: boolean}
-      image_size: {$ref: "#/$defs/count"}
+      image_size: {type: integer, minimum: 1, maximum: 2048}
       augment: {enum: [true, false, resized_crop, padded_crop, enlarged_crop]}
-      test_crop: {type: boolean}
-      train_way: {type: integer, minimum: 2}
-      train_shot: {type: integer, minimum: 1, maximum: 10000}
-      train_query: {type: integer, minimum: 1, maximum: 10000}
-      validation_way: {type: integer, minimum: 2, maximum: 10000}
-      validation_shot: {type: integer, minimum: 1, maximum: 10000}
-      validation_query: {type: integer, minimum: 1, maximum: 10000}
+      test_crop: {enum: [true, false, backbone]}
+      train_way: {$ref: "#/$defs/way"}
+      train_shot: {$ref: "#/$defs/images"}
+      train_query: {$ref: "#/$defs/images"}
+      validation_way: {$ref: "#/$defs/way"}
+      validation_shot: {$ref: "#/$defs/images"}
+      validation_query: {$ref: "#/$defs/images"}
       optimizer: {enum: [adam, adamw, sgd]}
       momentum: {type: number, minimum: 0, maximum: 0.9999}
       weight_decay: {type: number, minimum: 0, maximum: 100}
       schedule: {enum: [constant, step, cosine]}
-      warmup: {type: integer, minimum: 0, maximum: 100000000}
+      warmup: {$ref: "#/$defs/budget"}
       decay_at:
         type: array
         minItems: 1
         uniqueItems: true
-        items: {type: integer, minimum: 1, maximum: 100000000}
+        items: {$ref: "#/$defs/period"}
       decay_factor: {type: number, exclusiveMinimum: 0, maximum: 1}
-      halve_every: {$ref: "#/$defs/count"}
+      halve_every: {$ref: "#/$defs/period"}
       checkpoint: {enum: [best, last]}
       init_from: {type: [string, "null"], minLength: 1}
       init_loss: {$ref: "#/$defs/loss"}
       learning_rate: {$ref: "#/$defs/positive"}
       train_episodes: {$ref: "#/$defs/budget"}
       pretrain_epochs: {$ref: "#/$defs/budget"}
-      validate_every: {$ref: "#/$defs/count"}
-      validation_episodes: {$ref: "#/$defs/count"}
+      validate_every: {$ref: "#/$defs/period"}
+      validation_episodes: {type: integer, minimum: 1, maximum: 1000000}
       precision: {enum: [float32, tf32, bfloat16, auto]}
+      search: {$ref: "#/$defs/search"}
 
   study:
     type: object
@@ -95,11 +109,34 @@ $defs:
         minItems: 1
         uniqueItems: true
         items: {type: integer, minimum: 0, maximum: 4294967295}
-      way: {type: integer, minimum: 2}
-      query: {$ref: "#/$defs/count"}
-      store_size: {type: integer, minimum: 16}
-      pretrain_batch_size: {type: integer, minimum: 2}
-      test_episodes: {type: integer, minimum: 2}
+      way: {$ref: "#/$defs/way"}
+      query: {$ref: "#/$defs/images"}
+      store_size: {$ref: "#/$defs/side"}
+      pretrain_batch_size: {type: integer, minimum: 2, maximum: 100000}
+      test_episodes: {$ref: "#/$defs/episodes"}
+      query_imbalance: {type: number, minimum: 0.01, maximum: 1000000}
+      tests:
+        type: array
+        uniqueItems: true
+        items:
+          type: object
+          additionalProperties: false
+          minProperties: 1
+          properties:
+            dataset: {$ref: "#/$defs/text"}
+            method: {$ref: "#/$defs/method"}
+            way: {$ref: "#/$defs/way"}
+            shot: {$ref: "#/$defs/images"}
+            query: {$ref: "#/$defs/images"}
+      compare:
+        type: object
+        additionalProperties: false
+        required: [by, baseline]
+        properties:
+          by: {enum: [method, loss, backbone, variant]}
+          baseline: {$ref: "#/$defs/text"}
+      interval: {enum: [episodes, seeds]}
+      claims: {type: boolean}
       score_untrained: {type: boolean}
       device: {enum: [auto, cpu, cuda]}
       # planning/schema.py fills in these two. `options` are by method, as each declares them.
@@ -119,7 +156,7 @@ $defs:
           rho: {$ref: "#/$defs/positive", default: 1.0}
           train_episodes: {type: array, uniqueItems: true, items: {$ref: "#/$defs/budget"}}
           rhos: {type: array, uniqueItems: true, items: {$ref: "#/$defs/positive"}}
-          ways: {type: array, uniqueItems: true, items: {type: integer, minimum: 2}}
+          ways: {type: array, uniqueItems: true, items: {$ref: "#/$defs/way"}}
       bounds:
         type: object
         additionalProperties: false
@@ -130,5 +167,5 @@ $defs:
           v: {type: number, minimum: 1}
           c0: {type: number, minimum: 1}
           examples: {enum: [all, support]}
-          episodes: {type: integer, minimum: 2}
-          draws: {type: integer, minimum: 2}
+          episodes: {$ref: "#/$defs/episodes"}
+          draws: {type: integer, minimum: 2, maximum: 10000}

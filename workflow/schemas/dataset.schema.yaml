@@ -5,8 +5,17 @@ additionalProperties: false
 properties:
   title: {$ref: "#/$defs/text"}
   source: {type: [string, array], minLength: 1, minItems: 1, items: {$ref: "#/$defs/text"}}
-  store_size: {type: integer, minimum: 16}
+  store_size: {$ref: "#/$defs/side"}
   skip_unreadable: {type: boolean}
+  drop_duplicates: {type: boolean}
+  class_depth: {type: integer, minimum: 1, maximum: 20}
+  columns:
+    type: object
+    additionalProperties: false
+    properties:
+      image: {$ref: "#/$defs/text"}
+      label: {$ref: "#/$defs/text"}
+      split: {$ref: "#/$defs/text"}
   split:
     type: object
     additionalProperties: false
@@ -14,7 +23,7 @@ properties:
       train: {$ref: "#/$defs/share"}
       validation: {$ref: "#/$defs/share"}
       test: {$ref: "#/$defs/share"}
-      seed: {type: integer, minimum: 0}
+      seed: {type: integer, minimum: 0, maximum: 18446744073709551615}
   train_on: {$ref: "#/$defs/text"}
   test_on: {$ref: "#/$defs/text"}
   download:

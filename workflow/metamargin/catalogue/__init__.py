@@ -16,8 +16,8 @@ from metamargin.errors import UserError
 
 #: Conv-4 stands for each method's own four convolutions.
 CONV4 = "conv4"
-#: What the name of a pretrained backbone starts with.
-TIMM = "timm/"
+#: What the name of a pretrained backbone starts with: one of timm's, or of transformers'.
+TIMM, HF = PRETRAINED = ("timm/", "hf/")
 #: What a loss gets besides the scores and labels, if it has a parameter of that name.
 LOSS_INPUTS = ("features", "support", "support_labels")
 #: The same, for the constructor of a loss that is a module.
@@ -46,6 +46,18 @@ class MethodInfo:
     aligns: bool = False
     #: Whether it has no weights but the backbone's.
     backbone_only: bool = False
+    #: Whether it is never trained, and scores the features of another method's run.
+    head_only: bool = False
+    #: Whether `predict` gives it to a pretrained backbone, unless told otherwise.
+    default_head: bool = False
+    #: The built-in method whose run it starts from, or scores, unless `init_from` says otherwise.
+    starts_from: str = ""
+    #: Whether its pre-training keeps the weights that do best on validation episodes.
+    validates: bool = False
+    #: Whether a query's scores depend on the other queries.
+    transductive: bool = False
+    #: Whether it takes every class to have as many queries as any other.
+    assumes_balance: bool = False
     #: The values that each option allows, as a JSON Schema.
     options: dict[str, Any] = field(default_factory=dict)
     #: Options that play no part in training, so that changing one retrains nothing.
@@ -77,7 +89,10 @@ class MethodInfo:
 
 #: What a subclass takes from its bases. The rest names one class, or is a claim about it alone.
 INHERITED = {"pretrains", "episodes_per_update", "smallest_image", "fixed_way", "adapts", "aligns"}
-INHERITED |= {"evaluation_options", "cost", "adapts_backbone"}
+INHERITED |= {"evaluation_options", "cost", "adapts_backbone", "transductive", "assumes_balance"}
+INHERITED |= {"head_only", "starts_from", "validates"}
+#: Words that a plug-in may use for its own ends, or compute. They count only as literals.
+LENIENT = {"title", "options", "cost", "transductive", "validates", "starts_from"}
 
 
 @dataclass(frozen=True)
@@ -155,7 +170,7 @@ def backbone_info(name: str, source: str | None) -> BackboneInfo:
     """Describe a backbone. `source` is the text of its plug-in, if any."""
     if source:
         return _backbone("metamargin.backbones", ast.parse(source))
-    if name.startswith(TIMM):
+    if name.startswith(PRETRAINED):
         return _backbone("metamargin.backbones.pretrained", files("backbones")["pretrained"])
     return BACKBONES[name]
 
@@ -171,7 +186,7 @@ def _method(name: str, tree: ast.Module, module: str) -> MethodInfo:
         value, kind = values.get(key), type(fields[key])
         if type(value) is kind and (kind is not int or value > 0):  # type: ignore[operator]
             fields[key] = value
-        elif key not in ("title", "options", "cost"):  # words that a class may use for its own ends
+        elif key not in LENIENT:
             raise UserError(f"`{key}` must be written as a literal, such as {fields[key]!r}.")
     fields["options"] = {key: each for key, each in fields["options"].items() if type(each) is dict}
     given = declarations.defaults(init) if (init := functions(own).get("__init__")) else {}
@@ -179,6 +194,8 @@ def _method(name: str, tree: ast.Module, module: str) -> MethodInfo:
     if init := declarations.constructor(lineage):
         fields["parameters"] = Parameters.of(init, skip=2)
     fields["module"] = next((where for _, where in lineage if where), fields["module"])
+    if fields["head_only"]:
+        fields |= {"backbone_only": True, "evaluation_options": fields["parameters"].names}
     return MethodInfo(**fields)
 
 

@@ -5,17 +5,17 @@ import sys
 from collections.abc import Sequence
 
 from metamargin import __version__
-from metamargin.cli import bound, inspect, jobs, launcher, predict, studies
+from metamargin.cli import assess, bound, evaluate, inspect, jobs, launcher, predict, studies
 from metamargin.errors import UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. A user's mistake shows no traceback."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
-    if arguments[:1] == ["run"]:
-        launcher.run(arguments[1:])
-    options = make_parser().parse_args(arguments)
     try:
+        if arguments[:1] == ["run"]:
+            launcher.run(arguments[1:])
+        options = make_parser().parse_args(arguments)
         return options.command(options) or 0
     except (UserError, OSError) as error:
         print(f"metamargin: {error}", file=sys.stderr)
@@ -29,6 +29,6 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"metamargin {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (launcher, studies, inspect, predict, bound, jobs):
+    for module in (launcher, studies, inspect, predict, assess, evaluate, bound, jobs):
         module.add_commands(commands)
     return parser

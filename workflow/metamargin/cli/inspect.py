@@ -5,9 +5,11 @@ import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
+from metamargin.data.layout import FOLDERS
 from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.runtime import machine
+from metamargin.storage.files import readable
 
 #: The entries of each list that are shown without --all.
 SHOWN = 20
@@ -26,6 +28,16 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
             name for name in LAYOUTS if name not in BENCHMARKS or not BENCHMARKS[name].edition
         ],
         help="as in the config; by default a copy of a built-in dataset is recognised",
+    )
+    parser.add_argument(
+        "--class-depth", type=int, metavar="N", help="as in the config: folders down to a class"
+    )
+    parser.add_argument(
+        "--columns",
+        action="append",
+        default=[],
+        metavar="image=NAME,label=NAME",
+        help="as in the config: the columns of a CSV or Parquet file",
     )
     parser.add_argument(
         "--query", type=int, default=15, metavar="N", help="queries per class (default: 15)"
@@ -50,11 +62,14 @@ def _inspect(options: Namespace) -> None:
         raise UserError(f"--query: must be at least 1, not {options.query}.")
     if options.sheet.suffix.lower() != ".png":
         raise UserError(f"--sheet: give a file name that ends in .png, not {options.sheet}.")
-    layout = LAYOUTS.get(options.layout) or recognise(options.sources, LAYOUTS.values())
-    found = inspect(options.sources, layout, threads=min(8, machine.cores()))
+    reading, name = _reading(options), options.layout
+    name = name or (FOLDERS.name if reading else recognise(options.sources, LAYOUTS.values()).name)
+    found = inspect(
+        options.sources, LAYOUTS[name].read_with(reading), threads=min(8, machine.cores())
+    )
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every console can show every name
         sys.stdout.reconfigure(errors="backslashreplace")
-    print(*describe(found, options.query, None if options.all else SHOWN), sep="\n")
+    print(readable("\n".join(describe(found, options.query, None if options.all else SHOWN))))
     if found.layout != (options.layout or "folders"):
         print(
             f"\nYour own dataset has `layout: folders` unless you set `layout: {found.layout}`."
@@ -62,3 +77,14 @@ def _inspect(options: Namespace) -> None:
         )
     write_contact_sheet(found, options.sheet)
     print(f"\nContact sheet: {options.sheet}")
+
+
+def _reading(options: Namespace) -> dict[str, object]:
+    if options.class_depth is not None and options.class_depth < 1:
+        raise UserError(f"--class-depth: must be at least 1, not {options.class_depth}.")
+    pairs = [each.partition("=") for given in options.columns for each in given.split(",")]
+    for key, _, name in pairs:
+        if key.strip() not in ("image", "label", "split") or not name:
+            raise UserError(f"--columns: write image=NAME, label=NAME or split=NAME, not '{key}'.")
+    columns = {key.strip(): name for key, _, name in pairs}
+    return {k: x for k, x in (("class_depth", options.class_depth), ("columns", columns)) if x}

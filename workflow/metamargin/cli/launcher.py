@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Sequence
@@ -16,6 +17,11 @@ CONFIG = Path("config.yaml")
 SLURM_PROFILE = Path("profiles/slurm/config.yaml")
 #: With any of these, the user has said how much to run at once, or has left it to a profile.
 PARALLELISM = ("-c", "-j", "--cores", "--jobs", "--profile", "--executor")
+#: With any other flag, such as -n or --printshellcmds, Snakemake's own output is what is wanted.
+WITH_VIEW = {
+    *(*PARALLELISM, "--configfile", "--configfiles", "--config", "-C", "--directory", "-d", "--"),
+    *("--use-conda", "--sdm", "--resources", "--retries", "--keep-going", "-k", "--forceall", "-F"),
+}
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
@@ -33,14 +39,40 @@ def own_config() -> list[Path]:
 
 def run(arguments: Sequence[str]) -> NoReturn:
     """Become Snakemake, so that signals reach it. Our flags go last: some take many values."""
+    arguments = _targets_first(arguments)
     flags = ["--snakefile", str(ROOT / "Snakefile")]
     if not any(argument.startswith(PARALLELISM) for argument in arguments):
         flags += ["--cores", "all"]
     if not any(argument.startswith("--configfile") for argument in arguments):
-        flags += [word for path in own_config() for word in ("--configfile", str(path))]
+        own = [word for path in own_config() for word in ("--configfile", str(path))]
+        flags += _targets_first(own)
     end = arguments.index("--") if "--" in arguments else len(arguments)
-    words = map(_as_utf8, [*arguments[:end], *flags, *arguments[end:]])
+    words = [*map(_as_utf8, [*arguments[:end], *flags, *arguments[end:]])]
+    given = (each.partition("=")[0] for each in arguments if each.startswith("-"))
+    if all(re.sub(r"^(-[cj])(\d+|all)$", r"\1", each) in WITH_VIEW for each in given):
+        from metamargin.cli.view import run_with_view
+
+        sys.exit(run_with_view(words))
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *words])
+
+
+def _targets_first(arguments: Sequence[str]) -> list[str]:
+    """Snakemake would take a study's name after `--configfile FILE` for another file."""
+    from metamargin.planning.config import read_file
+
+    targets, rest, files = [], [], -1
+    for word in arguments:
+        is_file = Path(word).is_file() or word.lower().endswith((".yaml", ".yml", ".json"))
+        if word.startswith("-"):
+            files = 0 if word in ("--configfile", "--configfiles") else -1
+        elif files > 0 and not is_file:
+            targets.append(word)
+            continue
+        elif files >= 0:
+            files += 1
+            read_file(Path(word))  # for our own message, if Snakemake could not read it
+        rest.append(word)
+    return targets + rest
 
 
 def _as_utf8(word: str) -> str:

@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -77,7 +78,8 @@ class CostEstimator:
         if self.device.type == "cpu" and estimate.modelled_speed().update > LONGEST_UPDATE:
             self.modelled.add(run.info.title)
             return estimate.modelled_speed()
-        tests = (e.test for e in self.study.evaluations if e.training.run.method == run.method)
+        own = (e for e in self.study.evaluations if e.training.run.method == run.method)
+        tests = (each.test for each in chain(own, self.study.evaluations))
         test = (job.validation or next(tests)) if isinstance(job, Training) else job.test
         options = {key: run.options[key] for key in run.options.keys() - run.info.named_options}
         key = (

@@ -4,19 +4,18 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
+from typing import Any
 
+from metamargin.cli.model_flags import add_model_flags, model_of
 from metamargin.errors import UserError
-from metamargin.runtime import machine
-from metamargin.storage.files import print_csv
-
-COLUMNS = ("file", "label", "margin")
+from metamargin.storage.files import print_csv, readable
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     """Add `predict` to the command line."""
-    summary = "label images with a trained model and a few examples of each class"
+    summary = "label images from a few examples of each class"
     parser = commands.add_parser("predict", help=summary, description=summary)
-    parser.add_argument("model", type=Path, metavar="MODEL", help="from summary.csv's `model`")
+    add_model_flags(parser)
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="files or folders")
     parser.add_argument(
         "--support", type=Path, required=True, metavar="DIR", help="a folder for each class"
@@ -25,9 +24,9 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     parser.add_argument(
         "--alignment", type=Path, metavar="FILE.png", help="picture one image's matched regions"
     )
-    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.add_argument("--probabilities", action="store_true", help="add the column `probability`")
     parser.add_argument(
-        "--trust-code", action="store_true", help="run the plug-ins in someone else's model"
+        "--unknown", action="store_true", help="leave `label` empty for an image of no known class"
     )
     parser.set_defaults(command=_predict)
 
@@ -37,11 +36,7 @@ def _predict(options: Namespace) -> None:
     if options.alignment:
         _check_alignment(options.alignment, images)
 
-    from metamargin import load
-    from metamargin.runtime import devices
-
-    device = devices.start(options.device, machine.cores(), wait=False)
-    classifier = load(options.model, device=str(device), trust_code=options.trust_code)
+    classifier = model_of(options)
     if options.alignment:
         found = classifier.align(options.support, images[0])
 
@@ -51,16 +46,18 @@ def _predict(options: Namespace) -> None:
             draw([(images[0].name, found)], options.alignment)
         except OSError as error:
             raise UserError(f"Cannot write {options.alignment}: {error.strerror}.") from error
-    rows = [
-        {"file": str(image), **vars(prediction)}
-        for image, prediction in zip(
-            images, classifier.predict(options.support, images), strict=True
-        )
+    asked = {"probabilities": options.probabilities, "unknown": options.unknown}
+    predictions = classifier.predict(options.support, images, **asked)
+    rows: list[dict[str, Any]] = [
+        {"file": str(image)} | {key: x for key, x in vars(each).items() if x is not None}
+        for image, each in zip(images, predictions, strict=True)
     ]
     if options.json:
-        print(json.dumps(rows, indent=1, ensure_ascii=False))
+        print(readable(json.dumps(rows, indent=1, ensure_ascii=False)))
     else:
-        print_csv(sys.stdout, COLUMNS, (row | {"margin": round(row["margin"], 4)} for row in rows))
+        numbers = ["margin", *["probability"] * options.probabilities]
+        rounded = (row | {key: round(row[key], 4) for key in numbers} for row in rows)
+        print_csv(sys.stdout, ["file", "label", *numbers], rounded)
 
 
 def _check_alignment(path: Path, images: list[Path]) -> None:

@@ -1,5 +1,5 @@
 # `metamargin run` builds the study below, in about a minute and with no download.
-# `metamargin run demo` and `metamargin run paper` build the built-in studies.
+# `metamargin run demo`, `paper`, `saml` or `baselines` builds a built-in study.
 # A key that is left out takes the paper's value, given here in brackets.
 
 study: mine
@@ -12,8 +12,8 @@ datasets:
 
 studies:
   mine:
-    datasets: [glyphs] # or mini_imagenet, cub, mini_to_cub, or yours from above
-    methods: [proto_net] # or baseline_pp, maml, matching_net, relation_net, metaopt_net, saml
+    datasets: [glyphs] # or yours from above; or cifar_fs, omniglot, mini_imagenet, cub …
+    methods: [proto_net] # or maml, meta_baseline, simple_shot, tim …: see docs/methods.md
     losses: [cross_entropy, multi_margin]
     shots: [5] # (5, 10, 20)
     rhos: [1] # (0.1, 1, 10) of several, the best on validation classes is reported
@@ -25,3 +25,4 @@ studies:
     train_episodes: 300 # (40000) raising it later goes on from where the run ended
     precision: float32 # or bfloat16, or auto
     device: auto # or cpu, cuda
+    bounds: {methods: []} # (all) the transfer bounds can take longer than a short training

@@ -8,6 +8,9 @@ from metamargin.data.notes import Note
 from metamargin.data.split_fractions import HELD_OUT, PARTS, SplitFractions, shuffled
 from metamargin.errors import UserError
 
+#: For the usual five ways in each split.
+ENOUGH_CLASSES = 15
+
 
 class Classes(NamedTuple):
     """What the division needs to know of one image set."""
@@ -52,6 +55,21 @@ def divide(image_sets: Sequence[Classes], notes: list[Note] | None = None) -> di
     return parts
 
 
+def advice_on_few_classes(classes: int, way: int, notes: Sequence[Note]) -> str:
+    """Say what to do where a split of a dataset of so many `classes` has fewer than `way`."""
+    for note in (each for each in notes if "`class_depth: " in each.text):
+        return note.text
+    if classes >= ENOUGH_CLASSES:
+        return "Lower `way`, add classes, or give it more of them with the dataset's `split`."
+    return (
+        f"A study tests on classes that it has not trained on, so it needs at least {3 * way}. To "
+        f"tell your {classes} classes apart, you need no study: see `metamargin assess "
+        "timm/resnet18.a1_in1k --support FOLDER`, and `metamargin predict`."
+        + " Or give it more of them with the dataset's `split`."
+        * (classes >= 3 * way)
+    )
+
+
 def _assign(classes: Classes, notes: list[Note]) -> Mapping[str, str]:
     if classes.split:
         notes.append(Note("The classes are split as the config's `split` says."))
@@ -66,7 +84,8 @@ def _assign(classes: Classes, notes: list[Note]) -> Mapping[str, str]:
             f"The class '{name}' of {classes.dataset} is in both the {parts[0]} and the {parts[1]} "
             f"split{f', and {others} more are in several' if others else ''}. Few-shot learning "
             "tests on unseen classes, so keep each class in one. Or pool the images and split "
-            "them by class: give the dataset `split: {validation: 0.2, test: 0.2}`."
+            "them by class: give the dataset `split: {validation: 0.2, test: 0.2}`. If they are "
+            "different classes in different groups, set `class_depth`."
         )
     # A source's only split is no more than a wrapping folder.
     if len(set(classes.parts.values())) > 1:

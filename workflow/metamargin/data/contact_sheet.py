@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from metamargin.data.inspection import SAMPLES, SIDE, Inspection
 from metamargin.data.store import Picture
 from metamargin.errors import UserError
-from metamargin.storage.files import atomic
+from metamargin.storage.files import atomic, readable
 
 COLUMNS = 3
 #: Of each split. More would make a picture too tall to open.
@@ -52,7 +52,7 @@ def _font(name: str, size: int) -> ImageFont.FreeTypeFont:
 
 
 def _caption(name: str, images: int, font: ImageFont.FreeTypeFont) -> str:
-    text, tail = " ".join(name.split()), f" ({images:,})"
+    text, tail = " ".join(readable(name).split()), f" ({images:,})"
     while font.getlength(text + tail) > STRIP:
         text = text[:-2] + "…"
     return text + tail

@@ -1,5 +1,6 @@
 """Decode every image of a source, on several threads."""
 
+import hashlib
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from metamargin.data.decode import decode
+from metamargin.data.decode import NeedsLevels, decode
 from metamargin.data.sources.source import Example, Source
 from metamargin.data.store import Picture
 from metamargin.errors import UserError
@@ -33,15 +34,17 @@ Decoded = Picture | Unreadable
 def decode_all(source: Source, side: int, threads: int, title: str) -> Iterator[Decoded]:
     """Yield the source's images in its order, under a progress bar that shows `title`."""
     patience = 0.1 if sys.stderr.isatty() else 30
-    decoded = _in_threads(source.examples(), side, threads)
+    decoded = _in_threads(source, side, threads)
     yield from tqdm(
         decoded, title, len(source), unit=" images", mininterval=patience, delay=patience
     )
 
 
-def _in_threads(examples: Iterator[Example], side: int, threads: int) -> Iterator[Decoded]:
+def _in_threads(source: Source, side: int, threads: int) -> Iterator[Decoded]:
+    examples = source.examples()
+
     def work(batch: list[Example]) -> list[Decoded]:
-        return [_decoded(example, side) for example in batch]
+        return [_decoded(example, side, source) for example in batch]
 
     # Executor.map would read the whole source into memory before it yields anything.
     pending: deque[Future[list[Decoded]]] = deque()
@@ -54,8 +57,13 @@ def _in_threads(examples: Iterator[Example], side: int, threads: int) -> Iterato
             yield from future.result()
 
 
-def _decoded(example: Example, side: int) -> Decoded:
+def _decoded(example: Example, side: int, source: Source) -> Decoded:
+    label, name, where, data = example
     try:
-        return Picture(example.label, example.name, *decode(example.data, example.where, side))
+        try:
+            pixels, size = decode(data, where, side, source.levels)
+        except NeedsLevels:
+            pixels, size = decode(data, where, side, source.find_levels())
+        return Picture(label, name, pixels, size, hashlib.sha256(bytes(data)).hexdigest()[:16])
     except UserError as error:
         return Unreadable(example.label, example.name, str(error))

@@ -28,8 +28,7 @@ class EpisodeSpec:
         if len(subset.classes) < self.way:
             raise UserError(
                 f"{subset.source} has {len(subset.classes)} {subset.part} classes, too few for "
-                f"`way: {self.way}`. Lower `way`, add classes, or give it more of them with "
-                "the dataset's `split`."
+                f"`way: {self.way}`. {subset.advice_on_few_classes(self.way)}"
             )
         name, rows = min(subset.classes.items(), key=lambda item: len(item[1]))
         if len(rows) < self.shot + self.query:
@@ -50,6 +49,27 @@ class EpisodeSpec:
             rows = classes[choice].start + random.permutation(len(classes[choice]))
             episode.append(np.roll(rows[: self.query + self.shot], self.shot))
         return np.stack(episode)
+
+    def draw_unbalanced(
+        self, subset: ClassSubset, random: np.random.Generator, alpha: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return an episode whose classes share the queries by Dirichlet(α), and their labels.
+
+        The queries fill the places that they would have if balanced (Veilleux et al., 2021).
+        """
+        classes = list(subset.classes.values())
+        chosen = [classes[each] for each in random.choice(len(classes), self.way, replace=False)]
+        rows = [each.start + random.permutation(len(each)) for each in chosen]
+        room, total = np.array([len(each) - self.shot for each in rows]), self.way * self.query
+        shares, counts = random.dirichlet([alpha] * self.way) + 1e-12, np.zeros_like(room)
+        while counts.sum() < total:  # what a class has no images for goes to the others
+            open_shares = shares * (counts < room)
+            more = random.multinomial(total - counts.sum(), open_shares / open_shares.sum())
+            counts = np.minimum(room, counts + more)
+        queries = np.concatenate([each[:count] for each, count in zip(rows, counts, strict=True)])
+        support = np.stack([each[-self.shot :] for each in rows])
+        episode = np.hstack([support, queries.reshape(self.way, self.query)])
+        return episode, np.arange(self.way).repeat(counts)
 
     def flatten(self, episodes: np.ndarray) -> np.ndarray:
         """(episodes, way, shot + query) to (episodes, images): all support, then all queries."""
@@ -75,26 +95,36 @@ class Episodes:
     shape: EpisodeSpec
     #: (episodes, way, shot + query).
     rows: np.ndarray
+    #: (episodes, way × query), if the queries are unbalanced.
+    labels: np.ndarray | None = None
+
+    @property
+    def query_labels(self) -> np.ndarray:
+        """Each episode's classes of its queries, in the order of `EpisodeSpec.flatten`."""
+        balanced = np.tile(self.shape.query_labels, (len(self.rows), 1))
+        return balanced if self.labels is None else self.labels
 
     @classmethod
-    def draw(cls, split: Split, part: str, shape: EpisodeSpec, count: int) -> Self:
+    def draw(
+        cls, split: Split, part: str, shape: EpisodeSpec, count: int, imbalance: float | None = None
+    ) -> Self:
         """Draw `count` episodes. Each depends on its number alone, so more only adds to them."""
-        for subset in split.subsets.values():  # now, rather than after days of training
-            shape.check(subset)
+        shape.check(subset := split.subsets[part])
         streams = (
             np.random.default_rng([STORED_STREAM, PARTS.index(part), i]) for i in range(count)
         )
-        return cls(
-            part, shape, np.stack([shape.draw(split.subsets[part], each) for each in streams])
-        )
+        if imbalance:
+            drawn = (shape.draw_unbalanced(subset, each, imbalance) for each in streams)
+            return cls(part, shape, *map(np.stack, zip(*drawn, strict=True)))
+        return cls(part, shape, np.stack([shape.draw(subset, each) for each in streams]))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read episodes that `save` wrote."""
         arrays, record = tensorfiles.load(path, "episodes")
-        return cls(record["part"], EpisodeSpec(**record["shape"]), arrays["rows"])
+        return cls(record["part"], EpisodeSpec(**record["shape"]), **arrays)
 
     def save(self, path: Path) -> None:
         """Write the episodes to a safetensors file."""
-        record = {"part": self.part, "shape": vars(self.shape)}
-        tensorfiles.save(path, "episodes", {"rows": self.rows}, record)
+        arrays = {"rows": self.rows} | ({} if self.labels is None else {"labels": self.labels})
+        tensorfiles.save(path, "episodes", arrays, {"part": self.part, "shape": vars(self.shape)})

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from metamargin.data.class_split import Classes, divide
+from metamargin.data import copies
+from metamargin.data.class_split import ENOUGH_CLASSES, Classes, divide
 from metamargin.data.decode_all import Unreadable, decode_all
 from metamargin.data.layout import Layout
 from metamargin.data.notes import Note
@@ -60,7 +61,9 @@ def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
     problems = [f"No images in the class folder {folder}." for folder in source.empty]
     name = paths[0].absolute().name
     classes = Classes(name, source.layout, None, list(counts), source.parts, source.overlaps)
-    notes = list(source.notes)
+    duplicates = sorted(sorted(group) for group in alike.values() if len(group) > 1)
+    groups = ([label for label, _ in group] for group in duplicates)
+    notes = [*source.notes, *copies.within_classes(groups, len(sizes), layout)]
     try:
         parts = divide([classes], notes)
     except UserError as error:
@@ -72,7 +75,7 @@ def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
         counts=counts,
         sizes=sizes,
         samples=samples,
-        duplicates=sorted(sorted(group) for group in alike.values() if len(group) > 1),
+        duplicates=duplicates,
         unreadable=sorted(unreadable),
         problems=problems,
         notes=notes,
@@ -132,6 +135,8 @@ def _fit(found: Inspection, query: int) -> Iterator[str]:
         yield f"No way fits: the {part} split needs at least 2 classes, and has {len(names)}."
     else:
         yield f"Largest way: {len(names)}, the number of {part} classes"
+    if len(found.counts) < ENOUGH_CLASSES:
+        yield "To tell so few classes apart, use `metamargin assess` and `metamargin predict`."
     name, images = min(found.counts.items(), key=lambda item: item[1])
     reason = f"'{name}' has {count(images, 'image')}"
     if images > query:

@@ -1,10 +1,12 @@
 """The rules by which a source's files become labelled images, and its classes are split."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from metamargin.data.sources.csv_images import from_csv
+from metamargin.data.reading import Reading
+from metamargin.data.sources.csv_images import from_csv, from_csv_of_each_split
 from metamargin.data.sources.entry import Entry, File, Labels
 from metamargin.data.sources.labels import Tables, from_class_folders, is_flat
 
@@ -26,6 +28,14 @@ class Layout:
     #: A Parquet file's columns for the image and its class.
     parquet_columns = ("image", "label")
 
+    reading = Reading()
+
+    def read_with(self, settings: Mapping[str, Any] | None) -> Self:
+        """Return the same rules, for a new reading with a dataset's `class_depth` and `columns`."""
+        layout = copy(self)
+        layout.reading = Reading(settings)
+        return layout
+
     def recognises(self, files: Sequence[File]) -> bool:
         """Return whether these images and folders look like a copy in this layout."""
         return False
@@ -42,8 +52,13 @@ class Layout:
         raise NotImplementedError
 
     def label(self, images: Sequence[File], tables: Tables) -> Labels:
-        """Return each image's class: by its folder or, if the images lie flat, by a CSV file."""
-        return (is_flat(images) and from_csv(images, tables)) or from_class_folders(images)
+        """Return each image's class: by a CSV file where folders cannot say, else by its folder."""
+        reading = self.reading
+        if (reading.columns or is_flat(images)) and (listed := from_csv(images, tables, reading)):
+            return listed
+        by_folder = from_class_folders(images, reading.class_depth)
+        listed = from_csv_of_each_split(images, tables, reading)
+        return by_folder if not listed or _same_classes(listed, by_folder) else listed
 
     def standardise(self, labels: Labels) -> Labels:
         """Return the labels as they are stored, whichever form of the source gave them."""
@@ -60,6 +75,13 @@ class Layout:
     def standard_split(self, classes: Sequence[str]) -> Mapping[str, str] | None:
         """Return each class's split, or None if the source or the config decides."""
         return None
+
+
+def _same_classes(first: Labels, second: Labels) -> bool:
+    """Return whether two labellings group the images alike, whatever they call the groups."""
+    pairs = {(label.name, second[file].name) for file, label in first.items() if file in second}
+    sides = [len(set(each)) for each in zip(*pairs, strict=True)]
+    return first.keys() <= second.keys() and sides == [len(pairs)] * 2
 
 
 FOLDERS = Layout()

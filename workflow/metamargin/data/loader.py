@@ -2,15 +2,19 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from metamargin import kernels
+from metamargin.backbones._hubs import Description, hub_of
 from metamargin.data.store import Store
 from metamargin.data.transforms import Transform
 
 #: The share of a GPU's memory that one loader's images may take. Larger sets are streamed.
 RESIDENT_SHARE = 0.25
 UPLOAD_ROWS = 2048
+#: A longer image is squeezed to this many times its shorter side before it is cropped.
+MOST_ASPECT = 20
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -27,10 +31,28 @@ def apply_transform(pixels: Tensor, crops: Tensor, image_size: int) -> Tensor:
     return kernels.crop_and_colour(pixels, crops[:, :4], colours, image_size)
 
 
-def transform_for_evaluation(pixels: Tensor, transform: Transform) -> Tensor:
-    """Return stored pixels as the normalised images that evaluation sees."""
+def transform_for_evaluation(pixels: Tensor, sizes: np.ndarray, transform: Transform) -> Tensor:
+    """Return stored pixels as the normalised images that evaluation sees.
+
+    `sizes` has the width and height that each image had before it was stored as a square.
+    """
+    if transform.backbone:
+        own, side = hub_of(transform.backbone).describe(), transform.size
+        pixels = torch.stack([_resized(*x, side, own) for x in zip(pixels, sizes, strict=True)])
+        transform = Transform(side, test_crop=False)
     boxes = to_device(transform.for_evaluation(len(pixels)), pixels.device)
     return apply_transform(pixels, boxes, transform.size)
+
+
+def _resized(pixels: Tensor, size: np.ndarray, side: int, own: Description) -> Tensor:
+    """Give a stored image its shape back, and resize and crop it as a backbone's makers do."""
+    aspect = np.ones(2) if own.squash else np.minimum(size / size.min(), MOST_ASPECT)
+    width, height = (aspect * max(side, int(side / own.crop_share))).astype(int).tolist()
+    mode, image = "bicubic" if own.bicubic else "bilinear", pixels.permute(2, 0, 1)[None].float()
+    resized = F.interpolate(image, (height, width), mode=mode, antialias=True)[0]
+    top, left = round((height - side) / 2), round((width - side) / 2)
+    crop = resized[:, top : top + side, left : left + side]
+    return crop.permute(1, 2, 0).round().clamp(0, 255).byte().contiguous()
 
 
 class ImageLoader:
@@ -38,7 +60,7 @@ class ImageLoader:
 
     def __init__(self, store: Store, rows: np.ndarray, device: torch.device) -> None:
         """Prepare to load `rows`, which are all that will be asked for, in rising order."""
-        self.images, self.rows, self.device = store.images, rows, device
+        self.images, self.sizes, self.rows, self.device = store.images, store.sizes, rows, device
         self.resident = self._upload() if fits(len(rows) * self.images[0].nbytes, device) else None
 
     def pixels(self, rows: np.ndarray) -> Tensor:
@@ -46,6 +68,10 @@ class ImageLoader:
         if self.resident is None:
             return to_device(self.images[rows], self.device)
         return self.resident[to_device(np.searchsorted(self.rows, rows), self.device)]
+
+    def for_evaluation(self, rows: np.ndarray, transform: Transform) -> Tensor:
+        """Return the images of some rows as evaluation sees them."""
+        return transform_for_evaluation(self.pixels(rows), self.sizes[rows], transform)
 
     def _upload(self) -> Tensor:
         shape = (len(self.rows), *self.images.shape[1:])

@@ -17,7 +17,7 @@ class Note(NamedTuple):
     affects_results: bool = False
 
 
-def log_notes(dataset: str, notes: Iterable[Note]) -> None:
+def log_notes(dataset: str, notes: Iterable[Note], level: int = logging.INFO) -> None:
     """Write notes to the job's log."""
     for note in notes:
-        logging.getLogger(__name__).info(f"{dataset}: {note.text}")
+        logging.getLogger(__name__).log(level, f"{dataset}: {note.text}")

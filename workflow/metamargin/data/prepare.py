@@ -1,15 +1,17 @@
 """Decode a dataset's sources into an image store."""
 
+import hashlib
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from metamargin.data import store
-from metamargin.data.decode import longer_side
+from metamargin.data.decode import Levels, longer_side
 from metamargin.data.decode_all import Unreadable, decode_all
 from metamargin.data.layout import Layout
-from metamargin.data.notes import log_notes
+from metamargin.data.notes import Note, log_notes
 from metamargin.data.sources.source import Example, Source
 from metamargin.errors import UserError
 
@@ -25,20 +27,24 @@ def prepare(
     store_size: int,
     threads: int,
     skip_unreadable: bool = False,
+    levels: Levels | None = None,
 ) -> None:
     """Write the store in `folder`, unless it is complete. `dataset` is the name in the config."""
 
     def read() -> store.Contents:
         source = Source(sources, layout)
         source.refuse_empty_classes()
+        source.levels = levels
         # The store's rows are laid out before it is filled, so skipping takes a pass of its own.
         unreadable = _drop_unreadable(source, dataset, threads) if skip_unreadable else []
         side = store_side(source.examples(), store_size)
+        if layout.reading.drop_duplicates:
+            _drop_duplicates(source, side, dataset, threads)
         pictures = _pictures(source, side, dataset, threads)
         contents = store.Contents(
             source.names, source.parts, side, pictures, source.overlaps, unreadable, source.notes
         )
-        return layout.extend(contents)
+        return layout.extend(contents._replace(levels=lambda: source.levels))
 
     with blamed_on(dataset):
         store.write(folder, read)
@@ -72,6 +78,17 @@ def _drop_unreadable(source: Source, dataset: str, threads: int) -> list[str]:
         log.info(f"{dataset}: skipped an image. {each.problem}")
     source.drop({(each.label, each.name) for each in unreadable})
     return [f"{each.label}/{each.name}" for each in unreadable]
+
+
+def _drop_duplicates(source: Source, side: int, dataset: str, threads: int) -> None:
+    """Of each group of identical images, keep the first by class and name."""
+    alike = defaultdict(list)
+    for each in _pictures(source, side, dataset, threads):
+        alike[hashlib.sha256(each.pixels.tobytes()).digest()].append((each.label, each.name))
+    if copies := {each for group in alike.values() for each in sorted(group)[1:]}:
+        source.drop(copies)
+        text = f"Left out as copies of other images: {len(copies):,}."
+        source.notes.append(Note(text, affects_results=True))
 
 
 def _pictures(source: Source, side: int, dataset: str, threads: int) -> Iterator[store.Picture]:

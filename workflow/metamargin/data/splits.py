@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from metamargin.data.class_split import Classes, divide
+from metamargin.data import copies
+from metamargin.data.class_split import Classes, advice_on_few_classes, divide
 from metamargin.data.layout import Layout
 from metamargin.data.notes import Note, log_notes
 from metamargin.data.store import Store
@@ -41,6 +42,10 @@ class ClassSubset:
     def rows(self) -> np.ndarray:
         """All of the split's rows in the store, in rising order."""
         return np.concatenate([np.arange(rows.start, rows.stop) for rows in self.classes.values()])
+
+    def advice_on_few_classes(self, way: int) -> str:
+        """Say what to do if it has fewer classes than an episode needs."""
+        return advice_on_few_classes(len(self.store.classes), way, self.store.notes)
 
     def class_of(self, row: int) -> str:
         """Return the class of a row of the store."""
@@ -77,6 +82,9 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
     for (name, layout, _, split, revision), store in zip(image_sets, stores, strict=True):
         names = list(store.classes)
         classes.append(Classes(name, layout, split, names, store.parts, store.overlaps))
+        labels = [label for label, rows in store.classes.items() for _ in rows]
+        groups = ([labels[row] for row in group] for group in store.duplicates)
+        log_notes(name, repeated := copies.within_classes(groups, len(labels), layout))
         facts.append(
             {
                 "name": name,
@@ -87,7 +95,7 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
                 "store_side": store.images.shape[1],
                 "own_split": bool(split),
                 "unreadable": len(store.unreadable),
-                "notes": list(store.notes),
+                "notes": [*store.notes, *repeated],
                 **({"revision": revision} if revision else {}),
             }
         )
@@ -96,15 +104,10 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
     log_notes(image_sets[-1].name, notes)
     facts[-1]["notes"] += notes
     if len(stores) == 1:
-        facts[0]["shared_images"] = _shared_images(stores[0], divided)
+        facts[0]["shared_images"] = copies.within_store(stores[0], divided)
+    else:
+        facts[-1]["shared_images"] = copies.across_stores(stores[0], stores[-1], divided)
     for part, names in divided.items():
         images = image_sets[0 if part == "train" else -1]
         parts[part] = {"source": images.name, "store": images.folder, "classes": names}
     write_record(path, "split", {"parts": parts, "facts": facts})
-
-
-def _shared_images(store: Store, parts: dict[str, list[str]]) -> int:
-    """How many test images are copies of training or validation images."""
-    part_of = {row: part for part in parts for name in parts[part] for row in store.classes[name]}
-    groups = ([part_of.get(row) for row in group] for group in store.duplicates)
-    return sum(each.count("test") for each in groups if {"train", "validation"} & {*each})

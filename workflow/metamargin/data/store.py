@@ -40,6 +40,10 @@ class Store:
     unreadable: list[str] = field(default_factory=list)
     #: How the source was read.
     notes: list[Note] = field(default_factory=list)
+    #: The values that became black and white, if some images have more than 8 bits.
+    levels: tuple[float, float] | None = None
+    #: A hash of each image's file, where that is known.
+    digests: list[str] = field(default_factory=list)
 
     @classmethod
     def open(cls, folder: Path) -> "Store":
@@ -67,6 +71,8 @@ class Store:
             overlaps=index["overlaps"],
             unreadable=index["unreadable"],
             notes=[Note(*each) for each in index.get("notes", [])],
+            levels=index.get("levels"),
+            digests=index.get("digests", []),
         )
 
 
@@ -79,6 +85,8 @@ class Picture(NamedTuple):
     pixels: np.ndarray
     #: Width and height in the source.
     size: tuple[int, int]
+    #: A hash of its file.
+    digest: str = ""
 
 
 class Contents(NamedTuple):
@@ -94,6 +102,8 @@ class Contents(NamedTuple):
     unreadable: Sequence[str] = ()
     #: Read after the last picture, so decoding can add to them.
     notes: Sequence[Note] = ()
+    #: Called after the last picture, likewise.
+    levels: Callable[[], tuple[float, float] | None] = lambda: None
 
 
 def write(folder: Path, read: Callable[[], Contents]) -> None:
@@ -130,19 +140,19 @@ def _write(folder: Path, contents: Contents) -> None:
 
     shape = (contents.side, contents.side, 3)
     sizes = np.zeros((len(rows), 2), dtype=np.int64)
-    alike, checksum = defaultdict(list), 0
+    alike, checksum, digests = defaultdict(list), 0, [""] * len(rows)
     # Plain writes, since a full disk kills a process that writes through a memory map.
     with atomic(folder / IMAGES) as temporary, temporary.open("wb") as file:
         header = {"descr": "|u1", "fortran_order": False, "shape": (len(rows), *shape)}
         np.lib.format.write_array_header_1_0(file, header)
         start = file.tell()
-        for label, name, pixels, size in contents.pictures:
+        for label, name, pixels, size, digest in contents.pictures:
             if pixels.shape != shape or pixels.dtype != np.uint8:
                 raise ValueError(f"{label}/{name} is {pixels.dtype} {pixels.shape}, not {shape}")
             row, data = rows[label, name], pixels.tobytes()
             file.seek(start + row * len(data))
             file.write(data)
-            sizes[row] = size
+            sizes[row], digests[row] = size, digest
             checksum += checksum_of(row, data)
             alike[hashlib.sha256(data).digest()].append(row)
         if missing := [key for key, row in rows.items() if not sizes[row, 0]]:
@@ -162,5 +172,7 @@ def _write(folder: Path, contents: Contents) -> None:
         "names": [name for _, name in rows],
         "sizes": sizes.tolist(),
         "checksum": checksum,
+        "levels": contents.levels(),
+        "digests": digests,
     }
     write_record(folder / INDEX, "store", index)

@@ -1,6 +1,7 @@
 """Whether a store is whole. Planning asks, so this needs only the standard library."""
 
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,22 @@ def is_whole(folder: Path) -> bool:
     return index is not None and passes(folder / IMAGES, lambda path: _matches(path, index))
 
 
-def _matches(path: Path, index: dict[str, Any]) -> bool:
-    size, checksum, black = 3 * index["side"] ** 2, 0, set()
+def images_in(path: Path, index: dict[str, Any]) -> Iterator[bytes]:
+    """Yield the pixels of each of a store's images."""
+    size = 3 * index["side"] ** 2
     with path.open("rb") as file:
         file.seek(10 + int.from_bytes(file.read(10)[8:], "little"))  # past NumPy's header
-        for row in range(len(index["names"])):
+        for _ in index["names"]:
             if len(pixels := file.read(size)) < size:
-                return False
-            checksum += checksum_of(row, pixels)
-            black |= {row} if pixels == bytes(size) else set()
+                raise ValueError(f"{path} is cut off")
+            yield pixels
+
+
+def _matches(path: Path, index: dict[str, Any]) -> bool:
+    checksum, black = 0, set()
+    for row, pixels in enumerate(images_in(path, index)):
+        checksum += checksum_of(row, pixels)
+        black |= {row} if pixels == bytes(len(pixels)) else set()
     if "checksum" in index:
         return checksum == index["checksum"]
     # Release 0.1 kept none. Images that were black from the start are listed as duplicates.

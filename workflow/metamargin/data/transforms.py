@@ -28,12 +28,15 @@ class Transform:
     #: True for the resized crop, the name of another crop, or False for no augmentation.
     augment: bool | str = False
     test_crop: bool = True
+    #: A pretrained backbone whose own resizing evaluation follows.
+    backbone: str | None = None
 
     @classmethod
     def of(cls, run: Run) -> Self:
         """Return the transform that a run's settings describe."""
         own = "transform" in (run.plugins or {})  # it is given what evaluation would see
-        return cls(run.image_size, not own and run.augment, run.test_crop is not False)
+        backbone = run.backbone if run.test_crop == "backbone" else None
+        return cls(run.image_size, not own and run.augment, run.test_crop is not False, backbone)
 
     def for_evaluation(self, count: int) -> np.ndarray:
         """Return boxes (count, 4): the middle of the enlarged image, or all of it."""

@@ -44,8 +44,8 @@ def notes(facts: Mapping[str, Any], pretrained: str | None = None) -> list[str]:
     """
     found = [f"{facts['name']}: {text}" for text, matters in facts.get("notes", []) if matters]
     if shared := facts.get("shared_images"):
-        copies = count(shared, "test image")
-        found.append(f"Also among the training or validation images: {copies}.")
+        appear = "appears" if shared == 1 else "appear"
+        found.append(f"{count(shared, 'test image')} also {appear} in training or validation.")
     if unreadable := facts.get("unreadable"):
         found.append(f"Left out of {facts['name']}: {count(unreadable, 'unreadable image')}.")
     if benchmark := BENCHMARKS.get(facts["layout"]):

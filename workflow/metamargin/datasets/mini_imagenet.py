@@ -50,4 +50,5 @@ class MiniImageNet(Benchmark):
     def label(self, images: Sequence[File], tables: Tables) -> Labels:
         """Label by class folders if there are any, and else by CSV files."""
         in_class_folders = any(folder in self.splits for file in images for folder in file.folders)
-        return (not in_class_folders and from_csv(images, tables)) or from_class_folders(images)
+        listed = not in_class_folders and from_csv(images, tables, self.reading)
+        return listed or from_class_folders(images, self.reading.class_depth)

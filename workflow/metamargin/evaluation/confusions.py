@@ -19,19 +19,12 @@ def most_confused(
     episodes that hold both. `rows` are the store's rows of the queries most often mistaken, and
     `others` are examples of the predicted class. `predicted` is (episodes, n_queries).
     """
-    names, shape = list(subset.classes), episodes.shape
-    starts = [rows.start for rows in subset.classes.values()]
-    classes = np.searchsorted(starts, episodes.rows[:, :, 0], side="right") - 1
-    true, said = classes[:, shape.query_labels], np.take_along_axis(classes, predicted, axis=1)
-    queries = episodes.rows[:, :, shape.shot :].reshape(true.shape)
-
-    def tally(first: np.ndarray, second: np.ndarray) -> dict[tuple[int, int], int]:
-        pairs = np.stack(np.broadcast_arrays(first, second), axis=-1).reshape(-1, 2)
-        pairs, counts = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0, return_counts=True)
-        return dict(zip(map(tuple, pairs.tolist()), counts.tolist(), strict=True))
-
-    met = tally(classes[:, :, None], classes[:, None, :])
-    rates = {pair: count / (met[pair] * shape.query) for pair, count in tally(true, said).items()}
+    names = list(subset.classes)
+    classes, true, said = _classes(subset, episodes, predicted)
+    queries = episodes.rows[:, :, episodes.shape.shot :].reshape(true.shape)
+    chances = _tally(true[:, :, None], classes[:, None, :])
+    mistakes = {pair: count for pair, count in _tally(true, said).items() if pair[0] != pair[1]}
+    rates = {pair: count / chances[pair] for pair, count in mistakes.items()}
     found = []
     for one, other in sorted(rates, key=rates.__getitem__, reverse=True)[:PAIRS]:
         rows, counts = np.unique(queries[(true == one) & (said == other)], return_counts=True)
@@ -45,3 +38,26 @@ def most_confused(
             }
         )
     return found
+
+
+def confusion_matrix(
+    subset: ClassSubset, episodes: Episodes, predicted: np.ndarray
+) -> list[list[int]]:
+    """Return the matrix's entries that are not zero, as [true class, predicted class, queries]."""
+    _, true, said = _classes(subset, episodes, predicted)
+    return [[*pair, count] for pair, count in _tally(true, said).items()]
+
+
+def _classes(subset: ClassSubset, episodes: Episodes, predicted: np.ndarray) -> list[np.ndarray]:
+    """Return each episode's classes, and its queries' true and predicted ones, by their numbers."""
+    starts = [rows.start for rows in subset.classes.values()]
+    classes = np.searchsorted(starts, episodes.rows[:, :, 0], side="right") - 1
+    return [
+        classes,
+        *(np.take_along_axis(classes, x, 1) for x in (episodes.query_labels, predicted)),
+    ]
+
+
+def _tally(first: np.ndarray, second: np.ndarray) -> dict[tuple[int, int], int]:
+    codes, counts = np.unique(first.astype(np.int64) << 32 | second, return_counts=True)
+    return {divmod(code, 2**32): n for code, n in zip(codes.tolist(), counts.tolist(), strict=True)}

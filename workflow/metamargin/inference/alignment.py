@@ -8,7 +8,6 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -78,7 +77,7 @@ def draw(rows: Sequence[tuple[str, Alignment]], path: Path, note: str = "") -> N
 def _join(axes: Axes, alignment: Alignment) -> None:
     for left, image in zip((0, 1 + GAP), alignment.images, strict=True):
         axes.imshow(image, extent=(left, left + 1, 1, 0))
-    side, colours = alignment.span / alignment.grid, sns.color_palette("bright", PAIRS)
+    side, colours = alignment.span / alignment.grid, [f"C{number}" for number in range(PAIRS)]
     for rank, (query, example) in reversed(list(enumerate(alignment.best_pairs()))):
         ends = np.stack([alignment.centre(query), alignment.centre(example)])
         ends[1, 0] += 1 + GAP

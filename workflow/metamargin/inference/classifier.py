@@ -2,27 +2,37 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image, ImageOps
 from torch import Tensor
 
 from metamargin import kernels
-from metamargin.data.decode import ImageData, decode, rgb
+from metamargin.catalogue import PRETRAINED
+from metamargin.data.decode import Levels, decode, levels_of
 from metamargin.data.loader import to_device, transform_for_evaluation
-from metamargin.data.sources.source import Source
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import images_per_batch
-from metamargin.models import saved
+from metamargin.inference import calibration
+from metamargin.inference.images import (
+    FileName,
+    Named,
+    Picture,
+    Pictures,
+    Support,
+    examples_in,
+    listed,
+    read,
+)
+from metamargin.inference.opening import MethodSpec, open_model, open_pretrained
 from metamargin.models.seeding import seeded
-from metamargin.run import Run
 from metamargin.runtime import devices
 from metamargin.storage.files import DamagedFile
 
@@ -31,14 +41,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FileName = str | os.PathLike[str]
-Picture = FileName | Image.Image
-#: An image's name, for messages, and its content.
-Named = tuple[str, ImageData]
-
 #: Queries scored at once, and pairs of a query and a class for a method that compares maps.
 BATCH_IMAGES = 4000
 BATCH_PAIRS = 2000
+#: Queries in an episode, for a transductive method that was not trained on episodes.
+USUAL_QUERIES = 75
 #: Of an image in a picture of its alignment, before it is cropped.
 SHOWN_SIDE = 256
 
@@ -47,131 +54,263 @@ SHOWN_SIDE = 256
 class Prediction:
     """One image's predicted class, and the scores behind it."""
 
+    #: Empty if `unknown` was asked for, and the image is unlike every class.
     label: str
-    #: The best class's score less the second's. Its scale is the method's own.
+    #: The best class's score minus the second's. Its scale is the method's own.
     margin: float
     scores: dict[str, float]
+    #: That the best class is right, if `probabilities` were asked for.
+    probability: float | None = None
+
+
+class Examples(NamedTuple):
+    """An embedded support set, sorted by class."""
+
+    names: list[str]
+    files: list[str]
+    features: Tensor
+    #: One-hot.
+    labels: Tensor
+    levels: Levels | None
 
 
 class Classifier:
     """A trained model, ready to label new images. `metamargin.load` returns one."""
 
-    def __init__(self, model: FileName, *, device: str = "cpu", trust_code: bool = False) -> None:
-        if not Path(model).is_file():
-            raise UserError(f"There is no file {model}. summary.csv names each run's `model`.")
+    def __init__(
+        self,
+        model: FileName,
+        *,
+        device: str = "cpu",
+        trust_code: bool = False,
+        method: MethodSpec | None = None,
+        options: Mapping[str, Any] | None = None,
+        backbone: str | None = None,
+        image_size: int | None = None,
+    ) -> None:
+        self.path = Path(model).absolute()
+        if os.fspath(model).startswith(PRETRAINED) and not self.path.is_file():
+            if backbone or image_size:
+                raise UserError(f"{model} has its own backbone and image size, so give neither.")
+            self.opened = open_pretrained(os.fspath(model), method, options)
+        else:
+            try:
+                self.opened = open_model(
+                    Path(model),
+                    method,
+                    options,
+                    backbone=backbone,
+                    image_size=image_size,
+                    trust_code=trust_code,
+                )
+            except DamagedFile:
+                raise UserError(
+                    f"{model} is damaged, or is not a model file. summary.csv names each run's "
+                    "`model`."
+                ) from None
+        #: The `torch.nn.Module` that embeds and scores.
+        self.method = self.opened.method
         try:
-            self._method, record = saved.load(Path(model), trust_code=trust_code)
-        except DamagedFile:
-            raise UserError(
-                f"{model} is damaged, or is not a model file. summary.csv names each run's `model`."
-            ) from None
-        try:
-            self._device, self._run = _device_named(device), record["run"]
-            self._method.to(self._device)
+            self.device = device_of(device)
+            self.method.to(self.device)
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"Cannot use the device '{device}' ({error}). Try 'cpu'.") from error
-        self._side, self._transform = record["store_side"], Transform.of(Run(**self._run))
+        run = self.opened.run
+        self._transform = Transform.of(run)
         #: In an episode of its training; 0 if the method pre-trains.
-        self._queries = (self._run["way"] or 0) * (self._run["query"] or 0)
+        self._queries = (run.way or 0) * (run.query or 0)
+        self._queries = self._queries or USUAL_QUERIES * self.opened.info.head_only
 
-    @torch.no_grad()
-    @devices.room_on_gpu("choose the device 'cpu'")
     def predict(
         self,
-        support: FileName | Mapping[str, Iterable[Picture]],
-        images: Picture | Iterable[Picture],
+        support: Support,
+        images: Pictures,
+        *,
+        probabilities: bool = False,
+        unknown: bool = False,
     ) -> list[Prediction]:
         """Return a prediction for each image.
 
         `support` is a folder or archive of class folders, or each class's examples by name.
+        `probabilities` and `unknown` are calibrated on it, by leaving out each example in turn.
         """
-        with seeded(self._device):
-            return self._predict(_examples(support), _listed(images))
-
-    def _predict(self, classes: dict[str, list[Named]], images: list[Picture]) -> list[Prediction]:
-        names = list(classes)
-        examples = self._embed([each for name in names for each in classes[name]])
-        counts = [len(classes[name]) for name in names]
-        labels = F.one_hot(torch.arange(len(names)).repeat_interleave(torch.tensor(counts)))
-        labels = labels.to(examples)
-        scores = torch.empty(len(images), len(names))
-        for rows in self._batches(len(images), len(names)):
-            queries = self._embed([_read(images[row]) for row in rows])
-            if self._method.transductive and len(rows) < self._queries:
-                queries = torch.cat([queries, examples])
-            with kernels.convolutions_in(self._method.precision):
-                found = self._method.score(examples[None], labels, queries[None])
-            scores[list(rows)] = found[0, : len(rows)].cpu()
-        if not scores.isfinite().all():
-            raise UserError("The model gives scores that are not finite. Train it again.")
+        classes = examples_in(support)
+        if probabilities or unknown:
+            _check_two_each(classes)
+        if unknown:
+            self._check_features("to tell unknown classes by")
+        with self._inference():
+            examples = self._examples(classes)
+            scores, familiarity = self._scores(examples, listed(images))
+            chances: list[Any] = [None] * len(scores)
+            if probabilities:
+                factor = calibration.temperature(*self._left_out(examples))
+                chances = (factor * scores).softmax(1).amax(1).tolist()
+            known = torch.ones(len(scores), dtype=torch.bool)
+            if unknown:
+                usual = calibration.left_out(calibration.familiarity, *examples[2:4])
+                known = familiarity >= calibration.threshold(usual)
         best, second = scores.topk(2).values.T
         return [
-            Prediction(names[row.argmax()], margin, dict(zip(names, row.tolist(), strict=True)))
-            for row, margin in zip(scores, (best - second).tolist(), strict=True)
+            Prediction(
+                examples.names[row.argmax()] if known[i] else "",
+                float(best[i] - second[i]),
+                dict(zip(examples.names, row.tolist(), strict=True)),
+                chances[i],
+            )
+            for i, row in enumerate(scores)
         ]
 
-    @torch.no_grad()
-    @devices.room_on_gpu("choose the device 'cpu'")
-    def align(
-        self, support: FileName | Mapping[str, Iterable[Picture]], image: Picture
-    ) -> "Alignment":
-        """Match an image's regions with those of the best example of its predicted class."""
-        from metamargin.inference.alignment import (
-            Alignment,  # matplotlib would slow every prediction
-        )
+    def assess(self, support: Support) -> calibration.Assessment:
+        """Say how well `predict` will do with this support, by leaving out each example in turn."""
+        _check_two_each(classes := examples_in(support))
+        with self._inference():
+            examples = self._examples(classes)
+            flat = examples.features.flatten(1)
+            if copies := len(flat) - len(flat.unique(dim=0)):
+                log.warning(
+                    "Copies among the examples make the accuracy too high: %d. "
+                    "`metamargin inspect` lists them.",
+                    copies,
+                )
+            return calibration.assessment(*self._left_out(examples), *examples[:2])
 
-        method: Any = self._method
+    def embed(self, images: Pictures) -> Tensor:
+        """Return the images' features, on the CPU."""
+        self._check_features("to give")
+        with self._inference():
+            return self._embed(*self._named(images)).cpu()
+
+    def preprocess(self, images: Pictures) -> Tensor:
+        """Return the images as the network's input, (n, 3, size, size), on the model's device."""
+        return self._inputs(*self._named(images))
+
+    def align(self, support: Support, image: Picture) -> "Alignment":
+        """Match an image's regions with those of the best example of its predicted class."""
+        from metamargin.inference.alignment import Alignment  # which imports Matplotlib
+
+        method: Any = self.method
         if not hasattr(method, "align"):
             raise UserError(
-                f"{Run(**self._run).info.title} does not match images region by region, "
+                f"{self.opened.info.title} does not match images region by region, "
                 "so it has no alignment to show. SAML has."
             )
-        classes, named = _examples(support), _read(image)
-        label = self._predict(classes, [image])[0].label
-        query, examples = self._embed([named]), self._embed(classes[label])
-        each_alone = torch.eye(len(examples)).to(examples)
-        with kernels.convolutions_in(method.precision):
-            best = int(method.score(examples[None], each_alone, query[None]).argmax())
+        classes, named = examples_in(support), read(image)
+        with self._inference():
+            every = self._examples(classes)
+            number = int(self._scores(every, [image])[0].argmax())
+            label, examples = every.names[number], every.features[every.labels[:, number] > 0]
+            query, each_alone = self._embed([named], every.levels), torch.eye(len(examples))
+            best = int(method.score(examples[None], each_alone.to(query), query[None]).argmax())
             relations, weights = method.align(query[0], examples[best])
         return Alignment(
             label,
-            [self._as_seen(each) for each in (named, classes[label][best])],
+            [self._as_seen(each, every.levels) for each in (named, classes[label][best])],
             [each.norm(dim=1).numpy(force=True) for each in (query[0], examples[best])],
             relations.numpy(force=True),
             (weights * relations).numpy(force=True),
             getattr(method, "span", 1.0),
         )
 
-    def _as_seen(self, image: Named) -> np.ndarray:
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        self.method.eval()
+        with (
+            torch.no_grad(),
+            devices.room_on_gpu("choose the device 'cpu'"),
+            seeded(self.device),
+            kernels.convolutions_in(self.method.precision),
+        ):
+            yield
+
+    def _check_features(self, purpose: str) -> None:
+        if self.method.adapts_backbone:
+            raise UserError(
+                f"{self.opened.info.title} changes its backbone in each episode, so it has no "
+                f"features {purpose}. Use another model."
+            )
+
+    def _named(self, images: Pictures) -> tuple[list[Named], Levels | None]:
+        if not (named := [*map(read, listed(images))]):
+            raise UserError("There is no image to embed. Give at least one.")
+        return named, self.opened.levels or levels_of(named)
+
+    def _examples(self, classes: Mapping[str, Sequence[Named]]) -> Examples:
+        named = [each for own in classes.values() for each in own]
+        levels = self.opened.levels or levels_of(named)
+        features, counts = self._embed(named, levels), torch.tensor([*map(len, classes.values())])
+        labels = F.one_hot(torch.arange(len(classes)).repeat_interleave(counts)).to(features)
+        return Examples([*classes], [name for name, _ in named], features, labels, levels)
+
+    def _scores(self, examples: Examples, images: list[Picture]) -> tuple[Tensor, Tensor]:
+        """Return the images' scores, and how like a known class each is."""
+        scores, familiarity = (
+            torch.empty(len(images), len(examples.names)),
+            torch.empty(len(images)),
+        )
+        levels = examples.levels or levels_of(map(read, images))
+        for rows in self._batches(len(images), len(examples.names)):
+            queries = self._embed([read(images[row]) for row in rows], levels)
+            scores[list(rows)] = self._score(examples.features, examples.labels, queries)
+            familiarity[list(rows)] = calibration.familiarity(*examples[2:4], queries)
+        return scores, familiarity
+
+    def _score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        few = self.method.transductive and len(queries) < self._queries
+        batch = torch.cat([queries, support]) if few else queries
+        scores = self.method.score(support[None], labels, batch[None])[0, : len(queries)].cpu()
+        if not scores.isfinite().all():
+            raise UserError("The model gives scores that are not finite. Train it again.")
+        return scores.float()
+
+    def _left_out(self, examples: Examples) -> tuple[Tensor, Tensor]:
+        scores = calibration.left_out(self._score, examples.features, examples.labels)
+        return scores, examples.labels.argmax(1).cpu()
+
+    def _as_seen(self, image: Named, levels: Levels | None) -> np.ndarray:
         start, _, end, _ = (self._transform.for_evaluation(1)[0] * SHOWN_SIDE).round().astype(int)
-        return decode(image[1], image[0], SHOWN_SIDE)[0][start:end, start:end]
+        pixels, _ = decode(image[1], image[0], SHOWN_SIDE, levels or levels_of([image]))
+        return pixels[start:end, start:end]
 
     def _batches(self, count: int, way: int) -> list[range]:
         """Interleaved, so that files sorted by class do not give a batch of one class."""
-        size = max(1, BATCH_PAIRS // way) if self._method.smallest_map else BATCH_IMAGES
-        if self._method.transductive:
+        size = max(1, BATCH_PAIRS // way) if self.method.smallest_map else BATCH_IMAGES
+        if self.method.transductive:
             size = 4 * self._queries or size
             log.warning(
                 "This method scores the images as one batch, so each label depends on the "
                 "other images. Fewer than an episode's queries are batched with the support."
+                + " It takes the classes to be equally frequent."
+                * self.opened.info.assumes_balance
             )
         number = -(-count // size)
         return [range(first, count, number) for first in range(number)]
 
-    def _embed(self, images: Sequence[Named]) -> Tensor:
+    def _embed(self, images: Sequence[Named], levels: Levels | None) -> Tensor:
+        size = images_per_batch(self._transform.size, self.device)
+        chunks = (images[start : start + size] for start in range(0, len(images), size))
+        return torch.cat([self.method.embed(self._inputs(each, levels)) for each in chunks])
+
+    def _inputs(self, images: Sequence[Named], levels: Levels | None) -> Tensor:
         """Exactly as evaluation would, through the size at which the model's store held them."""
-        size = images_per_batch(self._transform.size, self._device)
-        features = []
-        for start in range(0, len(images), size):
-            chunk = images[start : start + size]
-            pixels = np.stack([decode(data, name, self._side)[0] for name, data in chunk])
-            inputs = transform_for_evaluation(to_device(pixels, self._device), self._transform)
-            with kernels.convolutions_in(self._method.precision):
-                features.append(self._method.embed(inputs))
-        return torch.cat(features)
+        decoded = (decode(data, name, self.opened.store_side, levels) for name, data in images)
+        pixels, sizes = map(np.stack, zip(*decoded, strict=True))
+        return transform_for_evaluation(to_device(pixels, self.device), sizes, self._transform)
 
 
-def _device_named(name: str) -> torch.device:
+def load(
+    model: FileName, *, device: str = "cpu", trust_code: bool = False, **how: Any
+) -> Classifier:
+    """Return a classifier for new images, from a model file, or from "timm/NAME" or "hf/NAME".
+
+    `method` and `options` give it another head. Weights from elsewhere need a `method`, and may
+    need a `backbone` and an `image_size`.
+    """
+    return Classifier(model, device=device, trust_code=trust_code, **how)
+
+
+def device_of(name: str) -> torch.device:
+    """Return the device that "auto", "cpu" or "cuda" stands for."""
     if name == "auto":
         return devices.freest_gpu() if torch.cuda.is_available() else torch.device("cpu")
     device = torch.device(name)
@@ -180,39 +319,8 @@ def _device_named(name: str) -> torch.device:
     return device
 
 
-def _examples(support: FileName | Mapping[str, Iterable[Picture]]) -> dict[str, list[Named]]:
-    if isinstance(support, Mapping):
-        classes = {name: [*map(_read, _listed(pictures))] for name, pictures in support.items()}
-    else:
-        classes = {}
-        for each in sorted(_stored(Path(support))):
-            classes.setdefault(each[0], []).append(each[2:])
-    for name in classes:
-        if not classes[name]:
-            raise UserError(f"The support class '{name}' has no image. Add one, or remove it.")
-    if len(classes) < 2:
-        raise UserError(f"The support needs at least two classes, and has {len(classes)}.")
-    return classes
-
-
-def _stored(path: Path) -> Iterator[tuple[str, str, str, ImageData]]:
-    source = Source([path])
-    source.refuse_empty_classes()
-    for example in source.examples():
-        yield example.label, example.name, example.where, example.data
-
-
-def _listed(pictures: Picture | Iterable[Picture]) -> list[Picture]:
-    return [pictures] if isinstance(pictures, str | os.PathLike | Image.Image) else list(pictures)
-
-
-def _read(picture: Picture) -> Named:
-    if isinstance(picture, Image.Image):
-        return "An image", np.asarray(rgb(ImageOps.exif_transpose(picture)))
-    if not isinstance(picture, str | os.PathLike):
-        kind = type(picture).__name__
-        raise UserError(f"An image is a path or a PIL image, not {kind}. See PIL.Image.fromarray.")
-    try:
-        return os.fspath(picture), Path(picture).read_bytes()
-    except OSError as error:
-        raise UserError(f"Cannot read {picture}: {error.strerror}.") from error
+def _check_two_each(classes: Mapping[str, Sequence[Named]]) -> None:
+    for name in (name for name, examples in classes.items() if len(examples) < 2):
+        raise UserError(
+            f"The support class '{name}' has one image, and leaving one out takes two. Add another."
+        )

@@ -1,8 +1,11 @@
 """The jobs that download a dataset, prepare its store and split its classes."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
+from metamargin.data.content_hash import content_digest
+from metamargin.data.store_check import IMAGES, INDEX
 from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.planning.datasets import Download, ImageSet, Splitting
@@ -33,18 +36,34 @@ def prepare(job: ImageSet, threads: int) -> None:
             f"and transforms, give it `layout: {job.name}`."
         )
     if job.sources:
+        is_new = not Path(job.folder, INDEX).exists()
         prepare(
             [Path(each) for each in job.sources],
             Path(job.folder),
             dataset=job.name,
-            layout=LAYOUTS[job.layout],
+            layout=job.rules,
             store_size=job.store_size,
             threads=threads,
             skip_unreadable=job.skip_unreadable,
         )
+        if is_new and not job.download:
+            _refuse_if_changed(job)
     else:
         BENCHMARKS[job.layout].draw(Path(job.folder), job.store_size)
     write_text(Path(job.path), "")
+
+
+def _refuse_if_changed(job: ImageSet) -> None:
+    """A store is named by its source as it was planned, so it must not hold anything else."""
+    with suppress(UserError):
+        if content_digest([*map(Path, job.sources)], job.rules) == job.content:
+            return
+    for name in (INDEX, IMAGES):
+        Path(job.folder, name).unlink(missing_ok=True)
+    raise UserError(
+        f"datasets.{job.name}.source has changed since the study started. Run the same command "
+        "again, which reads it as it is now."
+    )
 
 
 def split(job: Splitting) -> None:

@@ -16,8 +16,9 @@ from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Plan
 from metamargin.planning.study import Study
 from metamargin.report import registry
+from metamargin.report.declaration import by_products
 from metamargin.report.tables.document import PARTIAL
-from metamargin.run import PretrainedWeights
+from metamargin.run import PretrainedWeights, kept_features
 from metamargin.storage.files import write_record, write_text
 
 CHECKPOINT_SECONDS = 60
@@ -66,7 +67,7 @@ def _draw_episodes(job: EpisodeFile) -> None:
     from metamargin.data.splits import Split
 
     split, spec = Split.open(Path(job.dataset.split)), EpisodeSpec(job.way, job.shot, job.query)
-    Episodes.draw(split, job.part, spec, job.count).save(Path(job.path))
+    Episodes.draw(split, job.part, spec, job.count, job.imbalance).save(Path(job.path))
 
 
 def _train(job: Training, plan: Plan, resources: Resources) -> None:
@@ -96,7 +97,10 @@ def _score(job: Evaluation | Measurement, resources: Resources) -> None:
     device, output = devices.start(*resources), Path(job.path)
     if isinstance(job, Evaluation):
         validation = Episodes.load(Path(job.validation.path))
-        evaluate(Path(job.model), split, validation, test, job.options, device, output)
+        other = split if job.test.dataset != job.validation.dataset else None
+        split = Split.open(Path(job.validation.dataset.split)) if other else split
+        arguments = (Path(job.model), split, validation, test, job.options, device, output)
+        evaluate(*arguments, head=job.head, test_split=other)
     else:
         models = {str(budget): model for budget, model in job.spec["models"].items()}
         measure(models, split, test, device, output, **job.spec["how"])
@@ -110,7 +114,9 @@ def _write_report(study: Study, output: Path, threads: int) -> None:
 
         devices.start("cpu", threads)
     report.write(study, output)
-    for path in (output, *map(output.with_suffix, report.companions)):
+    for path in (output, *map(output.with_suffix, report.companions), *by_products(output)):
         damage.note_size(path)
     if name == "tables.tex":
         shutil.rmtree(Path(study.folder, PARTIAL), ignore_errors=True)  # now out of date
+        for model in {each.model for each in study.evaluations if each.head}:
+            shutil.rmtree(kept_features(Path(model)), ignore_errors=True)

@@ -3,8 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from metamargin.errors import UserError
 from metamargin.kernels.svm import solve_svm
 from metamargin.methods.base import Method, Setup
+
+#: The solver keeps a square matrix over the support for each class. These take 0.8 GB.
+MOST_ENTRIES = 100_000_000
 
 
 class MetaOptNet(Method):
@@ -21,6 +25,12 @@ class MetaOptNet(Method):
         self.scale = nn.Parameter(torch.ones(()))
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        if labels.shape[1] * len(labels) ** 2 > MOST_ENTRIES:
+            raise UserError(
+                f"MetaOptNet's solver cannot hold {labels.shape[1]:,} classes with {len(labels):,} "
+                f"examples: classes × examples² may be at most {MOST_ENTRIES:,}. Use fewer, or "
+                "score the same features with `--method logistic`."
+            )
         support = support.double()
         alpha = solve_svm(support @ support.mT, labels.double())
         weights = (support.mT @ alpha).to(queries.dtype)

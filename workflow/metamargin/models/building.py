@@ -84,7 +84,8 @@ def _backbone(
     run: Run, own: Callable[..., nn.Module] | None, checks: Checks
 ) -> Callable[[bool], nn.Module] | None:
     if run.pretrained:
-        return partial(pretrained.Pretrained, run.pretrained.name, run.image_size)
+        twice = run.info.adapts_backbone
+        return partial(pretrained.Pretrained, run.pretrained.name, run.image_size, twice=twice)
     options = run.backbone_options or {}
     if own:
         return lambda maps: checks.backbone(own(**options))

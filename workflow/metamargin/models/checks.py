@@ -47,9 +47,10 @@ class Checks:
             return plain
         if missing := sorted(plain.__abstractmethods__):
             raise UserError(f"The {self.names['method']} must define `{missing[0]}`.")
-        checks = {"score": self._score, "classify": self._classify, "embed": self._embed}
+        checks: dict[str, Any] = {"score": self._score, "classify": self._classify}
+        checks |= {"embed": self._embed, "forward": self._forward}
         members: dict[str, Any] = {"__module__": plain.__module__, "_checks": self}
-        for name, check in (checks | {"forward": self._forward}).items():
+        for name, check in checks.items():
             members[name] = self._checked(getattr(plain, name), check)
         return type(plain.__name__, (plain,), members)
 

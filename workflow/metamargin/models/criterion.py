@@ -26,7 +26,9 @@ def scores_and_loss(
 
     `support_labels` is one-hot, or None for a batch of ordinary classification.
     """
-    if method.criterion is None:
+    # A method that trains on episodes may add a term of its own, on the whole episode's features.
+    auxiliary = getattr(method, "auxiliary_loss", None) if support_labels is not None else None
+    if method.criterion is None and not auxiliary:
         scores = score()
         return scores, method.loss(scores, labels)
     embed, embedded = method.embed, []
@@ -42,7 +44,7 @@ def scores_and_loss(
         del vars(method)["embed"]
     known = labels[:0] if support_labels is None else support_labels.argmax(1)
     available = {"support_labels": known}
-    if {"features", "support"} & {*method.criterion.inputs}:
+    if auxiliary or {"features", "support"} & {*method.criterion.inputs}:
         if sum(map(len, embedded)) != len(known) + len(labels):
             raise UserError(
                 f"The loss takes features, so {type(method).__name__} must pass each image "
@@ -50,4 +52,8 @@ def scores_and_loss(
             )
         support, features = cat(embedded).flatten(1).split([len(known), len(labels)])
         available |= {"support": support, "features": features}
-    return scores, method.criterion(scores, labels, **available)
+    criterion = method.criterion or Criterion(method.loss, ())
+    loss = criterion(scores, labels, **available)
+    if auxiliary:
+        loss = loss + auxiliary(cat([support, features]), cat([known, labels]), scores.shape[1])
+    return scores, loss

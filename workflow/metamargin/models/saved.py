@@ -2,21 +2,22 @@
 
 import textwrap
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from metamargin.catalogue import BACKBONES, LOSSES, METHODS
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
-from metamargin.models import plugins
+from metamargin.models import classes, plugins
 from metamargin.models.building import build
 from metamargin.run import Run
 from metamargin.storage import tensorfiles
-from metamargin.storage.files import DamagedFile
+from metamargin.storage.files import DamagedFile, unstamp
 
 
 def save(path: Path, weights: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
@@ -25,11 +26,36 @@ def save(path: Path, weights: Mapping[str, Tensor], record: Mapping[str, Any]) -
     tensorfiles.save(path, "model", arrays, record)
 
 
-def load(path: Path, *, trust_code: bool = True, **options: Any) -> tuple[Method, dict[str, Any]]:
-    """Return the trained method, in evaluation mode on the CPU, and its training's record."""
+def record_of(path: Path) -> dict[str, Any] | None:
+    """Return a model file's record without its weights, or None if it is no model file."""
+    try:
+        with safe_open(path, "np") as file:
+            record = unstamp("model", (file.metadata() or {}).get("record", ""), path)
+        return record | {"run": vars(_run_in(record, path))}
+    except (SafetensorError, DamagedFile):
+        return None
+
+
+def load(
+    path: Path, given: type[Method] | None = None, /, *, trust_code: bool = True, **options: Any
+) -> tuple[Method, dict[str, Any]]:
+    """Return the trained method, in evaluation mode on the CPU, and its training's record.
+
+    `given` is the method's class, if it was trained from one.
+    """
     arrays, record = tensorfiles.load(path, "model")
     run = _run_in(record, path)
-    if not (trust_code or all(map(plugins.is_trusted, (run.plugins or {}).values()))):
+    sources = dict(run.plugins or {})
+    if name := classes.stood_for(sources):
+        given = given or classes.known(sources["method"])
+        if not given:
+            raise UserError(
+                f"{path} was trained from the class {name}, whose code it does not hold. In "
+                f"Python, open it with `metamargin.load(model, method={name})`."
+            )
+        del sources["method"]  # the file's text is never run
+        run = replace(run, plugins=sources | {"method": classes.stand_in(given)})
+    if not (trust_code or all(map(plugins.is_trusted, sources.values()))):
         raise UserError(
             f"{path} holds a plug-in's Python code that you have not trained with. If you trust "
             "where it came from, pass --trust-code, or trust_code=True in Python."

@@ -9,13 +9,16 @@ import yaml
 from metamargin.catalogue import METHODS
 from metamargin.errors import UserError
 from metamargin.planning import Settings, conflicts, dataset_config, schema
-from metamargin.planning.entries import plugins_used
+from metamargin.planning.entries import BOUNDS_UNASKED, plugins_used
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import decode_text
 
 #: A user's study is laid over a built-in one of these names, and replaces one of any other. So a
 #: new built-in study never changes a study that a user already has.
 MERGED_STUDIES = ("paper", "saml", "demo")
+#: Of a config, of any list but a split's classes, and of a whole number.
+MOST_VALUES, MOST_LEVELS, MOST_ITEMS, MOST_DIGITS = 200_000, 20, 1000, 30
+TOO_DEEP = f"is nested more than {MOST_LEVELS} levels deep, or holds itself. Flatten it."
 
 
 class _Loader(yaml.SafeLoader):
@@ -37,11 +40,37 @@ def read_file(path: Path) -> Settings:
         content = yaml.load(decode_text(path.read_bytes()), _Loader)
     except OSError as error:
         raise UserError(f"Cannot read the config file {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
+    except RecursionError:
+        raise UserError(f"{path} {TOO_DEEP}") from None
+    except (yaml.YAMLError, ValueError) as error:  # the second for a date or number that is none
         raise UserError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold `key: value` lines, such as `study: demo`.")
+    check_size(content, str(path))
     return content
+
+
+def check_size(content: object, name: str) -> None:
+    """Refuse a config that is too large or deep to check, as a few aliases can make one."""
+    left, seen = [(content, 0, "")], 0
+    while left:
+        value, depth, key = left.pop()
+        if (seen := seen + 1) > MOST_VALUES:
+            raise UserError(
+                f"{name} has more than {MOST_VALUES:,} values, with its aliases. Split it."
+            )
+        if depth > MOST_LEVELS:
+            raise UserError(f"{name} {TOO_DEEP}")
+        if isinstance(value, dict):
+            left += [(each, depth + 1, f"{key}.{own}") for own, each in value.items()]
+        elif isinstance(value, list | tuple):
+            if len(value) > MOST_ITEMS and ".split." not in key:
+                raise UserError(
+                    f"{name}: {key[1:]} has more than {MOST_ITEMS:,} items. Give fewer."
+                )
+            left += [(each, depth + 1, key) for each in value]
+        elif isinstance(value, int) and abs(value) >= 10**MOST_DIGITS:
+            raise UserError(f"{name}: {key[1:]} has more than {MOST_DIGITS} digits. Lower it.")
 
 
 def merge(base: Mapping[str, Any], *layers: Mapping[str, Any]) -> Settings:
@@ -61,6 +90,7 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
     Each study comes back whole, with the defaults filled in.
     """
     layers = [read_file(path) for path in (ROOT / "config.yaml", *files)] + [dict(overrides)]
+    check_size(layers[-1], "The config")
     allowed = schema.extended(merge({}, *layers))
     base, *layers = [schema.normalise(layer, allowed) for layer in layers]
     own = merge({}, *layers)
@@ -83,6 +113,8 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
         asked = merge(own.get("defaults", {}), own.get("studies", {}).get(name, {}))
         native = {"native_size": "image_size" not in asked}
         whole = config["studies"][name] = merge(config["defaults"], study, native)
+        if "bounds" not in asked | study:
+            whole[BOUNDS_UNASKED] = True
         whole |= dataset_config.recipes(whole, config["datasets"], {*asked, *study})
     refuse(conflicts.in_config(config, own.get("datasets", {}).keys() - base["datasets"]), files)
     # The user's `defaults` need not suit a built-in study that they never run.

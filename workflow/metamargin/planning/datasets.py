@@ -1,11 +1,14 @@
 """Which images a dataset is made of, and where its files go."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from metamargin.data.content_hash import content_digest
+from metamargin.data import reading
+from metamargin.data.content_hash import survey_content
+from metamargin.data.deep_images import was_scaled_well
+from metamargin.data.layout import Layout
 from metamargin.data.split_fractions import SplitFractions
 from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
@@ -60,6 +63,15 @@ class ImageSet:
     skip_unreadable: bool = False
     #: The config's `split` block. The store does not depend on it.
     split: Settings | None = None
+    #: Its `class_depth`, `columns` and `drop_duplicates`, as far as they are set.
+    reading: Settings | None = None
+    #: True where images of more than 8 bits get another scale than in release 0.1.
+    rescaled: bool | None = None
+
+    @property
+    def rules(self) -> Layout:
+        """Its layout, with the user's settings for reading it."""
+        return LAYOUTS[self.layout].read_with(self.reading)
 
     @property
     def key(self) -> str:
@@ -69,6 +81,8 @@ class ImageSet:
             layout=self.layout,
             store_size=self.store_size,
             skip_unreadable=self.skip_unreadable or None,
+            reading=self.reading,
+            rescaled=self.rescaled,
         )
 
     @property
@@ -140,11 +154,14 @@ class EpisodeFile:
     shot: int
     query: int
     count: int
+    #: Dirichlet's α, if the classes' shares of the queries are drawn and not equal.
+    imbalance: float | None = None
 
     @property
     def path(self) -> str:
         """The file of the episodes."""
         shape = f"{self.way}way-{self.shot}shot-{self.query}query"
+        shape += f"-dirichlet{self.imbalance!r}" if self.imbalance else ""
         return f"{self.dataset.folder}/{self.part}-{shape}-{self.count}.safetensors"
 
     @property
@@ -158,7 +175,8 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
     layout = settings.get("layout", "folders")
     size = settings.get("store_size", LAYOUTS[layout].store_size)
     skip, split = settings.get("skip_unreadable", False), _split(name, settings.get("split", {}))
-    images = partial(ImageSet, name, layout, size, skip_unreadable=skip, split=split)
+    own = {key: settings[key] for key in reading.KEYS if settings.get(key)} or None
+    images = partial(ImageSet, name, layout, size, skip_unreadable=skip, split=split, reading=own)
     if layout in BENCHMARKS and BENCHMARKS[layout].edition:
         return images(f"edition {BENCHMARKS[layout].edition}")
     if "source" in settings:
@@ -169,10 +187,12 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
             for text in ([given] if isinstance(given, str) else given)
         ]
         try:
-            content = content_digest(paths, LAYOUTS[layout])
+            content, deep = survey_content(paths, LAYOUTS[layout].read_with(own))
         except UserError as error:
             raise UserError(f"{key}: {error}") from error
-        return images(content, tuple(map(str, paths)))
+        found = images(content, tuple(map(str, paths)))
+        kept = not deep or was_scaled_well(Path(found.folder))
+        return found if kept else replace(found, rescaled=True)
     if "download" not in settings:
         raise UserError(
             f"datasets.{name}: it has no download. Name your copy of its images, as in "

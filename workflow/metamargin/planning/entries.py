@@ -6,19 +6,23 @@ from dataclasses import replace
 from metamargin.catalogue import (
     CONV4,
     METHODS,
-    TIMM,
+    PRETRAINED,
     MethodInfo,
     backbone_info,
     method_info,
     name_of,
     parts_of,
 )
-from metamargin.planning import Settings
+from metamargin.planning import Settings, search
 from metamargin.planning.options import with_options
 from metamargin.planning.schema import schema
 
 #: Set in the settings of a study that release 0.1 recorded, whose plug-ins declared nothing.
 INHERITS_NOTHING = "plugins_inherit_nothing"
+#: Set in the settings of a study that has no `bounds` block of its own.
+BOUNDS_UNASKED = "bounds_unasked"
+#: What a row's own settings say about its pre-training too.
+SHARED_WITH_PRETRAINING = {"image_size", "test_crop", "pretrain_epochs", "precision"}
 
 
 def sweeps_of(study: Settings) -> Settings:
@@ -26,6 +30,12 @@ def sweeps_of(study: Settings) -> Settings:
     keys = schema()["$defs"]["study"]["properties"]["sweeps"]["properties"]
     defaults = {key: node["default"] for key, node in keys.items() if "default" in node}
     return {**defaults, "dataset": study["datasets"][0], **study.get("sweeps", {})}
+
+
+def datasets_used(study: Settings) -> list[str]:
+    """Return the datasets of a study's tables, sweeps and further tests."""
+    others = [study.get("sweeps", {}), *study.get("tests", [])]
+    return [*dict.fromkeys([*study["datasets"], *(x["dataset"] for x in others if "dataset" in x)])]
 
 
 def methods_used(study: Settings) -> list[str]:
@@ -39,8 +49,9 @@ def methods_used(study: Settings) -> list[str]:
 def plugins_used(config: Settings, study: Settings) -> dict[str, list[str]]:
     """Return the names of the plug-ins that a study uses, by their key under `plugins`."""
     methods = methods_used(study)
-    rows = entries(study, methods).values()
-    used = {"methods": methods, "losses": study["losses"]}
+    rows = [each for row in entries(study, methods).values() for each in search.extremes(row)]
+    heads = [each["method"] for each in study.get("tests", []) if "method" in each]
+    used = {"methods": methods + heads, "losses": study["losses"]}
     used |= {"backbones": [x["backbone"] for x in rows], "transforms": [x["augment"] for x in rows]}
     known = config.get("plugins", {})
     return {key: [name for name in known.get(key, {}) if name in used[key]] for key in used}
@@ -96,6 +107,8 @@ def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, S
         for variant, own in (study.get("variants", {}).get(method) or {"": {}}).items():
             settings = study | overrides | own
             settings |= {"method": method, "options": {}, "part_options": {}}
+            settings |= {"variant": variant, "own": overrides | own}
+            settings["search"] = search.of_row(method, [study, overrides, own])
             # A variant gives its method's options directly, and a loss's or backbone's by name.
             given, names = own.get("options", {}), (*study["losses"], *settings["backbones"])
             parts = {key: given[key] for key in names if isinstance(given.get(key), dict)}
@@ -112,8 +125,28 @@ def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, S
             for backbone in settings["backbones"]:
                 # A variant that picks its one backbone has a name for it already.
                 obvious = backbone == CONV4 or len(own.get("backbones", [])) == 1
-                label = "_".join(
-                    filter(None, [variant, "" if obvious else backbone.removeprefix(TIMM)])
-                )
+                short = backbone.partition("/")[2] if backbone.startswith(PRETRAINED) else backbone
+                label = "_".join(filter(None, [variant, "" if obvious else short]))
                 row = with_options(settings | {"backbone": backbone}, study["options"])
                 yield name_of(method, label), with_options(row, parts)
+
+
+def pretraining_row(study: Settings, row: Settings, info: MethodInfo) -> Settings:
+    """Return the settings of the run that a row starts from, or scores, where it names no row.
+
+    They are those that `info.starts_from` has in the study, so that all such rows share its run.
+    A head has no training of its own, so whatever is set for it is meant for that run.
+    """
+    kept = {*row["own"]} - {"options", "search"} if info.head_only else SHARED_WITH_PRETRAINING
+    own = {key: each for key, each in row["own"].items() if key in kept}
+    own["backbones"] = [row["backbone"]]
+    if info.head_only and (row["backbone"].startswith(PRETRAINED) or row["freeze_backbone"]):
+        own = {"pretrain_epochs": 0} | own
+    if info.head_only and row.get("init_from"):  # a file
+        own = {"pretrain_epochs": 0, "init_from": row["init_from"]} | own
+    plugins = study.get("plugins", {}) | {"method": {}}  # a user's namesake is another method
+    alone = study | {"variants": {info.starts_from: {"": own}}, "plugins": plugins}
+    ((_, found),) = named_rows(alone, [info.starts_from])
+    if info.head_only:
+        found["search"] |= {key: x for key, x in row["search"].items() if key not in found["own"]}
+    return found | {"part_options": row["part_options"]}

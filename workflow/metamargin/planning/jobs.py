@@ -97,11 +97,13 @@ class Evaluation:
     validation: EpisodeFile
     test: EpisodeFile
     options: dict[str, Any]
+    #: Another method that scores the backbone's features: its "name", and a "plugin"'s text.
+    head: dict[str, str] | None = None
 
     @property
     def but_for_budget(self) -> tuple[str, ...]:
         """Equal for the evaluations that one job can measure."""
-        return self.training.folder, self.test.path, digest(options=self.options)
+        return self.training.folder, self.test.path, digest(options=self.options, head=self.head)
 
     @property
     def model(self) -> str:
@@ -111,10 +113,12 @@ class Evaluation:
     @property
     def path(self) -> str:
         """Its record, named by the episodes and options."""
-        key = digest(episodes=[self.validation.path, self.test.path], options=self.options)
+        episodes = [self.validation.path, self.test.path]
+        key = digest(episodes=episodes, options=self.options, head=self.head)
         return f"{self.training.folder}/evaluated-{self.budget}-{self.test.shot}shot-{key}.json"
 
     @property
     def inputs(self) -> list[str]:
-        """The split, and the validation and test episodes."""
-        return [self.test.dataset.split, self.validation.path, self.test.path]
+        """The splits, and the validation and test episodes."""
+        splits = dict.fromkeys(each.dataset.split for each in (self.validation, self.test))
+        return [*splits, self.validation.path, self.test.path]

@@ -7,7 +7,7 @@ from typing import Any
 from metamargin.errors import UserError, suggest
 from metamargin.planning import Settings, config, conflicts, datasets, plugins, starts
 from metamargin.planning.datasets import ImageSet
-from metamargin.planning.entries import plugins_used
+from metamargin.planning.entries import datasets_used, plugins_used
 from metamargin.planning.plans import Job, Plan
 from metamargin.planning.study import Study
 
@@ -81,8 +81,7 @@ class Planner:
         config.refuse(conflicts.in_study(self.config, name, settings["plugins"]), self._files)
         if files := starts.weights_files(f"studies.{name}", settings, self._bases):
             settings["weights_files"] = files
-        names = filter(None, [*settings["datasets"], settings.get("sweeps", {}).get("dataset")])
-        images = {each: self._images_of(each, settings) for each in names}
+        images = {each: self._images_of(each, settings) for each in datasets_used(settings)}
         known = self.config["datasets"]
         found = {each: datasets.dataset(each, known[each], images[each]) for each in images}
         return Plan(Study(name, settings, found), images)

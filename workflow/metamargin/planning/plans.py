@@ -66,8 +66,9 @@ class Plan:
 
     @cached_property
     def test_episodes(self) -> list[EpisodeFile]:
-        """The study's files of test episodes."""
-        return list({each.test.path: each.test for each in self.study.evaluations}.values())
+        """The files of episodes that the study's models are scored on."""
+        files = (file for each in self.study.evaluations for file in (each.validation, each.test))
+        return list({file.path: file for file in files}.values())
 
     @cached_property
     def file(self) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from metamargin.catalogue import CONV4, TIMM, MethodInfo, loss_info
+from metamargin.catalogue import CONV4, HF, PRETRAINED, MethodInfo, loss_info
 from metamargin.planning import Settings
 from metamargin.planning.entries import info_of
 from metamargin.planning.options import of_run
@@ -33,16 +33,17 @@ def runs_of(
         "backbone": None if backbone == CONV4 and "backbone" not in plugins else backbone,
         "frozen": settings["freeze_backbone"] or None,
         **optimisation(settings, info),
-        "test_crop": None if settings.get("test_crop", True) else False,
+        "test_crop": _test_crop(settings),
         "plugins": plugins or None,
         **of_run(settings, loss),
     }
-    if backbone.startswith(TIMM) and settings["native_size"]:
+    if backbone.startswith(PRETRAINED) and settings["native_size"]:
         fields |= {"native_size": True, "image_size": USUAL_NATIVE_SIZE}
     if info.pretrains:
         fields["batch_size"] = settings["pretrain_batch_size"]
         if fields["checkpoint"]:
-            fields |= validation_shape(settings, shot)
+            # One shot for all, so that a method that always validates still trains only once.
+            fields |= validation_shape(settings, 1 if info.validates else shot)
             fields["validation_episodes"] = settings["validation_episodes"]
     else:
         fields |= {key: settings[key] for key in ("validate_every", "validation_episodes")}
@@ -57,6 +58,7 @@ def runs_of(
 def optimisation(settings: Settings, info: MethodInfo) -> dict[str, Any]:
     """Return a run's optimiser, schedule and checkpoint rule. What is at its default is None."""
     optimizer, usual = settings.get("optimizer", "adam"), "last" if info.pretrains else "best"
+    checkpoint = settings.get("checkpoint", "best" if info.validates else usual)
     decay = settings.get("weight_decay", ADAMW_DECAY if optimizer == "adamw" else 0)
     return {
         "optimizer": None if optimizer == "adam" else optimizer,
@@ -64,9 +66,7 @@ def optimisation(settings: Settings, info: MethodInfo) -> dict[str, Any]:
         "weight_decay": decay or None,
         **_schedule(settings, settings[info.budget_key]),
         "warmup": settings.get("warmup") or None,
-        "checkpoint": None
-        if settings.get("checkpoint", usual) == usual
-        else settings["checkpoint"],
+        "checkpoint": None if checkpoint == usual else checkpoint,
     }
 
 
@@ -128,3 +128,11 @@ def _episode_shapes(settings: Settings, shot: int) -> dict[str, Any]:
     validation = validation_shape(settings, shot)
     own = {f"train_{key}": value for key, value in training.items() if value != validation[key]}
     return validation | own
+
+
+def _test_crop(settings: Settings) -> bool | str | None:
+    """timm's backbones were released with the usual crop, and keep it unless the user asks."""
+    backbone = settings["backbone"]
+    crop = settings.get("test_crop", "backbone" if backbone.startswith(HF) else True)
+    usual = crop is True or (crop == "backbone" and not backbone.startswith(PRETRAINED))
+    return None if usual else crop

@@ -26,6 +26,9 @@ TYPE_NAMES = {
     "object": "a block of `key: value` lines",
     "string": "text",
 }
+#: They make rows and columns of the tables, or the validation episodes that candidates must share.
+UNSEARCHED = {"shots", "rhos", "backbones", "search", "validation_episodes"}
+UNSEARCHED |= {"validation_way", "validation_shot", "validation_query"}
 
 
 @cache
@@ -45,6 +48,12 @@ def schema(
     definitions["loss"]["enum"] = list(dict.fromkeys([*LOSSES, *losses]))
     study, settings = definitions["study"]["properties"], definitions["method_settings"]
     settings["properties"]["augment"]["enum"] += transforms  # the study shares this node
+    searched = {key: each for key, each in settings["properties"].items() if key not in UNSEARCHED}
+    searched |= {"rho": study["rhos"]["items"], "pretrain_batch_size": study["pretrain_batch_size"]}
+    definitions["search"]["properties"] = {
+        key: {"type": "array", "minItems": 1, "uniqueItems": True, "items": each}
+        for key, each in searched.items()
+    }
     # `planning/options.py` holds a loss's or a backbone's options to its parameters.
     built_in = [name for name, info in (LOSSES | BACKBONES).items() if info.parameters.names]
     parts = {name: {"type": "object"} for name in (*built_in, *losses, *backbones)}
@@ -87,6 +96,8 @@ def normalise(value: Any, whole: dict[str, Any], node: Any = None) -> Any:
             value = float(value)
         if isinstance(value, float) and not math.isfinite(value):
             return str(value)  # so that the schema refuses it
+        if type(value) is float and abs(value) > 2**53 and wanted == "integer":
+            return value  # too large, which the schema says without thirty digits
         if type(value) in (int, float):
             return int(value) if wanted == "integer" and value == int(value) else float(value)
     return value
@@ -129,7 +140,9 @@ def _explain(error: ValidationError) -> Iterator[str]:
     limit: Any = error.validator_value
     match error.validator:
         case "additionalProperties":
-            for name in sorted(value.keys() - node["properties"].keys()):
+            patterns = "|".join(node.get("patternProperties", ["$^"]))
+            unknown = value.keys() - node["properties"].keys()
+            for name in sorted(name for name in unknown if not re.search(patterns, name)):
                 yield f"{_key([*error.absolute_path, name])}: unknown key. {_advice(name, error)}"
         case "enum":
             words = [str(each).lower() if isinstance(each, bool) else each for each in limit]
@@ -146,10 +159,13 @@ def _explain(error: ValidationError) -> Iterator[str]:
         case "minimum":
             yield f"{key}: must be at least {limit}, not {value}."
         case "maximum":
-            yield f"{key}: must be at most {limit}, not {value}."
+            yield f"{key}: must be at most {limit:,}, not {value}."
         case "exclusiveMinimum":
             yield f"{key}: must be greater than {limit}, not {value:g}."
-        case "minItems" | "minLength":
+        case "required":
+            missing = ", ".join(f"`{each}`" for each in limit if each not in value)
+            yield f"{key}: needs {missing}."
+        case "minItems" | "minLength" | "minProperties":
             yield f"{key}: must not be empty."
         case "uniqueItems":
             yield f"{key}: {value} holds a value twice. Remove one."
@@ -162,4 +178,9 @@ def _explain(error: ValidationError) -> Iterator[str]:
 def _advice(name: str, error: ValidationError) -> str:
     if not error.absolute_path and name in schema()["$defs"]["study"]["properties"]:
         return "It belongs under a study in `studies`, or under `defaults`."
-    return suggest(name, resolve(error.schema, schema())["properties"])
+    if [*error.absolute_path][-1:] == ["search"] and name not in UNSEARCHED - {"rhos"}:
+        option = "An option is written options.NAME.KEY, with its method, loss or backbone as NAME."
+        return f"{suggest(name, schema()['$defs']['search']['properties'], 50)} {option}"
+    if [*error.absolute_path][-1:] == ["search"]:
+        return "It cannot be searched, since candidates must share a cell and their episodes."
+    return suggest(name, resolve(error.schema, schema())["properties"], 60)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from metamargin.catalogue import parts_of
 from metamargin.errors import UserError
-from metamargin.planning import Settings, datasets
+from metamargin.planning import Settings, datasets, search
 from metamargin.planning.entries import entries, info_of, methods_used
 from metamargin.storage.integrity import sha256_of
 
@@ -15,7 +15,8 @@ Rows = Mapping[str, Settings]
 def weights_files(key: str, study: Settings, bases: Sequence[Path]) -> dict[str, dict[str, str]]:
     """Return the "path" and "sha256" of each `init_from` that names no row of the study."""
     rows, found = entries(study, methods_used(study)), {}
-    for name in dict.fromkeys(each.get("init_from") for each in rows.values()):
+    searched = (each for row in rows.values() for each in search.extremes(row))
+    for name in dict.fromkeys(each.get("init_from") for each in searched):
         if name and not any(_named(name, rows)):
             wanted = f"a weights file, or a row of the study: {', '.join(rows)}"
             path = datasets.find(f"{key}.init_from", name, bases, wanted)

@@ -13,9 +13,10 @@ from metamargin.catalogue import (
     parts_of,
 )
 from metamargin.errors import UserError
-from metamargin.planning import Settings, starts
+from metamargin.planning import Settings
+from metamargin.planning.cell_maker import CellMaker
 from metamargin.planning.cells import Cell
-from metamargin.planning.datasets import Dataset, EpisodeFile
+from metamargin.planning.datasets import Dataset
 from metamargin.planning.entries import (
     INHERITS_NOTHING,
     entries,
@@ -25,9 +26,8 @@ from metamargin.planning.entries import (
     sweeps_of,
     titled_info,
 )
-from metamargin.planning.jobs import Evaluation, Training
+from metamargin.planning.jobs import Evaluation
 from metamargin.planning.measurements import Measurement
-from metamargin.planning.recipes import runs_of, validation_shape
 from metamargin.storage.files import read_record
 from metamargin.storage.integrity import record_in
 from metamargin.storage.naming import slug
@@ -39,7 +39,6 @@ class Study:
     def __init__(self, name: str, settings: Settings, datasets: dict[str, Dataset]) -> None:
         self.name, self.settings, self.datasets = name, settings, datasets
         self.folder, self.label = f"results/{name}", slug(name)
-        self.trainings: dict[str, Training] = {}
         self._measurements: dict[tuple[str, ...], Measurement] = {}
         self.sweeps = sweeps_of(settings)
         swept = entries(settings, [self.sweeps["method"]])
@@ -47,7 +46,9 @@ class Study:
         suited = (name for name in swept if self.sweeps["dataset"] in swept[name]["datasets"])
         self.sweeps["method"] = next(suited, next(iter(swept)))
         rows = entries(settings, settings["methods"])
-        self._rows, self._entries = rows, swept | rows
+        self._entries = swept | rows
+        self._maker = CellMaker(f"studies.{name}", settings, datasets, rows, self._entries)
+        self._cell, self.trainings = self._maker.cell, self._maker.trainings
         self.cells = [
             self._cell(dataset, method, loss, shot, seed, {})
             for dataset, method in product(settings["datasets"], rows)
@@ -55,11 +56,14 @@ class Study:
             for shot in self.settings_of(method)["shots"]
             for loss, seed in product(settings["losses"], settings["seeds"])
         ]
-        if settings.get("init_from") and not any(x.start for x in self.trainings.values()):
+        uses = (x.head or x.training.start for cell in self.cells for x in cell.candidates)
+        if settings.get("init_from") and not any(uses):
             raise UserError(f"studies.{name}.init_from: no row but the one that it names uses it.")
         #: For each of `cells`, its network before training, if the study asks for those.
         asked = settings.get("score_untrained")
         self.untrained = [self._untrained(cell) for cell in self.cells if asked]
+        #: For each entry of `tests`, the cells' models scored in that way.
+        self.tests = [self._maker.tested(self.cells, each) for each in settings.get("tests", [])]
         #: The points of the theory figure, by the symbol that varies.
         self.theory_sweeps = self._theory_sweeps()
         shots = self.settings_of(self.sweeps["method"])["shots"]
@@ -89,9 +93,9 @@ class Study:
         path = Path(self.folder, "study.json")
         return path.exists() and record_in(path, "study") != self.record()
 
-    def settings_of(self, method: str) -> Settings:
-        """Return the settings of a "method" or "method/variant"."""
-        return self._entries[method]
+    def settings_of(self, method: str, dataset: str = "") -> Settings:
+        """Return the settings of a "method" or "method/variant", on a dataset if one is given."""
+        return on_dataset(self._entries[method], dataset)
 
     def info(self, row: str) -> MethodInfo:
         """Describe a "method" or "method/variant", built in or the user's."""
@@ -116,6 +120,8 @@ class Study:
         """Return whether a row gets transfer bounds. An untrained one has no tasks to bound."""
         settings, (name, _) = self.settings_of(method), parts_of(method)
         budget = settings[self.info(method).budget_key]
+        if self.info(method).head_only or settings.get("query_imbalance"):
+            return False
         return budget > 0 and name in settings["bounds"].get("methods", [name])
 
     def measurement_of(self, evaluation: Evaluation) -> Measurement | None:
@@ -132,7 +138,7 @@ class Study:
     def evaluations(self) -> list[Evaluation]:
         """Return the jobs that score the models of the tables and the sweeps."""
         sweeps = (self.sweep_cells.values(), self.theory_sweeps.values())
-        cells = chain(self.cells, self.untrained, *chain(*sweeps))
+        cells = chain(self.cells, self.untrained, *self.tests, *chain(*sweeps))
         return list({each.path: each for cell in cells for each in cell.candidates}.values())
 
     @property
@@ -180,70 +186,6 @@ class Study:
         """The losses share one, unless the method adapts by its loss or starts from a run."""
         info, source = cell.info, cell.candidates[0].training.source
         loss = cell.loss if info.adapts or source else self.settings["losses"][0]
-        changes = {info.budget_key: 0}
+        changes = {info.budget_key: 0} | ({"train_episodes": 0} if info.head_only else {})
         shared = self._cell(cell.dataset, cell.method, loss, cell.shot, cell.seed, changes)
-        return replace(cell, candidates=shared.candidates)
-
-    def _trainings(
-        self,
-        settings: Settings,
-        dataset: str,
-        row: str,
-        loss: str,
-        shot: int,
-        seed: int,
-        heirs: tuple[str, ...] = (),
-    ) -> list[Training]:
-        """Plan a row's runs, and those that they start from. `heirs` are rows that start here."""
-        data, found = self.datasets[dataset], []
-        for run in runs_of(settings, data.key, parts_of(row)[0], loss, shot, seed):
-            job = Training.of(data, run, settings["device"])
-            if file := settings.get("weights_files", {}).get(settings.get("init_from")):
-                job = job.from_file(**file)
-            elif settings.get("init_from"):
-                job = self._from_row(job, settings, row, shot, heirs)
-            found.append(self.trainings.setdefault(job.folder, job))
-            found[-1].budgets.add(settings[self.info(row).budget_key])
-        return found
-
-    def _from_row(
-        self, job: Training, settings: Settings, row: str, shot: int, heirs: tuple[str, ...]
-    ) -> Training:
-        key, run, dataset = f"studies.{self.name}", job.run, job.dataset.name
-        source = starts.source_row(key, self._rows, row, settings, dataset)
-        loss = settings.get("init_loss", run.loss)
-        if (source, loss) == (row, run.loss):
-            if "init_loss" in settings or settings["init_from"] == self.settings.get("init_from"):
-                return job  # the key was meant for the other runs that it covers
-            raise UserError(f"{key}.init_from: {row} would start from itself. Name another row.")
-        if source in heirs and source != row:
-            raise UserError(f"{key}.init_from: {row} and {source} start from each other.")
-        theirs = on_dataset(self._rows[source], dataset)
-        if self.loss_info(loss).has_rho:
-            theirs |= {"rhos": [starts.source_rho(key, source, theirs, run.rho)]}
-        shot = starts.source_shot(key, source, theirs, shot)
-        (first,) = self._trainings(theirs, dataset, source, loss, shot, run.seed, (*heirs, row))
-        return job.from_run(first, theirs[self.info(source).budget_key])
-
-    def _cell(
-        self, dataset: str, method: str, loss: str, shot: int, seed: int, changes: Settings
-    ) -> Cell:
-        settings = on_dataset(self.settings_of(method), dataset) | changes
-        info = self.info(method)
-        shape = (settings["way"], shot, settings["query"])
-        data = self.datasets[dataset]
-        own = validation_shape(settings, shot)
-        validation = EpisodeFile(data, "validation", **own, count=settings["validation_episodes"])
-        test = EpisodeFile(data, "test", *shape, settings["test_episodes"])
-        options = settings["options"]
-        evaluation_options = {
-            key: options[key] for key in info.evaluation_options if key in options
-        }
-        budget = settings[info.budget_key]
-        candidates = [
-            Evaluation(training, budget, validation, test, evaluation_options)
-            for training in self._trainings(settings, dataset, method, loss, shot, seed)
-        ]
-        return Cell(
-            dataset, method, loss, shot, seed, tuple(candidates), info, self.loss_info(loss)
-        )
+        return replace(shared, loss=cell.loss, loss_info=cell.loss_info)

@@ -7,7 +7,7 @@ from metamargin.data.class_split import Classes, divide
 from metamargin.data.prepare import blamed_on, store_side
 from metamargin.data.sources.source import Source
 from metamargin.data.split_fractions import PARTS
-from metamargin.datasets import BENCHMARKS, LAYOUTS
+from metamargin.datasets import BENCHMARKS
 from metamargin.planning.cost import Size
 from metamargin.planning.datasets import ImageSet
 
@@ -25,7 +25,7 @@ def survey(images: ImageSet, *, all_train: bool = False) -> Size:
         counts = BENCHMARKS[images.layout].images if images.layout in BENCHMARKS else (0, 0, 0)
         found = {"train": sum(counts)} if all_train else dict(zip(PARTS, counts, strict=True))
         return Size(found, images.store_size)
-    layout = LAYOUTS[images.layout]
+    layout = images.rules
     with blamed_on(images.name):
         source = Source([Path(each) for each in images.sources], layout)
         source.refuse_empty_classes()

@@ -10,7 +10,7 @@ from typing import Any
 
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.storage.files import write_csv, write_text
+from metamargin.storage.files import write_csv
 
 Row = dict[str, Any]
 Writer = Callable[[Study, Path], None]
@@ -37,8 +37,12 @@ class Report:
     #: Its part of the page: a template, from the package's folder, that is given `rows`.
     section: str = ""
     rows: Callable[[Study], Sequence[Any]] | None = None
+    #: Whether that part is about a paper, and so follows the study's own results and figures.
+    after_figures: bool = False
     #: What the workflow's last message says of it, or of its folder.
     about: str = ""
+    #: Whether the page and tables.tex have it. It is written either way.
+    shown: Callable[[Study], bool] = lambda study: True
 
     @property
     def is_table(self) -> bool:
@@ -49,6 +53,16 @@ class Report:
     def pattern(self) -> str:
         """Return a regular expression for its path in any study."""
         return f"(?:{self.varies})".join(map(re.escape, self.path.split("{}")))
+
+
+def bare(path: Path) -> Path:
+    """Return where a table or figure goes without its caption, title and notes."""
+    return path.parent.with_name("bare") / path.name
+
+
+def by_products(path: Path) -> list[Path]:
+    """Return the files that a report's job leaves, and that no rule declares."""
+    return [bare(path)] if path.match("tables/*.tex") or path.match("figures/*.pdf") else []
 
 
 def lazy(function: str) -> Writer:
@@ -62,16 +76,23 @@ def lazy(function: str) -> Writer:
 def latex_table(name: str, text: Callable[[Study], str], **fields: Any) -> Report:
     """Declare tables/NAME.tex."""
     fields["about"] = "each table, to \\input"
-    return Report(f"tables/{name}.tex", lambda study, to: write_text(to, text(study)), **fields)
+
+    def write(study: Study, path: Path) -> None:
+        resolve_name("metamargin.report.tables.latex:save")(path, text(study))
+
+    return Report(f"tables/{name}.tex", write, **fields)
 
 
 def csv_file(
-    name: str, columns: Sequence[str], rows: Callable[[Study], Sequence[Row]], **fields: Any
+    name: str,
+    columns: Sequence[str] | Callable[[Study], Sequence[str]],
+    rows: Callable[[Study], Sequence[Row]],
+    **fields: Any,
 ) -> Report:
     """Declare NAME.csv, beside summary.csv."""
 
     def write(study: Study, path: Path) -> None:
-        write_csv(path, columns, map(rounded, rows(study)))
+        write_csv(path, columns(study) if callable(columns) else columns, map(rounded, rows(study)))
 
     return Report(f"{name}.csv", write, rows=rows, **fields)
 

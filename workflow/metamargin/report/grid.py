@@ -22,15 +22,32 @@ class Grid:
         self._outcomes = {key: [*map(outcome, seeds)] for key, seeds in entries.items()}
         self.results = finished(each for seeds in self._outcomes.values() for each in seeds)
 
-    def entry(self, method: str, shot: int, loss: str) -> Estimate | Gap | None:
-        """Return the mean over seeds once all are in, or None if the study has no such cell."""
+    def entry(
+        self, method: str, shot: int, loss: str, *, by_seed: bool = False
+    ) -> Estimate | Gap | None:
+        """Return the mean over seeds once all are in, or None if the study has no such cell.
+
+        With `by_seed`, the standard deviation over seeds takes the place of its interval.
+        """
         outcomes = self._outcomes.get((method, shot, loss))
         if outcomes is None:
             return None
         for gap in (Gap.FAILED, Gap.PENDING):
             if gap in outcomes:
                 return gap
-        return estimate(finished(outcomes))
+        mean, seeds = (
+            estimate(finished(outcomes)),
+            (fmean(x.accuracies) for x in finished(outcomes)),
+        )
+        return Estimate(mean.accuracy, stdev(seeds)) if by_seed else mean
+
+    @property
+    def interval_note(self) -> str:
+        """Say what the intervals cover, and how much the seeds differ."""
+        text = "Intervals cover the draw of episodes from these images, not the luck of training."
+        if spreads := self.seed_spreads():
+            text += f" Between seeds, the standard deviation is at most {max(spreads):.2f}."
+        return text
 
     @property
     def dagger_note(self) -> str:

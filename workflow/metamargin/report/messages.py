@@ -1,16 +1,21 @@
 """What the workflow says when it starts, ends and fails."""
 
+import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
+from metamargin.report.grid import grids
+from metamargin.report.notes import data_notes
 from metamargin.report.partial import write_partial
-from metamargin.report.registry import REPORTS
+from metamargin.report.registry import REPORTS, outputs
+from metamargin.report.results import Estimate, grouped
 from metamargin.run import blur_warning
-from metamargin.storage.files import failure_note, read_record
-from metamargin.wording import count
+from metamargin.storage.files import failure_note, read_record, readable
+from metamargin.wording import columns, count
 
 SHOWN_FAILURES = 5
 
@@ -31,19 +36,45 @@ def opening(planner: Planner, study: Study) -> str:
 
 
 def closing(study: Study) -> str:
-    """Say where a finished study's reports are."""
+    """Give a finished study's accuracies, and say where its reports are."""
     folder = Path(study.folder).absolute()
-    lines = [f"The results of '{study.name}' are in {folder}:"]
+    lines = [*(f"{each}\n" for each in _accuracy_tables(study))]
+    if (folder / "report.html").exists():
+        lines.append(f"The report: {folder / 'report.html'}")
+    lines.append(f"The results of '{study.name}' are in {folder}:")
     abouts = {"".join(each.path.partition("/")[:2]): each.about for each in REPORTS if each.about}
+    abouts["bare/"] = "each table and figure without caption or notes"
     for name in sorted(abouts, key=lambda name: ("/" in name, name)):
-        lines += [f"    {name:<13}{abouts[name]}"] if (folder / name).exists() else []
-    return "\n".join(lines) + _advice("closing", study)
+        lines += [f"    {name:<16}{abouts[name]}"] if (folder / name).exists() else []
+    return readable("\n".join(lines)) + _advice("closing", study)
+
+
+def _accuracy_tables(study: Study) -> Iterator[str]:
+    """A row is a method at a shot, so that the table stays narrow."""
+    by_seed = study.settings.get("interval") == "seeds"
+    for name, grid in grids(study.cells).items():
+        rows = [["Method", "Shots", *grid.loss_titles.values()]]
+        for method, shot in dict.fromkeys((cell.method, cell.shot) for cell in grid.cells):
+            entries = (grid.entry(method, shot, loss, by_seed=by_seed) for loss in grid.losses)
+            texts = (
+                f"{x.accuracy:.2f} ± {x.ci95:.2f}" if isinstance(x, Estimate) else "–"
+                for x in entries
+            )
+            rows.append([grid.methods[method].title, str(shot), *texts])
+        spread = "standard deviation over seeds" if by_seed else "95% interval"
+        title = f"{study.datasets[name].title}, {study.settings['way']}-way: "
+        title += f"test accuracy (%) ± {spread}"
+        notes = (textwrap.fill(each, 79) for each in data_notes(grid.results))
+        yield "\n".join([title, columns(rows), *notes])
 
 
 def after_failure(planner: Planner, study: Study) -> str:
     """Name each failure, and write the partial tables: no report depends on a failed job."""
     notes = [failure_note(Path(job.path)) for job in planner.jobs(study)]
-    causes = list(dict.fromkeys(each.read_text("utf-8").strip() for each in notes if each.exists()))
+    notes += [failure_note(Path(path)) for path in outputs(study)]
+    texts = [each.read_text("utf-8").strip() for each in notes if each.exists()]
+    # Each ends with its log's path, so one cause that stopped several jobs is given with the first.
+    causes = [same[0] for same in grouped(texts, lambda text: text.rpartition("\n")[0]).values()]
     lines = [f"The study '{study.name}' is not complete.", *causes[:SHOWN_FAILURES]]
     if len(causes) > SHOWN_FAILURES:
         lines.append(f"There are {count(len(causes) - SHOWN_FAILURES, 'more failure')}.")

@@ -1,12 +1,17 @@
-"""What a reader must know beside the numbers: the data, the budget and ρ."""
+"""What a reader must know beside the numbers: the data, the recipe, and what was chosen."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from metamargin import datasets
 from metamargin.planning.cells import Cell
-from metamargin.report.results import Result, results_of
+from metamargin.report.results import Result, key_title, results_of, value_text
 from metamargin.wording import count
+
+#: The side that an image has, unless its dataset has another as a rule.
+USUAL_SIZE = 84
+#: Among fewer test images than this, which ones they are matters more than the episodes do.
+FEW_IMAGES = 500
 
 
 def data_notes(results: Iterable[Result]) -> list[str]:
@@ -17,7 +22,7 @@ def data_notes(results: Iterable[Result]) -> list[str]:
         notes += store_notes(result.record["data"], pretrained.name if pretrained else None)
         if result.diverged:
             shown = "so its best model from before then is shown"
-            notes.append(f"{_title(result)} diverged with ρ = {result.rho:g}, {shown}.")
+            notes.append(f"{_title(result)} diverged with {result.settings}, {shown}.")
     return list(dict.fromkeys(notes))
 
 
@@ -31,11 +36,13 @@ def budget_note(cells: Sequence[Cell]) -> str:
     """Say how long the cells' runs train."""
     titles: dict[str, dict[str, None]] = {}
     for cell in cells:
-        info, budget = cell.info, cell.candidates[0].budget
+        info, budget = cell.candidates[0].training.run.info, cell.candidates[0].budget
         words = count(budget, "epoch" if info.pretrains else "episode")
         if info.episodes_per_update > 1:
             words = f"{count(budget, 'update')} on {budget * info.episodes_per_update:,} episodes"
-        titles.setdefault(words, {})[info.title] = None
+        if len(budgets := {each.budget for each in cell.candidates}) > 1:
+            words = f"up to {count(max(budgets), 'epoch' if info.pretrains else 'update')}"
+        titles.setdefault(words, {})[cell.info.title] = None
     usual = max(titles, key=lambda words: len(titles[words]))
     others = [f"{', '.join(titles[words])}: {words}" for words in titles if words != usual]
     return f"Trained for {usual}" + (f" ({'; '.join(others)})." if others else ".")
@@ -43,10 +50,8 @@ def budget_note(cells: Sequence[Cell]) -> str:
 
 def divergence_notes(results: Iterable[Result]) -> list[str]:
     """Name the candidates that lost by diverging."""
-    lost = ((_title(each), rho) for each in results for rho in each.diverged_rhos)
-    return [
-        f"{run} diverged with ρ = {rho:g}, which is left out." for run, rho in dict.fromkeys(lost)
-    ]
+    lost = ((_title(each), settings) for each in results for settings in each.lost)
+    return [f"{run} diverged with {x}, which is left out." for run, x in dict.fromkeys(lost)]
 
 
 def _title(result: Result) -> str:
@@ -54,17 +59,63 @@ def _title(result: Result) -> str:
 
 
 def rho_note(results: Sequence[Result]) -> str:
-    """Say which ρ the results have, or were chosen from."""
-    results = [result for result in results if result.rho is not None]
-    offered = {each.training.run.rho or 0 for result in results for each in result.cell.candidates}
-    values = ", ".join(f"{rho:g}" for rho in sorted(offered))
-    if any(len(result.cell.candidates) > 1 for result in results):
-        chosen = f"ρ is chosen on validation classes from {values}; summary.csv has each choice."
-        return " ".join([chosen, *divergence_notes(results)])
-    return f"ρ = {values}{', by method' if len(offered) > 1 else ''}." if offered else ""
+    """Say which ρ the results have, or were chosen from, unless `search` has it."""
+    results = [each for each in results if each.rho is not None and "rho" not in each.point]
+    offered = [{job.training.run.rho or 0 for job in each.cell.candidates} for each in results]
+    values = ", ".join(f"{rho:g}" for rho in sorted(set().union(*offered)))
+    if any(len(each) > 1 for each in offered):
+        return f"ρ is chosen on validation classes from {values}; summary.csv has each choice."
+    return f"ρ = {values}{', by method' if ',' in values else ''}." if values else ""
+
+
+def search_note(cells: Sequence[Cell]) -> str:
+    """Say which settings were chosen, and from which values."""
+    offered: dict[str, dict[str, None]] = {}
+    for key, value in (item for cell in cells for point in cell.points for item in point.items()):
+        offered.setdefault(key_title(key), {})[value_text(value)] = None
+    keys = "; ".join(f"{key} from {', '.join(values)}" for key, values in offered.items())
+    mean = ", by the mean over seeds" * any(len(cell.of_all_seeds) > 1 for cell in cells)
+    return f"Chosen on validation classes{mean}: {keys}." if keys else ""
+
+
+def recipe_notes(results: Sequence[Result]) -> list[str]:
+    """Say where the image size, the training way or the starting weights are not the usual."""
+    titles: dict[str, dict[str, None]] = {}
+    for result in results:
+        job, title = result.evaluation, result.cell.info.title
+        run, size = job.training.run, result.record["training"]["run"]["image_size"]
+        layout = datasets.LAYOUTS.get(result.record["data"][0]["layout"])
+        usual = layout.recipe.get("image_size", USUAL_SIZE) if layout else USUAL_SIZE
+        way = run.training_shape[0] if run.validate_every and job.budget else job.test.way
+        origin = run.origin or (run.pretrained and run.pretrained.name)
+        found = {
+            f"Images have {size} pixels a side": size != usual,
+            f"Training is {way}-way": way != job.test.way,
+            f"Weights start from {origin}": origin,
+            f"The features are {run.info.title}'s": job.head and job.budget,
+            f"Queries are unbalanced: Dirichlet({job.test.imbalance or 0:g})": job.test.imbalance,
+        }
+        for text in filter(found.get, found):
+            titles.setdefault(text, {})[title] = None
+    rows = len({result.cell.info.title for result in results})
+    return [
+        f"{text}{'' if len(some) == rows else ' for ' + ', '.join(some)}."
+        for text, some in titles.items()
+    ]
+
+
+def sample_note(results: Sequence[Result]) -> str:
+    """Say how many classes and images the test episodes come from, and warn if they are few."""
+    for result in (each for each in results if "classes" in each.record):
+        classes, images = len(result.record["classes"]), sum(result.record["classes"].values())
+        text = f"The episodes come from {classes:,} test classes with {images:,} images."
+        few = classes < 2 * result.evaluation.test.way or images < FEW_IMAGES
+        return text + " That is few, so other classes may differ far beyond the intervals." * few
+    return ""
 
 
 def training_notes(cells: Sequence[Cell]) -> list[str]:
-    """Return the notes on the data, the budget and ρ, which every table of accuracies has."""
+    """Return the notes on the data and the recipe, which every table of accuracies has."""
     results = results_of(cells)
-    return [*data_notes(results), budget_note(cells), rho_note(results)]
+    recipe = [budget_note(cells), *recipe_notes(results), search_note(cells), rho_note(results)]
+    return [*data_notes(results), sample_note(results), *recipe, *divergence_notes(results)]

@@ -12,10 +12,11 @@ from typing import Any
 
 import yaml
 
-from metamargin.catalogue import parts_of
+from metamargin.catalogue import LOSSES, parts_of
 from metamargin.datasets import BENCHMARKS
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
+from metamargin.planning.entries import BOUNDS_UNASKED
 from metamargin.planning.recipes import departures
 from metamargin.planning.study import Study
 from metamargin.report.results import Estimate, results_of
@@ -31,6 +32,7 @@ class Paper(ABC):
     #: The built-in methods that it ran, and its built-in losses and backbones.
     methods: tuple[str, ...]
     parts: tuple[str, ...]
+    datasets: tuple[str, ...]
 
     @abstractmethod
     def recipe(self, study: Study, row: str) -> Settings:
@@ -52,6 +54,18 @@ class Paper(ABC):
         method, _ = parts_of(row)
         return method in self.methods and not study.is_plugin("method", method)
 
+    def has_budget(self, study: Study, row: str) -> bool:
+        """Return whether a row trains as long as the paper's did, in updates or in episodes."""
+        info = study.info(row)
+        budget, wanted = study.settings_of(row)[info.budget_key], self.recipe(study, row)
+        return wanted.get(info.budget_key) in (budget, budget * info.episodes_per_update)
+
+    def is_tested_by(self, study: Study) -> bool:
+        """Return whether a study has the paper's losses, and one of its methods at its budget."""
+        rows = (row for row in {cell.method for cell in study.cells} if self.has(study, row))
+        losses = {*self.parts} & {*LOSSES} <= {*study.settings["losses"]}
+        return losses and any(self.has_budget(study, row) for row in rows)
+
     def cells(self, study: Study) -> list[Cell]:
         """Return the cells of its methods, but for those in which a user's loss, backbone or
         dataset merely has the name of one of the paper's."""
@@ -72,13 +86,14 @@ class Paper(ABC):
         cells = (cell for cell in self.cells(study) if cell.dataset == dataset)
         return {(x.method, x.shot, x.loss): y for x in cells if (y := self.accuracy(study, x))}
 
-    def differences(self, study: Study, rows: Iterable[str]) -> str:
+    def differences(self, study: Study, rows: Iterable[str], dataset: str = "") -> str:
         """Say how some rows' settings are not the recipe. One that only some have names those."""
         rows = list(dict.fromkeys(rows))
         titles: dict[str, list[str]] = {}
         for row in rows:
-            settings = study.settings_of(row)
+            settings = study.settings_of(row, dataset)
             found = _differences(settings, self.recipe(study, row))
+            found += [f"{key} is searched" for key in settings["search"]]
             found += departures(settings, study.info(row))
             if any(x.candidates[0].training.start for x in study.cells if x.method == row):
                 found.append("init_from is set")
@@ -102,13 +117,24 @@ def papers() -> list[Paper]:
     return [package.PAPER for package in paper_packages()]
 
 
+def shows_claims(study: Study) -> bool:
+    """Return whether the page and tables.tex have the claims: if asked, or if a paper is tested."""
+    return study.settings.get("claims", any(each.is_tested_by(study) for each in papers()))
+
+
+def shows_bounds(study: Study) -> bool:
+    """Return the same for the transfer bounds, which a study asks for by its `bounds` block."""
+    asked = not study.settings.get(BOUNDS_UNASKED)
+    return bool(study.measurements) and (asked or any(x.is_tested_by(study) for x in papers()))
+
+
 def _differences(settings: Settings, recipe: Settings) -> list[str]:
     found = [
         f"{key} is {str(settings.get(key, 'unset')).lower()}, not {str(value).lower()}"
         for key, value in recipe.items()
         if settings.get(key) != value
     ]
-    extras = ("train_way", "halve_every", "freeze_backbone")
+    extras = ("train_way", "halve_every", "freeze_backbone", "query_imbalance")
     found += [f"{key} is set" for key in extras if settings.get(key) and key not in recipe]
     found += [] if settings.get("test_crop", True) else ["test_crop is false"]
     return found + [f"{x} is set" for x in ("first_order", "scale") if settings["options"].get(x)]

@@ -7,16 +7,19 @@ from pathlib import Path
 
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.report.declaration import Report
+from metamargin.report.declaration import Report, by_products
 from metamargin.report.paper import paper_packages
 
 #: Each has a list `REPORTS`. They are shown in this order, and may include earlier ones.
 MODULES = [
     "metamargin.report.summary",
     "metamargin.report.tables.accuracy",
-    *(package.__name__ for package in paper_packages()),
-    "metamargin.report.tables.gains",
     "metamargin.report.tables.comparisons",
+    *(package.__name__ for package in paper_packages()),
+    "metamargin.report.tables.further_tests",
+    "metamargin.report.tables.gains",
+    "metamargin.report.candidates",
+    "metamargin.report.classes",
     "metamargin.report.tables.claims",
     "metamargin.theory.reports",
     "metamargin.report.tables.document",
@@ -35,11 +38,17 @@ def planned(study: Study) -> dict[str, tuple[Report, Sequence[Cell]]]:
     return found
 
 
-def files(study: Study) -> list[str]:
+def shown(study: Study) -> dict[str, Report]:
+    """Return those of a study's reports that the page and tables.tex have."""
+    return {name: report for name, (report, _) in planned(study).items() if report.shown(study)}
+
+
+def files(study: Study, *, only_shown: bool = False) -> list[str]:
     """Return every file that a study's reports make, from the study's folder."""
     return [
         path.as_posix()
         for name, (report, _) in planned(study).items()
+        if not only_shown or report.shown(study)
         for path in (Path(name), *map(Path(name).with_suffix, report.companions))
     ]
 
@@ -55,7 +64,8 @@ def inputs(study: Study, name: str) -> list[str]:
     evaluations = [each for cell in cells for each in cell.candidates]
     measurements = map(study.measurement_of, evaluations if report.needs_measurements else ())
     records = dict.fromkeys(job.path for job in (*evaluations, *measurements) if job)
-    others = [each for each in files(study) if each != name and re.fullmatch(report.includes, each)]
+    included = files(study, only_shown=True) if report.includes else []
+    others = [each for each in included if each != name and re.fullmatch(report.includes, each)]
     return [*records, *(f"{study.folder}/{each}" for each in others)]
 
 
@@ -76,4 +86,5 @@ def remove_reports(folder: Path) -> None:
                 else path
             )
             if re.fullmatch(report.pattern, main.relative_to(folder).as_posix()):
-                path.unlink()
+                for each in (path, *by_products(path)):
+                    each.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
-"""A cell's result: the choice of ρ on validation classes, and the test accuracy that follows."""
+"""A cell's result: the candidate that validation classes choose, and its test accuracy."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -32,8 +33,20 @@ class Result:
     evaluation: Evaluation
     #: What the evaluation's file holds.
     record: dict[str, Any]
-    #: The values of ρ that lost to it by diverging.
-    diverged_rhos: tuple[float, ...] = ()
+    #: The settings of the candidates that lost to it by diverging, in words.
+    lost: tuple[str, ...] = ()
+
+    @property
+    def point(self) -> dict[str, Any]:
+        """Return its values of the searched keys."""
+        numbers = (i for i, each in enumerate(self.cell.candidates) if each is self.evaluation)
+        return self.cell.points[next(numbers)] if self.cell.points else {}
+
+    @property
+    def settings(self) -> str:
+        """Say what tells it from the other candidates."""
+        values = {**self.point, **({"rho": self.rho} if self.rho else {})}
+        return ", ".join(f"{key_title(key)} = {value_text(x)}" for key, x in values.items())
 
     @property
     def rho(self) -> float | None:
@@ -65,23 +78,67 @@ def estimate(results: Sequence[Result]) -> Estimate:
     Seeds share their episodes, so they are averaged within each, and never counted as more of them.
     """
     episodes = [fmean(seeds) for seeds in zip(*(each.accuracies for each in results), strict=True)]
+    return estimate_of(episodes)
+
+
+def estimate_of(episodes: Sequence[float]) -> Estimate:
+    """Return the mean of the episodes' accuracies, with its interval."""
     return Estimate(fmean(episodes), 1.96 * pstdev(episodes) / math.sqrt(len(episodes)))
 
 
 def outcome(cell: Cell) -> Result | Gap:
-    """Return the candidate that validates best, or a gap until all of them are in."""
-    missing = [each for each in cell.candidates if not Path(each.path).exists()]
-    if missing:
+    """Return the candidate that validates best, or a gap until all of them are in.
+
+    A search's values are chosen by the mean over seeds, and among `rhos` each seed chooses its own.
+    """
+    seeds = cell.of_all_seeds or [cell.candidates]
+    if missing := [each for jobs in seeds for each in jobs if not Path(each.path).exists()]:
         outputs = [path for each in missing for path in (each.path, each.training.path)]
         failed = any(failure_note(Path(path)).exists() for path in outputs)
         return Gap.FAILED if failed else Gap.PENDING
-    results = [
-        Result(cell, each, read_record(Path(each.path), "evaluation")) for each in cell.candidates
-    ]
-    # A tie goes to the smaller ρ, so that the order in the config plays no part.
-    sound = [each for each in results if not each.diverged] or results
-    best = max(sound, key=lambda each: (each.record["validation_accuracy"], -(each.rho or 0)))
-    return replace(best, diverged_rhos=tuple(x.rho or 0 for x in results if x not in sound))
+    results = eligible = candidates_of(cell)
+    if cell.points:
+        every = [_best_by_point(replace(cell, candidates=jobs)) for jobs in seeds]
+
+        def merit(point: str) -> tuple[bool, float]:
+            own = [seed[point] for seed in every]
+            mean = fmean(each.record["validation_accuracy"] for each in own)
+            return not any(each.diverged for each in own), mean
+
+        chosen = max(sorted(every[0]), key=merit)
+        eligible = [each for each in results if repr(each.point) == chosen]
+    best = _best(eligible)
+    lost = () if best.diverged else tuple(each.settings for each in results if each.diverged)
+    return replace(best, lost=lost)
+
+
+def candidates_of(cell: Cell) -> list[Result]:
+    """Return all of a finished cell's candidates, with their records."""
+    return [Result(cell, x, read_record(Path(x.path), "evaluation")) for x in cell.candidates]
+
+
+def _best(results: Sequence[Result]) -> Result:
+    """A tie goes to the smaller ρ, so that the order in the config plays no part."""
+    return max(
+        results, key=lambda x: (not x.diverged, x.record["validation_accuracy"], -(x.rho or 0))
+    )
+
+
+def _best_by_point(cell: Cell) -> dict[str, Result]:
+    points = grouped(candidates_of(cell), lambda each: repr(each.point))
+    return {point: _best(results) for point, results in points.items()}
+
+
+def key_title(key: str) -> str:
+    """Return a searched key as a reader knows it."""
+    return "ρ" if key == "rho" else key.rpartition(".")[2].replace("_", " ")
+
+
+def value_text(value: object) -> str:
+    """Return a setting's value as a config would spell it."""
+    if isinstance(value, bool) or value is None:
+        return json.dumps(value)
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def grouped(items: Iterable[Item], name: Callable[[Item], Name]) -> dict[Name, list[Item]]:

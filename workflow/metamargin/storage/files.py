@@ -4,6 +4,7 @@ import csv
 import fcntl
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -66,10 +67,17 @@ def decode_text(content: bytes) -> str:
     return str(found.best() or content.decode("cp1252", errors="replace"))
 
 
+def readable(text: str) -> str:
+    """Return text that UTF-8 can hold. A file name's bytes that are no UTF-8 count as Latin-1."""
+    return (
+        text if text.isascii() else re.sub("[\udc80-\udcff]", lambda x: chr(ord(x[0]) % 256), text)
+    )
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text, whole or not at all."""
     with atomic(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="")
+        temporary.write_text(readable(text), encoding="utf-8", newline="")
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -87,7 +95,9 @@ def print_csv(file: IO[str], columns: Sequence[str], rows: Iterable[Mapping[str,
 
 def _inert(value: Any) -> Any:
     """Spreadsheets run text that starts like a formula, unless an apostrophe comes first."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    if not isinstance(value, str):
+        return value
+    return "'" * value.startswith(tuple("=+-@\t\r")) + readable(value)
 
 
 def stamp(kind: str, content: Mapping[str, Any]) -> str:

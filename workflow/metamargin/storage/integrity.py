@@ -38,10 +38,10 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def passes(path: Path, check: Callable[[Path], bool]) -> bool:
+def passes(path: Path, check: Callable[[Path], bool], name: str | None = None) -> bool:
     """Check a large file. A pass is remembered until the file's size or time changes."""
     try:
-        status, memo = path.stat(), SCRATCH / "checked" / digest(path=str(path))
+        status, memo = path.stat(), SCRATCH / "checked" / digest(path=str(path), check=name)
         state = f"{status.st_size} {status.st_mtime_ns}"
         if memo.exists() and memo.read_text() == state:
             return True

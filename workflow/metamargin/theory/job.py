@@ -13,7 +13,7 @@ from torch import Tensor
 
 from metamargin import kernels, losses
 from metamargin.data.episodes import Episodes, EpisodeSpec
-from metamargin.data.loader import ImageLoader, to_device, transform_for_evaluation
+from metamargin.data.loader import ImageLoader, to_device
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
@@ -57,15 +57,15 @@ def measure(
         method, training = saved.load(Path(path), **options)
         method.to(device)
         transform = Transform.of(Run(**training["run"]))
-        record: dict[str, Any] = {
-            each.part: {
-                role: describe(
-                    Scorer(split, asked, transform, device).scores(method), asked.shape, rho
-                )
-                for role, asked in (("support", _own_support(each)), ("query", each))
+        record: dict[str, Any] = {}
+        for each in (train, test):
+            asked = {"support": _own_support(each), "query": each}
+            scorers = {role: Scorer(split, x, transform, device) for role, x in asked.items()}
+            if not method.adapts_backbone:
+                scorers["support"].known = scorers["query"].embed_once(method)
+            record[each.part] = {
+                role: describe(x.scores(method), x.shape, rho) for role, x in scorers.items()
             }
-            for each in (train, test)
-        }
         # Like all else that enters a bound, b comes from the training classes alone.
         ends = [abs(end) for role in record["train"].values() for end in role["score_range"]]
         record["b"] = max(*ends, torch.finfo().tiny)
@@ -106,9 +106,7 @@ def _chain(
     subset = split.subsets["train"]
     rows = subset.rows
     sample = rows[:: -(-len(rows) // NORM_IMAGES)]
-    images = transform_for_evaluation(
-        ImageLoader(subset.store, sample, device).pixels(sample), transform
-    )
+    images = ImageLoader(subset.store, sample, device).for_evaluation(sample, transform)
     return chain_norms(layers, images) | {"images": len(rows)}
 
 
@@ -159,7 +157,7 @@ class ComplexityEstimator:
         for rows in all_rows.reshape(draws, -1):
             for weight, trained in zip(self.weights, self.trained, strict=True):
                 weight.detach().copy_(trained)
-            images = transform_for_evaluation(loader.pixels(rows), self.transform)
+            images = loader.for_evaluation(rows, self.transform)
             yield self.weights, partial(self._scores, images)
 
     def _scores(self, images: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ def train(
 ) -> None:
     """Train a run. Models and checkpoints go beside `output`, which is only a receipt for them.
 
-    `rivals` are the models of the other values of ρ. While one of them may still be chosen, a run
+    `rivals` are the models of the other candidates. While one of them may still be chosen, a run
     that diverges only loses to it, and does not fail. `start` holds the weights of `init_from`.
     """
     folder = output.parent
@@ -57,6 +57,7 @@ def train(
                 checkpoint_seconds,
                 start,
             )
+            trainer.watched = True
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 signal.signal(number, lambda *_: trainer.stop.set())
             try:
@@ -64,7 +65,7 @@ def train(
             except Diverged as error:
                 if all((record_in(each, "model") or {}).get("diverged") for each in rivals):
                     raise
-                log.warning("%s This value of ρ will not be chosen.", error)
+                log.warning("%s This candidate will not be chosen.", error)
                 trainer.abandon([x for x in missing if not model_file(folder, x).exists()])
         _restore_curve(folder)
     models = [model_file(folder, budget).name for budget in budgets]

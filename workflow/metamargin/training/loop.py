@@ -19,10 +19,11 @@ from metamargin.fingerprint import training_fingerprint
 from metamargin.methods.base import Method
 from metamargin.models import building, saved
 from metamargin.models.weights import load_into
-from metamargin.run import CURVE, CURVE_COLUMNS, Run, checkpoint_files, model_file
+from metamargin.run import CURVE, CURVE_COLUMNS, Run, checkpoint_files, model_file, progress_file
 from metamargin.runtime import devices
 from metamargin.storage.files import write_csv
 from metamargin.training import checkpoints
+from metamargin.training.board import Board
 from metamargin.training.checkpoints import Checkpoint, Progress
 from metamargin.training.meter import Meter
 from metamargin.training.samplers import sampler_of
@@ -55,7 +56,9 @@ class Trainer:
         run = building.with_native_size(run)
         self.run, self.folder, self.checkpoint_seconds = run, folder, checkpoint_seconds
         self.stop, self.start = Event(), start
-        self.store_side = split.subsets["validation"].store.images.shape[1]
+        #: Whether it tells the live view and TensorBoard of its progress.
+        self.watched, self.board = False, Board(folder / "tensorboard")
+        self.store = split.subsets["validation"].store
         self.sampler = sampler_of(run, split.subsets["train"], device)
         self.validator = validation and Scorer(split, validation, self.sampler.transform, device)
         self.progress = Progress(devices.choose_precision(run.precision, device))
@@ -68,7 +71,7 @@ class Trainer:
     def train_to(self, budgets: list[int]) -> None:
         """Train through `budgets`, in rising order, and write a model file at each."""
         ends = [budget * self.sampler.steps_per_unit for budget in budgets]
-        meter = Meter(ends[-1])
+        meter = Meter(ends[-1], progress_file(self.folder) if self.watched else None)
         for budget, end in zip(budgets, ends, strict=True):
             self._resume(end)
             self._advance(end, meter)
@@ -139,6 +142,8 @@ class Trainer:
         progress.recent = []
         if not checkpoint_files(self.folder, progress.step + 1):  # a longer run's curve stays
             write_csv(self.folder / CURVE, CURVE_COLUMNS, progress.curve)
+            if self.watched:
+                self.board.show(progress.curve)
 
     def _validate(self) -> float | None:
         return float(self.validator.accuracies(self.method).mean()) if self.validator else None
@@ -160,7 +165,8 @@ class Trainer:
             "run": asdict(self.run),
             "budget": budget,
             "outputs": self.sampler.outputs,
-            "store_side": self.store_side,
+            "store_side": self.store.images.shape[1],
+            **({"levels": self.store.levels} if self.store.levels else {}),
             "steps": progress.step,
             "chosen_step": step,
             **{key: getattr(progress, key) for key in ("precision", "seconds", "provenance")},

@@ -2,6 +2,8 @@
 
 import logging
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from metamargin.training.checkpoints import Progress
 from metamargin.wording import duration
@@ -10,6 +12,7 @@ log = logging.getLogger(__name__)
 
 FIRST_SECONDS = 5
 LATER_SECONDS = 30
+NOTE_SECONDS = 1
 
 
 class Meter:
@@ -18,8 +21,9 @@ class Meter:
     The time follows this job's own pace, since a run may resume on another machine.
     """
 
-    def __init__(self, steps: int) -> None:
-        self.steps = steps
+    def __init__(self, steps: int, file: Path | None = None) -> None:
+        """`file` is for the live view, if there is one."""
+        self.steps, self.file, self.noted = steps, file, 0.0
         self.taken, self.start = 0, 0.0
         self.due = time.monotonic() + FIRST_SECONDS
 
@@ -27,6 +31,12 @@ class Meter:
         """Count one step, and log a line if one is due."""
         now = time.monotonic()
         self.taken += 1
+        if self.file and now > self.noted + NOTE_SECONDS:
+            self.noted = now
+            with suppress(OSError):
+                self.file.parent.mkdir(parents=True, exist_ok=True)
+                shares = (progress.step - self.taken) / self.steps, progress.step / self.steps
+                self.file.write_text("{} {}".format(*shares))
         if self.taken == 1:  # it also allocates and compiles, so the clock starts after it
             self.start = now
             return

@@ -16,6 +16,7 @@ from typing import IO, Any, Self, cast
 
 import pyarrow
 
+from metamargin.data.reading import Reading
 from metamargin.data.sources.entry import Entry, File, check_size
 from metamargin.errors import UserError
 
@@ -34,19 +35,21 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
-def archive_entries(path: Path, bundles: Collection[str] = ()) -> Iterator[Entry]:
+def archive_entries(path: Path, bundles: Collection[str], reading: Reading) -> Iterator[Entry]:
     """Yield the images, tables, `bundles` and folders in a zip or tar archive."""
     with _reading(path), path.open("rb") as file:
         start = file.read(8)
         file.seek(0)
         if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            yield from _zip_entries(path, file, bundles)
+            yield from _zip_entries(path, file, bundles, reading)
         else:
             opener = next((o for m, o in _DECOMPRESSORS.items() if start.startswith(m)), None)
             yield from _tar_entries(path, opener(file) if opener else file, bundles)
 
 
-def _zip_entries(path: Path, stream: IO[bytes], bundles: Collection[str]) -> Iterator[Entry]:
+def _zip_entries(
+    path: Path, stream: IO[bytes], bundles: Collection[str], reading: Reading
+) -> Iterator[Entry]:
     def read(file: File, member: zipfile.ZipInfo) -> bytes:
         check_size(file, member.file_size)
         with _reading(path), archive.open(member) as content:
@@ -55,16 +58,31 @@ def _zip_entries(path: Path, stream: IO[bytes], bundles: Collection[str]) -> Ite
     with zipfile.ZipFile(stream) as archive:
         _Allowance(path).spend(sum(member.file_size for member in archive.infolist()))
         for member in archive.infolist():
-            name = member.filename
-            # macOS writes UTF-8 names without the flag that says so.
-            if not member.flag_bits & 0x800:
-                with suppress(UnicodeError):
-                    name = name.encode("cp437").decode()
+            name = _zip_name(path, member, reading)
             file = _member(path, name, is_link=stat.S_ISLNK(member.external_attr >> 16))
             if file.is_wanted(bundles) and not member.is_dir():
                 yield Entry(file, partial(read, file, member))
             else:
                 yield from _folder_of(file, is_folder=member.is_dir())
+
+
+def _zip_name(path: Path, member: zipfile.ZipInfo, reading: Reading) -> str:
+    name = member.filename
+    if member.flag_bits & 0x800:
+        return name
+    with suppress(UnicodeError):  # macOS writes UTF-8 names without the flag that says so
+        return name.encode("cp437").decode()
+    # In Japanese and Chinese encodings, half of a character can look like a folder's separator.
+    if "/" in name and re.search(r"[^\x00-\x7f]\\", name):
+        raise UserError(
+            f"{path} does not say how its names are encoded, so its classes cannot be told apart. "
+            "Unpack it on the system that made it, and give the folder."
+        )
+    reading.note(
+        "The archive does not say how its names are encoded. If they look wrong, unpack it and "
+        "give the folder."
+    )
+    return name
 
 
 def _tar_entries(path: Path, stream: IO[bytes], bundles: Collection[str]) -> Iterator[Entry]:

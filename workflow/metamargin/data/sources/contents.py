@@ -10,9 +10,9 @@ from metamargin.data.sources.origins import is_loose, loose_entries, origins
 
 def contents(paths: Sequence[Path], layout: Layout) -> list[tuple[str, Path]]:
     """Return each file with its role. An image's role is its split, class and name."""
-    found = origins(paths, layout.bundles)
+    found, layout = origins(paths, layout.bundles), layout.read_with(layout.reading.settings)
     packed = [origin for origin in found if not is_loose(origin)]
-    loose = (loose_entries(each, found, layout.bundles) for each in filter(is_loose, found))
+    loose = (loose_entries(each, found, layout) for each in filter(is_loose, found))
     entries = [entry for each in loose for entry in each]
     on_disk = {entry.file: entry.path for entry in entries if entry.path}
     if packed or any(file.name in layout.bundles for file in on_disk):

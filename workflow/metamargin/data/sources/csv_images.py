@@ -4,9 +4,11 @@ import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
+from metamargin.data.reading import Reading
 from metamargin.data.sources.csv_rows import NoColumns, Row, read_rows
 from metamargin.data.sources.entry import PART_NAMES, Entry, File, Label, Labels
 from metamargin.data.sources.folder import folder_entries, read_file
@@ -16,9 +18,10 @@ from metamargin.errors import UserError
 Match = tuple[File, Row, Sequence[File]]
 
 
-def csv_entries(path: Path) -> list[Entry]:
-    """The images that a CSV file on disk lists, wherever they lie."""
+def csv_entries(path: Path, among: Sequence[Path], reading: Reading) -> list[Entry]:
+    """Return the images that a CSV file on disk lists, wherever they lie."""
     table = File.of(path)
+    part = _parts_by_folder([*map(File.of, among)]).get(table)
     paths: dict[File, Path] = {}
 
     @cache
@@ -36,30 +39,50 @@ def csv_entries(path: Path) -> list[Entry]:
                 return [file]
         return nearby()(table, row)
 
-    labels = _labels((table, row, find(row)) for row in read_rows(table, read_file(table, path)))
+    rows = read_rows(table, read_file(table, path), reading, part)
+    labels = _labels((table, row, find(row)) for row in rows)
     return [
         Entry(file, partial(read_file, file, paths[file]), paths[file], label)
         for file, label in labels.items()
     ]
 
 
-def from_csv(images: Sequence[File], tables: Mapping[File, bytes]) -> Labels:
-    """The images that the one CSV file lists, or else train.csv, val.csv and test.csv."""
-    chosen = _chosen({table: content for table, content in tables.items() if table.is_csv})
+def from_csv(images: Sequence[File], tables: Mapping[File, bytes], reading: Reading) -> Labels:
+    """Return the images that the one CSV file lists, or else those of a file for each split."""
+    chosen = _chosen({table: tables[table] for table in tables if table.is_csv}, reading)
     find = _finder(images if chosen else ())
     return _labels((table, row, find(table, row)) for table in chosen for row in chosen[table])
 
 
-def _chosen(tables: Mapping[File, bytes]) -> dict[File, list[Row]]:
-    if named := {table: read_rows(table, tables[table]) for table in tables if table.part}:
+def from_csv_of_each_split(
+    images: Sequence[File], tables: Mapping[File, bytes], reading: Reading
+) -> Labels:
+    """Return the images that a CSV file in each split's folder lists, if there are such files."""
+    inside = [x for x in tables if x.is_csv and not x.part]
+    with suppress(NoColumns):  # they may hold captions
+        return from_csv(images, {x: tables[x] for x in _parts_by_folder(inside)}, reading)
+    return {}
+
+
+def _parts_by_folder(tables: Sequence[File]) -> dict[File, str]:
+    """Return the split in whose folder each table lies, if they lie in those of several."""
+    folders = {table: (table.origin.absolute().name, *table.folders)[-1] for table in tables}
+    parts = {
+        x: PART_NAMES[name.lower()] for x, name in folders.items() if name.lower() in PART_NAMES
+    }
+    return parts if len({*parts.values()}) > 1 else {}
+
+
+def _chosen(tables: Mapping[File, bytes], reading: Reading) -> dict[File, list[Row]]:
+    if named := {x: read_rows(x, tables[x], reading) for x in tables if x.part}:
         return named
-    found, failure = {}, None
+    found, failure, parts = {}, None, _parts_by_folder([*tables])
     for table, content in tables.items():
         try:
-            found[table] = read_rows(table, content)
+            found[table] = read_rows(table, content, reading, parts.get(table))
         except NoColumns as error:
             failure = failure or error
-    if len(found) > 1:
+    if len(found) > 1 and len({parts[x] for x in found if x in parts}) < len(found):
         raise UserError(
             f"{' and '.join(map(str, found))} each list images and labels. "
             "Keep one, or give the right one as the source."

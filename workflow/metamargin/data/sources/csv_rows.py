@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from metamargin.data.reading import Reading, advice_on_columns
 from metamargin.data.sources.entry import IMAGE_SUFFIXES, PART_NAMES, File
 from metamargin.errors import UserError
 from metamargin.storage.files import decode_text
@@ -43,20 +44,39 @@ class NoColumns(UserError):
     """The file is no table of images and labels."""
 
 
-def read_rows(table: File, content: bytes) -> list[Row]:
-    """Return a CSV file's rows. A row without a split gets that of the file's name."""
-    lines, header = _body(table, text_of(content))
-    file, label, split = (_column(header, n) for n in (FILE_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS))
+def read_rows(
+    table: File, content: bytes, reading: Reading | None = None, usual_part: str | None = None
+) -> list[Row]:
+    """Return a CSV file's rows. A row without a split gets the file's name's, or `usual_part`."""
+    reading = reading or Reading()
+    given = {key: _folded(name) for key, name in reading.columns.items()}
+    known = {"image": FILE_COLUMNS, "label": LABEL_COLUMNS, "split": SPLIT_COLUMNS}
+    names = [(given[key],) if key in given else usual for key, usual in known.items()]
+    lines, written = _body(table, text_of(content), names[0], names[1])
+    header = [*map(_folded, written)]
+    file, label, split = (_column(header, each) for each in names)
+    if "split" in given and not split:
+        raise UserError(f"{table} has no column for `columns.split`. {advice_on_columns(written)}")
+    for name in filter(None, (file, label, split)):
+        twins = [i for i, each in enumerate(header) if each == name]
+        if any(len({cell for i, cell in enumerate(x) if i in twins}) > 1 for _, x in lines):
+            raise UserError(f"{table} has two columns `{written[twins[0]]}`. Rename one of them.")
+    spelt = dict(zip(header, written, strict=True))
+    others = [spelt[x] for x in spelt if x != label and _column([x], LABEL_COLUMNS)]
+    reading.note_columns(spelt[file], spelt[label], others)
     records = [(line, dict(zip(header, cells, strict=False))) for line, cells in lines]
     # A column of another name may be about something else, such as a plant's part.
     values = {cells.get(split, "").lower() for _, cells in records} - {""} if split else set()
-    has_parts = bool(values if split == "split" else values & PART_NAMES.keys())
+    has_parts = bool(
+        values if split in ("split", given.get("split")) else values & PART_NAMES.keys()
+    )
     rows = []
     for line, cells in records:
         if not cells.get(file) or not cells.get(label):
             lacks = f"the label of {cells[file]}" if cells.get(file) else "a file name"
             raise UserError(f"Row {line} of {table} lacks {lacks}. Fill it in, or delete the row.")
-        part = PART_NAMES.get(cells.get(split, "").lower()) if has_parts else table.part
+        own = PART_NAMES.get(cells.get(split, "").lower())
+        part = own if has_parts else table.part or usual_part
         if has_parts and not part:
             raise UserError(
                 f"Row {line} of {table} has '{cells.get(split, '')}' in the column `{split}`. "
@@ -76,7 +96,13 @@ def _plain(label: str) -> str:
     return " ".join(label.translate(_TYPOGRAPHY).split())
 
 
-def _body(table: File, text: str) -> tuple[list[Line], list[str]]:
+def _folded(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _body(
+    table: File, text: str, files: Sequence[str], labels: Sequence[str]
+) -> tuple[list[Line], list[str]]:
     """The rows below the header, and the column names. Titles above the header are passed over."""
     # Spreadsheets separate with a semicolon where the comma is the decimal mark.
     readings = []
@@ -84,22 +110,26 @@ def _body(table: File, text: str) -> tuple[list[Line], list[str]]:
         with suppress(csv.Error):
             readings.append(lines := list(_lines(text, delimiter)))
             for number, (_, cells) in enumerate(lines[:100]):
-                header = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-                if _column(header, FILE_COLUMNS) and _column(header, LABEL_COLUMNS):
+                header = [*map(_folded, cells)]
+                if _column(header, files) and _column(header, labels):
                     body = [line for line in lines[number + 1 :] if line[1] != cells]
                     _refuse_overflow(table, body, len(header), delimiter)
-                    return body, header
+                    return body, cells
     # Two columns need no names, if one of them holds those of images.
     for lines in (lines for lines in readings if all(len(cells) <= 2 for _, cells in lines)):
         for number, (_, cells) in enumerate(lines[:100]):
             kinds = ["file" if cell.lower().endswith(IMAGE_SUFFIXES) else "label" for cell in cells]
             if sorted(kinds) == ["file", "label"]:
                 column = kinds.index("label")
-                labels = {cell.lower() for _, row in lines[number:] for cell in row[column:][:1]}
-                if labels <= PART_NAMES.keys():  # a list of each image's split
+                values = {cell.lower() for _, row in lines[number:] for cell in row[column:][:1]}
+                # A list of each image's split; or the user has named a column that is not there.
+                if values <= PART_NAMES.keys() or (files, labels) != (FILE_COLUMNS, LABEL_COLUMNS):
                     break
                 return lines[number:], kinds
-    raise NoColumns(f"{table} must start with the column names `file,label`.")
+    first = max((lines[0][1] for lines in readings if lines), key=len, default=[])
+    raise NoColumns(
+        f"{table} must start with the column names `file,label`. {advice_on_columns(first)}"
+    )
 
 
 def _lines(text: str, delimiter: str) -> Iterator[Line]:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 #: A file is read into memory whole.
 MAX_FILE_BYTES = 256 * 2**20
 
-#: HEIC cannot be decoded, and is listed so that such photos are an error and not passed over.
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),

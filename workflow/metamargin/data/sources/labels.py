@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from metamargin.data.sources.entry import ARCHIVE_SUFFIX, PART_NAMES, File, Label, Labels
 
 Tables = Mapping[File, bytes]
+Folders = tuple[str, ...]
 
 
 def is_flat(images: Sequence[File]) -> bool:
@@ -14,40 +16,96 @@ def is_flat(images: Sequence[File]) -> bool:
     return len(leaves) == 1 or all(leaf[-1].lower() in PART_NAMES for leaf in leaves)
 
 
-def from_class_folders(images: Sequence[File]) -> Labels:
-    """A class is the first folder below the wrapping ones and the split's, as in torchvision."""
+def from_class_folders(images: Sequence[File], class_depth: int | None = None) -> Labels:
+    """Return each image's class: its first folder below the wrapping ones and the split's.
+
+    That is as in torchvision. With `class_depth`, a class is the path of that many folders.
+    """
+    groups = _by_split(images, keep_above=bool(class_depth))
+    labels, split, count = {}, {origin for origin, part in groups if part}, class_depth or 1
+    for (origin, part), group in groups.items():
+        if part or origin not in split:
+            start = _wrapping_depth(set(group.values()), count)
+            for file, folders in group.items():
+                if len(folders) >= (end := start + count):
+                    below = "/".join((*folders[end:], file.name))
+                    labels[file] = Label("/".join(folders[start:end]), part, below)
+    unlabelled = _unlabelled_splits(labels)
+    return {file: label for file, label in labels.items() if label.part not in unlabelled}
+
+
+def mixed_class(labels: Labels) -> tuple[str, str, str] | None:
+    """Return a class that has no folder of its own for its images, and two of those that hold them.
+
+    They may be classes themselves. Folders that only divide every class into splits do not count.
+    """
+    by_split = all(x.folders and x.folders[-1].lower() in PART_NAMES for x in labels)
+    homes = defaultdict(set)
+    for file, label in labels.items():
+        homes[label.name, file.origin, label.part].add(file.folders[: -1 if by_split else None])
+    for (name, _, _), folders in homes.items():
+        first, *others = sorted(folders)
+        for other in (each for each in others if each[: len(first)] != first):
+            return name, "/".join(first), "/".join(other)
+    return None
+
+
+def _by_split(images: Sequence[File], *, keep_above: bool) -> dict[tuple, dict[File, Folders]]:
+    """Group the images by origin and split, each with its folders but for the split's."""
     several = len({file.origin for file in images}) > 1
-    groups: dict[tuple, dict[File, tuple[str, ...]]] = defaultdict(dict)
+    origins: dict[Path, dict[File, Folders]] = defaultdict(dict)
     for file in images:
         # Among several sources, one may itself be a split or a class, as with train.zip.
         own = (ARCHIVE_SUFFIX.sub("", file.origin.name),) if several else ()
-        part, folders = _below_part((*own, *file.folders))
-        groups[file.origin, part][file] = folders
+        origins[file.origin][file] = (*own, *file.folders)
 
-    labels = {}
-    split = {origin for origin, part in groups if part}
-    for (origin, part), group in groups.items():
-        if part or origin not in split:
-            depth = _wrapping_depth(set(group.values()))
-            for file, folders in group.items():
-                if len(folders) > depth:
-                    name, *below = folders[depth:]
-                    labels[file] = Label(name, part, "/".join((*below, file.name)))
-    return labels
-
-
-def _below_part(folders: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
-    # An image's own folder is never a split: a dataset of vehicles has a class called "train".
-    for depth in reversed(range(len(folders) - 1)):
-        if part := PART_NAMES.get(folders[depth].lower()):
-            return part, folders[depth + 1 :]
-    return None, folders
+    groups: dict[tuple, dict[File, Folders]] = defaultdict(dict)
+    for origin, files in origins.items():
+        depths = _split_depths(set(files.values()), strict=keep_above)
+        for file, folders in files.items():
+            if (depth := depths[folders]) is None:
+                groups[origin, None][file] = folders
+            else:
+                rest = folders[: depth * keep_above] + folders[depth + 1 :]
+                groups[origin, PART_NAMES[folders[depth].lower()]][file] = rest
+    return groups
 
 
-def _wrapping_depth(paths: set[tuple[str, ...]]) -> int:
+def _split_depths(paths: set[Folders], *, strict: bool) -> dict[Folders, int | None]:
+    """Return which of each path's folders is its split's. A depth that suits them all is best.
+
+    An image's own folder is never a split: a dataset of vehicles has a class called "train". Nor,
+    if `strict`, is a folder that is the only one among its like to have a split's name.
+    """
+    found = {p: [i for i, x in enumerate(p[:-1]) if x.lower() in PART_NAMES] for p in paths}
+    leaves = _leaves(paths)
+
+    def several_at(depth: int) -> bool:
+        return len({PART_NAMES[x[depth].lower()] for x in leaves if depth in found[x]}) > 1
+
+    if shared := set.intersection(*({*found[leaf]} for leaf in leaves)):
+        best = max(shared, key=lambda depth: (several_at(depth), depth))
+        return {path: best if best in found[path] else None for path in paths}
+    allowed = {x for x in set().union(*found.values()) if not strict or several_at(x)}
+    return {path: max(allowed.intersection(found[path]), default=None) for path in paths}
+
+
+def _unlabelled_splits(labels: Labels) -> set[str | None]:
+    """Return the splits that have one folder of images which is no class, as Tiny ImageNet's."""
+    classes: dict[str | None, set[str]] = defaultdict(set)
+    for label in labels.values():
+        classes[label.part].add(label.name)
+    real = {name for names in classes.values() if len(names) > 1 for name in names}
+    alone = {part: min(names) for part, names in classes.items() if len(names) == 1}
+    inner = {label.image.partition("/")[0] for label in labels.values() if "/" in label.image}
+    false = inner | {"images"} | {x for x in alone.values() if [*alone.values()].count(x) > 1}
+    return {part for part, name in alone.items() if part and real and name in false - real}
+
+
+def _wrapping_depth(paths: set[Folders], class_depth: int) -> int:
     """How many folders lie above the classes. An image beside the classes changes nothing."""
     leaves = _leaves(paths)
-    deepest = max(min(map(len, leaves)) - 1, 0)
+    deepest = max(min(map(len, leaves)) - class_depth, 0)
     return max(depth for depth in range(deepest + 1) if len({leaf[:depth] for leaf in leaves}) == 1)
 
 
@@ -59,11 +117,11 @@ def empty_classes(folders: Iterable[File], images: Sequence[File], labels: Label
     """The folders that lie beside class folders and hold no image."""
     homes = set()
     for origin, path, name in {(f.origin, f.folders, label.name) for f, label in labels.items()}:
-        if name in path:
+        if (name := name.rpartition("/")[2]) in path:
             homes.add((origin, path[: len(path) - path[::-1].index(name) - 1]))
     places = {(file.origin, file.folders) for file in images}
     filled = {(origin, path[: depth + 1]) for origin, path in places for depth in range(len(path))}
-    classes = {label.name for label in labels.values()}
+    classes = {label.name for label in labels.values() if "/" not in label.name}
     empty = {
         File(origin, path[: depth + 1], "")
         for origin, path, _ in set(folders)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+from metamargin.data.layout import Layout
 from metamargin.data.sources.csv_images import csv_entries
 from metamargin.data.sources.entry import ARCHIVE_SUFFIX, CSV_SUFFIXES, IMAGE_SUFFIXES, Entry, File
 from metamargin.data.sources.folder import folder_entries, read_file, walk
@@ -23,12 +24,12 @@ def is_loose(origin: Path) -> bool:
     return origin.is_dir() or origin.suffix.lower() in CSV_SUFFIXES
 
 
-def loose_entries(origin: Path, among: Sequence[Path], bundles: Collection[str]) -> Iterable[Entry]:
+def loose_entries(origin: Path, among: Sequence[Path], layout: Layout) -> Iterable[Entry]:
     """Return a folder's or CSV file's entries. Beside other origins, a CSV file only labels."""
     if origin.is_dir():
-        return folder_entries(origin, bundles)
+        return folder_entries(origin, layout.bundles)
     if all(is_loose(each) and not each.is_dir() for each in among):
-        return csv_entries(origin)
+        return csv_entries(origin, among, layout.reading)
     return [Entry(File.of(origin), partial(read_file, File.of(origin), origin), origin)]
 
 

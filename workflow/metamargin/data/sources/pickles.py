@@ -15,6 +15,8 @@ from metamargin.errors import UserError
 
 def pickle_entries(path: Path) -> Iterator[Entry]:
     """Yield a pickle's images as files in class folders."""
+    if re.search("train_phase_(val|test)$", path.stem.lower()):
+        return  # further images of the training classes, which the benchmark does not use
     images, classes = _load(path)
     part = PART_NAMES.get(re.split(r"[-_]", path.stem.lower())[-1])
     for label, rows in classes.items():
@@ -45,8 +47,11 @@ def _load(path: Path) -> tuple[np.ndarray, dict[str, list[int]]]:
     with path.open("rb") as file:
         content = load_arrays(file, str(path))
     try:
-        images = content["image_data"]
-        classes = {_text(k): list(map(int, rows)) for k, rows in content["class_dict"].items()}
+        if "image_data" in content:
+            images = content["image_data"]
+            classes = {_text(k): list(map(int, rows)) for k, rows in content["class_dict"].items()}
+        else:
+            images, classes = content["data"], _by_label(content)
         fits = images.dtype == np.uint8 and images.ndim == 4 and images.shape[3] == 3
         if fits and all(0 <= row < len(images) for rows in classes.values() for row in rows):
             return images, classes
@@ -54,8 +59,16 @@ def _load(path: Path) -> tuple[np.ndarray, dict[str, list[int]]]:
         pass
     raise UserError(
         f"{path} must hold a dictionary with `image_data`, a uint8 array of N×height×width×3, "
-        "and `class_dict`, which lists each class's rows."
+        "and `class_dict`, which lists each class's rows; or such an array as `data`, and `labels`."
     )
+
+
+def _by_label(content: dict[str, Any]) -> dict[str, list[int]]:
+    names = {int(number): _text(name) for name, number in content.get("catname2label", {}).items()}
+    classes = collections.defaultdict(list)
+    for row, label in zip(range(len(content["data"])), map(int, content["labels"]), strict=True):
+        classes[names.get(label, str(label))].append(row)
+    return classes
 
 
 def _text(key: object) -> str:

@@ -7,9 +7,9 @@ from itertools import combinations, pairwise
 from metamargin.catalogue import parts_of
 from metamargin.papers.guan2020.paper import PAPER, published
 from metamargin.planning.study import Study
+from metamargin.report.contests import BASELINE, CHALLENGER, TOLERANCE
 from metamargin.report.declaration import Row
 from metamargin.report.results import grouped, require_same_episodes
-from metamargin.report.tables.comparisons import BASELINE, CHALLENGER, TOLERANCE
 from metamargin.report.verdicts import findings
 from metamargin.report.verdicts.claims import Claims, check_claims
 from metamargin.report.verdicts.findings import Condition, Finding, Key, Point, above, below, close

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-import pandas as pd
-import seaborn as sns
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from metamargin.planning.study import Study
-from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
+from metamargin.report.figures.canvas import MARKERS, STYLE, colour, log_ticks, save
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate, grouped, results_of
 from metamargin.report.summary import identify
@@ -33,12 +32,12 @@ def draw_sweep(study: Study, stem: Path, key: str) -> None:
     if key == "rhos":
         unit = "epoch" if first.cell.info.pretrains else "episode"
         fixed = count(first.evaluation.budget, unit)
-        _curves(axes, pd.DataFrame(points), "rho")
+        _curves(axes, points, "rho")
         axes.set(xlabel="Margin ρ")
         log_ticks(axes, sorted({point["rho"] for point in points}))
     else:
         fixed = f"ρ = {first.rho:g}"
-        _curves(axes, pd.DataFrame(points), "train_episodes")
+        _curves(axes, points, "train_episodes")
         axes.set(xlabel="Training episodes n")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -65,11 +64,13 @@ def _points(results: list[Result]) -> list[dict[str, Any]]:
     return points
 
 
-def _curves(axes: Axes, points: pd.DataFrame, swept: str) -> None:
-    curves = list(points.groupby("shot"))
-    palette = sns.color_palette("colorblind", len(curves))
+def _curves(axes: Axes, points: list[dict[str, Any]], swept: str) -> None:
+    curves = sorted(grouped(points, lambda point: point["shot"]).items())
+    palette = [*map(colour, range(len(curves)))]
     for number, (shot, curve) in enumerate(curves):
-        x, y, half_width = curve[swept], curve["accuracy"], curve["ci95"]
+        x, y, half_width = (
+            np.array([point[key] for point in curve]) for key in (swept, "accuracy", "ci95")
+        )
         marker = MARKERS[number % len(MARKERS)]
         axes.plot(x, y, color=palette[number], marker=marker, markersize=4, label=f"{shot}-shot")
         axes.fill_between(

@@ -15,6 +15,7 @@ class Guan(Paper):
     key, citation = "guan", "Guan et al. (2020)"
     methods = ("baseline_pp", "maml", "matching_net", "proto_net", "relation_net", "metaopt_net")
     parts = ("cross_entropy", "multi_margin", "conv4")
+    datasets = ("mini_imagenet", "cub", "mini_to_cub")
 
     def recipe(self, study: Study, row: str) -> Settings:
         """Return the published settings of a row."""

@@ -5,6 +5,7 @@ from metamargin.papers.guan2020.paper import PAPER, published
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
+from metamargin.report.marks import mark_notes
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Estimate
 from metamargin.report.tables import latex
@@ -31,7 +32,7 @@ def published_tables(study: Study) -> str:
 
 def _table(study: Study, dataset: str, grid: Grid) -> str:
     other_data, quoted = data_notes(grid.results), PAPER.published(study, dataset)
-    other_recipe = {method: PAPER.differences(study, [method]) for method in grid.methods}
+    other_recipe = {method: PAPER.differences(study, [method], dataset) for method in grid.methods}
 
     def entries(method: str, shot: int, loss: str) -> list[str]:
         ours = grid.entry(method, shot, loss)
@@ -45,10 +46,10 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
 
     notes = [
         "Published accuracies are quoted from Guan et al. (2020).",
-        grid.dagger_note,
+        *mark_notes(study, grid),
         *other_data,
     ]
-    if differences := PAPER.differences(study, grid.methods):
+    if differences := PAPER.differences(study, grid.methods, dataset):
         notes.append(f"The recipe is not the paper's: {differences}.")
     if other_data or differences:
         notes.append("Where data or recipe differ, a difference is no test of the paper.")

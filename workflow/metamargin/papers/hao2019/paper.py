@@ -21,6 +21,7 @@ class Hao(Paper):
 
     key, citation, claim_prefix = "saml", "Hao et al. (2019)", "S"
     methods, parts = ("saml",), (LOSS, CONV4, "wrn28")
+    datasets = ("mini_imagenet", "cub")
 
     def recipe(self, study: Study, row: str) -> Settings:
         """Return the recipe. The input size of a deeper backbone was not published."""

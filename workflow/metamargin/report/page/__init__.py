@@ -3,6 +3,4 @@
 from metamargin.report.declaration import Report, lazy
 
 _write = lazy("report.page.content:write_page")
-REPORTS = [
-    Report("report.html", _write, needs_images=True, includes=".*", about="all of it on one page")
-]
+REPORTS = [Report("report.html", _write, needs_images=True, includes=".*")]

@@ -8,20 +8,19 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from PIL import Image
 
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import ClassSubset, Split
-from metamargin.report.figures.canvas import STYLE
+from metamargin.report.figures.canvas import STYLE, colour
 from metamargin.report.results import Result, grouped
 
 THUMBNAIL = 96
 PIXELS_PER_INCH = 125
 SHOWN_CLASSES, SHOWN_IMAGES = 5, 5
-DASHES = ("-", "--", ":", "-.")
 
 
 def address(content: bytes, kind: str) -> str:
@@ -68,42 +67,59 @@ def gallery(result: Result) -> dict[str, Any]:
 
 
 def learning_curves(results: Sequence[Result]) -> list[tuple[str, str]]:
-    """Return a title and a picture for each method that has a curve."""
+    """Return a title and a picture for each method that has a curve of its own."""
     trained = [each for each in results if each.record["training"]["curve"]]
-    methods = grouped(trained, lambda each: each.cell.method)
+    own = {each.evaluation.training.folder for each in trained if not each.evaluation.head}
+    trained = [
+        x for x in trained if not (x.evaluation.head and x.evaluation.training.folder in own)
+    ]
+    methods = grouped(
+        trained,
+        lambda x: (x.evaluation.training.run.info if x.evaluation.head else x.cell.info).title,
+    )
     with matplotlib.rc_context(STYLE):
-        return [(own[0].cell.info.title, _curves(own)) for own in methods.values()]
+        return [(title, _curves(runs)) for title, runs in methods.items()]
 
 
 def _curves(results: Sequence[Result]) -> str:
+    """A colour is a loss at a shot, and a pattern of dashes is a seed."""
     runs = {each.evaluation.training.folder: each for each in results}.values()
-    losses = list(dict.fromkeys(each.cell.loss for each in runs))
-    shots = list(dict.fromkeys(each.evaluation.training.run.shot for each in runs))
-    figure = Figure(figsize=(5.2, 2.3), layout="constrained")
+    seeds = sorted({each.cell.seed for each in runs})
+    figure = Figure(figsize=(8, 2.9), layout="constrained")
     left, right = figure.subplots(1, 2)
-    colours, lines = sns.color_palette("colorblind", len(losses)), {}
+    keys: dict[str, Line2D] = {}
     for each in runs:
-        curve, shot = each.record["training"]["curve"], each.evaluation.training.run.shot
-        key = "validation_accuracy" if shot else "accuracy"
-        for axes, column in ((left, "loss"), (right, key)):
-            (line,) = axes.plot(
+        curve, run = each.record["training"]["curve"], each.evaluation.training.run
+        label = each.cell.loss_info.title + (f", {run.shot}-shot" if run.validate_every else "")
+        key = keys.setdefault(label, Line2D([], [], color=colour(len(keys))))
+        accuracy = "validation_accuracy" if run.shot else "accuracy"
+        for axes, column in ((left, "loss"), (right, accuracy)):
+            axes.plot(
                 *([point[name] for point in curve] for name in ("step", column)),
-                color=colours[losses.index(each.cell.loss)],
-                linestyle=DASHES[shots.index(shot) % len(DASHES)],
+                color=key.get_color(),
+                dashes=_dashes(seeds.index(each.cell.seed)),
                 marker="." if len(curve) < 30 else "",
-                linewidth=1,
+                linewidth=1.2,
             )
             axes.set(xlabel="Step")
-            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-        lines[each.cell.loss_info.title + (f", {shot}-shot" if shot else "")] = line
-        right.set(ylabel=f"{'Validation' if shot else 'Training'} accuracy (%)")
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        right.set(ylabel=f"{'Validation' if run.shot else 'Training'} accuracy (%)")
+    for number, seed in enumerate(seeds if len(seeds) > 1 else []):
+        keys[f"Seed {seed}"] = Line2D([], [], color="0.3", dashes=_dashes(number))
     left.set(ylabel="Training loss")
     low, high = left.dataLim.intervaly
     if 0 < 20 * low < high:
         left.set(yscale="log")
         left.yaxis.set_major_formatter("{x:g}")
         left.yaxis.set_minor_formatter(NullFormatter())
-    figure.legend(lines.values(), lines, loc="outside upper center", ncols=2, frameon=False)
+    figure.legend(keys.values(), keys, loc="outside upper center", ncols=4, frameon=False)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=150)
     return address(buffer.getvalue(), "png")
+
+
+def _dashes(number: int) -> list[float]:
+    """Return a solid line, then dashes, then dots, then a dash with ever more dots."""
+    return (
+        [[1.0, 0], [5, 2], [1, 1.5]][number] if number < 3 else [5, 1.5, *[1, 1.5] * (number - 2)]
+    )

@@ -4,18 +4,17 @@ from pathlib import Path
 
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
+from metamargin.report import contests
 from metamargin.report.declaration import Report
 from metamargin.report.grid import Grid
+from metamargin.report.marks import mark_notes, marked_title
 from metamargin.report.notes import training_notes
 from metamargin.report.results import grouped
 from metamargin.report.tables import latex
-from metamargin.report.tables.comparisons import BASELINE, CHALLENGER, compare
-from metamargin.report.tables.entries import method_label, typeset
-from metamargin.storage.files import write_text
+from metamargin.report.tables.entries import typeset
 
 #: More columns of accuracies than this overflow a page, so they continue below.
 MOST_COLUMNS = 6
-WINNERS = {"better": CHALLENGER, "worse": BASELINE}
 
 
 def layout(study: Study) -> dict[str, tuple[list[Cell], list[Cell]]]:
@@ -39,18 +38,21 @@ def write_table(study: Study, path: Path) -> None:
     grid, settings = Grid(shown), study.settings
     losses = [*map(latex.escape, grid.loss_titles.values())]
     across = max(1, MOST_COLUMNS // len(losses))
+    by_seed = settings.get("interval") == "seeds"
     try:
-        winners = {(*key, WINNERS.get(row["verdict"])) for key, row in compare(dataset).items()}
-        tested = {BASELINE, CHALLENGER} <= {*grid.losses}
+        winners, bold = contests.winners(study, dataset), contests.bold_note(study, dataset)
     except ModuleNotFoundError:  # a failed study gets its accuracies even where there is no SciPy
-        winners, tested = set(), False
+        winners, bold = set(), ""
     tabulars = []
     for start in range(0, len(grid.shots), across):
         shots = grid.shots[start : start + across]
         rows = [
-            [method_label(info)]
+            [latex.escape(marked_title(study, info))]
             + [
-                typeset(grid.entry(method, shot, loss), bold=(method, shot, loss) in winners)
+                typeset(
+                    grid.entry(method, shot, loss, by_seed=by_seed),
+                    bold=(method, shot, loss) in winners,
+                )
                 for shot in shots
                 for loss in grid.losses
             ]
@@ -60,23 +62,20 @@ def write_table(study: Study, path: Path) -> None:
         tabulars.append(latex.tabular(["Method"], groups, [rows]))
 
     seeds = f" and {len(grid.seeds)} seeds" if len(grid.seeds) > 1 else ""
+    spread = "the standard deviation over seeds" if by_seed else "its 95% interval"
     caption = (
         f"Test accuracy (%) on {study.datasets[shown[0].dataset].title}: the mean over "
-        f"{settings['test_episodes']:,} episodes{seeds}, with its 95% interval."
+        f"{settings['test_episodes']:,} episodes{seeds}, with {spread}."
     )
     whole = len(grid.cells) == len(grid.methods) * len(grid.shots) * len(losses) * len(grid.seeds)
-    spreads, better = grid.seed_spreads(), "loss" if seeds else "of two models"
     notes = [
         *training_notes(grid.cells),
-        "Intervals cover the draw of episodes from these images, not the luck of a training run.",
-        f"Between seeds, the standard deviation is at most {max(spreads):.2f}." if spreads else "",
-        f"Bold marks the better {better}, where a corrected paired test finds one."
-        if tested
-        else "",
+        "" if by_seed else grid.interval_note,
+        bold,
         "" if whole else "A dash marks a setting that the study leaves out.",
-        grid.dagger_note,
+        *mark_notes(study, grid),
     ]
-    write_text(path, latex.table(caption, f"tab:{study.label}-{path.stem}", tabulars, notes))
+    latex.save(path, latex.table(caption, f"tab:{study.label}-{path.stem}", tabulars, notes))
 
 
 def _cells(study: Study) -> dict[str, list[Cell]]:

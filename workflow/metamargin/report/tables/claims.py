@@ -6,7 +6,7 @@ from itertools import chain
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, csv_file, latex_table
-from metamargin.report.paper import paper_packages, papers
+from metamargin.report.paper import paper_packages, papers, shows_claims
 from metamargin.report.tables import latex
 from metamargin.report.verdicts.claims import COLUMNS
 
@@ -70,6 +70,14 @@ def _cells(study: Study) -> list[Cell]:
 
 
 REPORTS = [
-    csv_file("claims", COLUMNS, claim_rows, cells=_cells),
-    latex_table("claims", claims_table, cells=_cells),
+    csv_file(
+        "claims",
+        COLUMNS,
+        claim_rows,
+        cells=_cells,
+        shown=shows_claims,
+        section="report/page/claims.html.j2",
+        after_figures=True,
+    ),
+    latex_table("claims", claims_table, cells=_cells, shown=shows_claims),
 ]

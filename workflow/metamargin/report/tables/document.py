@@ -13,9 +13,9 @@ PARTIAL = "partial"
 
 def write_document(study: Study, path: Path) -> None:
     """Copy the tables that lie beside `path` into one LaTeX document."""
-    from metamargin.report.registry import planned  # which imports this module
+    from metamargin.report.registry import shown  # which imports this module
 
-    tables = [path.parent / name for name in planned(study) if name.startswith("tables/")]
+    tables = [path.parent / name for name in shown(study) if name.startswith("tables/")]
     title = f"metamargin: study {study.name}"
     if path.parent == Path(study.folder, PARTIAL):
         title, tables = f"{title} (partial results)", [each for each in tables if each.exists()]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from metamargin.catalogue import MethodInfo
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
+from metamargin.report.marks import marked_title
 from metamargin.report.results import Estimate, Gap
 from metamargin.report.tables.latex import escape, tabular
 
@@ -28,7 +29,7 @@ def by_method_and_shot(
     """Return a section for each method, with a row of `entries` for each of its shots."""
     return [
         [
-            [method_label(info) if index == 0 else "", str(shot), *entries(method, shot)]
+            ["" if index else escape(marked_title(study, info)), str(shot), *entries(method, shot)]
             for index, shot in enumerate(sorted(study.settings_of(method)["shots"]))
         ]
         for method, info in grid.methods.items()

@@ -5,6 +5,7 @@ from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, csv_file, latex_table
 from metamargin.report.grid import Grid, grids
+from metamargin.report.marks import mark_notes
 from metamargin.report.notes import training_notes
 from metamargin.report.results import Gap, estimate, grouped, results_of, subtract
 from metamargin.report.tables import latex
@@ -60,7 +61,7 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
         f"Test accuracy (%) on {study.datasets[dataset].title} before and after training.",
         f"tab:{study.label}-gains-{slug(dataset)}",
         by_loss(study, grid, ["Untrained", "Trained", "Gain"], entries),
-        [*training_notes(grid.cells), paired_note, grid.dagger_note],
+        [*training_notes(grid.cells), paired_note, *mark_notes(study, grid)],
     )
 
 

@@ -3,6 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from metamargin.report.declaration import bare
+from metamargin.storage.files import readable, write_text
 
 SYMBOLS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -24,6 +28,8 @@ SYMBOLS = {
     "×": r"$\times$",
     "→": r"$\rightarrow$",
     "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
+    "α": r"$\alpha$",
     "≤": r"$\le$",
     **{"ρ": r"$\rho$", "δ": r"$\delta$", "Δ": r"$\Delta$"},
     **{"Γ": r"$\Gamma$", "Φ": r"$\Phi$", "Ψ": r"$\Psi$"},
@@ -45,7 +51,7 @@ def escape(text: str) -> str:
     """Return text as LaTeX. A character that pdflatex has no glyph for becomes its code point."""
     text = re.sub(r"\s+", " ", unicodedata.normalize("NFC", text))
     # TeX would join hyphens into a dash.
-    return re.sub(r"-(?=-)", "-{}", "".join(map(_character, text)))
+    return re.sub(r"-(?=-)", "-{}", "".join(map(_character, readable(text))))
 
 
 def _character(character: str) -> str:
@@ -104,6 +110,13 @@ def table(caption: str, label: str, tabulars: Sequence[str], notes: Iterable[str
             "\\end{table*}\n",
         ]
     )
+
+
+def save(path: Path, text: str) -> None:
+    """Write tables/NAME.tex, and its tabulars alone to bare/NAME.tex."""
+    tabulars = re.findall(r"^\\begin\{tabular\}.*?^\\end\{tabular\}$", text, re.M | re.S)
+    write_text(bare(path), "\n\n".join(tabulars or ["% There is no table."]) + "\n")
+    write_text(path, text)
 
 
 def document(title: str, fragments: Iterable[str]) -> str:

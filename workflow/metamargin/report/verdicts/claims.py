@@ -55,16 +55,34 @@ def check_claims(
         row |= _columns(found, "") | _columns(published, "published_")
         if not published.conditions:
             row["published_figures"] = "The values were not published."
-        if partial and found.conditions:  # the rest could turn it either way
+        short = [x.cell for x in results if not paper.has_budget(study, x.cell.method)]
+        if short:
+            key = short[0].info.budget_key
+            budgets = (
+                x[key]
+                for x in (study.settings_of(short[0].method), paper.recipe(study, short[0].method))
+            )
+            reason = "It needs the paper's training budget: `{}` is {:,}, not {:,}.".format(
+                key, *budgets
+            )
+            row |= _columns(Finding(reason), "")
+            results = []
+        elif partial and found.conditions:  # the rest could turn it either way
             row |= {"verdict": "inconclusive", "figures": f"So far: {found.text}"}
         elif claim.absolute and other:
             row |= {
                 "verdict": "inconclusive",
                 "figures": f"{found.text} Other data or recipe: no test.",
             }
-        titles = ", ".join(dict.fromkeys(study.datasets[x.cell.dataset].title for x in results))
+        names = dict.fromkeys(each.cell.dataset for each in results)
+        titles = ", ".join(study.datasets[name].title for name in names)
+        if foreign := [study.datasets[x].title for x in names if x not in paper.datasets]:
+            row["figures"] = (
+                f"On {', '.join(foreign)}, which the paper did not use. {row['figures']}"
+            )
         scope = f"{seeds} seeds" if seeds > 1 else "one seed, so only these models"
         row["tested_on"] = " ".join([f"{titles}; {scope}.", *other]) if results else ""
+        row["scope"] = f"{titles}; {scope}."
         rows += [row] if about or found.conditions else []
     return rows
 

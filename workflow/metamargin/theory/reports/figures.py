@@ -7,7 +7,6 @@ from typing import Any
 
 import matplotlib
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
@@ -17,7 +16,7 @@ from metamargin.planning.cells import Cell
 from metamargin.planning.jobs import Evaluation
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, rounded
-from metamargin.report.figures.canvas import MARKERS, STYLE, log_ticks, save
+from metamargin.report.figures.canvas import MARKERS, STYLE, colour, log_ticks, save
 from metamargin.report.notes import store_notes
 from metamargin.report.results import results_of
 from metamargin.report.summary import identify
@@ -140,9 +139,9 @@ def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
     above.axhline(0, color="0.6", linewidth=0.6)
     above.plot(x, gap, color="0.15", marker="o", markersize=3.5)
     above.fill_between(x, gap - half_width, gap + half_width, color="0.15", alpha=0.15, linewidth=0)
-    palette = sns.color_palette("colorblind")
-    for (term, label), colour, marker in zip(CURVES.items(), palette, MARKERS, strict=False):
-        below.plot(x, curve[term], color=colour, marker=marker, markersize=3.5, label=label)
+    palette = [*map(colour, range(10))]
+    for (term, label), shade, marker in zip(CURVES.items(), palette, MARKERS, strict=False):
+        below.plot(x, curve[term], color=shade, marker=marker, markersize=3.5, label=label)
     below.axhline(1, color="0.3", linestyle="--", linewidth=0.8, label="Vacuous above")
     below.set(yscale="log")
     below.yaxis.set_major_locator(LogLocator(numticks=6))
@@ -153,7 +152,7 @@ def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
 def _distributions(axes: Axes, points: pd.DataFrame, study: Study) -> None:
     losses = study.settings["losses"]
     axes.axvline(0, color="0.5", linewidth=0.6)
-    colours = dict(zip(losses, sns.color_palette("colorblind", len(losses)), strict=True))
+    colours = dict(zip(losses, [*map(colour, range(len(losses)))], strict=True))
     for (loss, part), own in points.groupby(["loss", "classes"], sort=False):
         curve = own.groupby("percentile")["margin"].mean()
         classes = "test" if part == "test" else "training"

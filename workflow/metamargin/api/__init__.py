@@ -1,0 +1,1 @@
+"""What a notebook calls. It changes no folder, signal handler or setting of the process."""

@@ -1,0 +1,69 @@
+"""Planning a study of one run, and doing its jobs in this process."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import torch
+
+from metamargin.datasets import BENCHMARKS
+from metamargin.errors import UserError, suggest
+from metamargin.inference.images import FileName
+from metamargin.jobs import dispatch
+from metamargin.planning import config, damage
+from metamargin.planning.datasets import ImageSet
+from metamargin.planning.plans import Plan
+from metamargin.runtime import machine
+
+#: The name of the study that is planned for a call. No file is named after it.
+STUDY = "this call"
+ConfigFiles = FileName | Iterable[FileName] | None
+
+
+def config_files(given: ConfigFiles) -> list[Path]:
+    """Return none, one or several config files as a list."""
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [*map(Path, given or ())]
+
+
+def is_dataset(data: FileName, files: Sequence[Path]) -> bool:
+    """Return whether `data` names a dataset. If not, it is the path of images, or is refused."""
+    if not isinstance(data, str | os.PathLike) or data == "":
+        raise UserError(f"data: give a dataset's name or the path of images, not {data!r:.40}.")
+    blocks = [config.read_file(path).get("datasets") for path in files]
+    names = [
+        *BENCHMARKS,
+        *(str(name) for each in blocks if isinstance(each, dict) for name in each),
+    ]
+    if data not in names and not Path(data).expanduser().exists():
+        raise UserError(
+            f"data: '{data}' is no dataset, folder or file. {suggest(data, names)} "
+            "A dataset of your own needs the config file that defines it."
+        )
+    return data in names
+
+
+@contextmanager
+def as_arguments() -> Iterator[None]:
+    """Have errors name the call's arguments, and not the keys of a study that nobody wrote."""
+    try:
+        yield
+    except UserError as error:
+        text = str(error).replace(f"studies.{STUDY}.", "").replace(f"studies.{STUDY}: ", "")
+        raise UserError(text.removeprefix("Please correct the config (config.yaml):\n  ")) from None
+
+
+def make(path: str, plan: Plan) -> None:
+    """Make a plan's store, split, episodes or pretrained weights, and what they rest on."""
+    job = plan.jobs[path]
+    is_done = damage.is_done(job)
+    if not (is_done and isinstance(job, ImageSet)):  # whose download may have been deleted
+        for each in getattr(job, "inputs", ()):
+            make(each, plan)
+    if not is_done:
+        dispatch.make(Path(path), plan, dispatch.Resources("cpu", min(8, machine.cores()), 0))
+
+
+def own_random_numbers(device: torch.device) -> AbstractContextManager[None]:
+    """Put torch's generators back afterwards, whatever a method draws or seeds."""
+    return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])

@@ -1,0 +1,49 @@
+"""`metamargin assess`: how well `predict` will do on a user's own classes."""
+
+import json
+from argparse import ArgumentParser, Namespace, _SubParsersAction
+from pathlib import Path
+
+from metamargin.cli.model_flags import add_model_flags, model_of
+from metamargin.storage.files import readable
+from metamargin.wording import columns, count
+
+SHOWN_CONFUSIONS = 10
+
+
+def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    """Add `assess` to the command line."""
+    summary = "estimate the accuracy of `predict` on your classes, by leaving out each example"
+    parser = commands.add_parser("assess", help=summary, description=summary)
+    add_model_flags(parser)
+    parser.add_argument(
+        "--support", type=Path, required=True, metavar="DIR", help="a folder for each class"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(command=_assess)
+
+
+def _assess(options: Namespace) -> None:
+    found = model_of(options).assess(options.support)
+    if options.json:
+        print(readable(json.dumps(vars(found), indent=1, ensure_ascii=False)))
+        return
+    rows = [(name, f"{x['accuracy']:.0f}%", str(x["images"])) for name, x in found.classes.items()]
+    lines = [
+        f"Accuracy: {found.accuracy:.1f}% (95% interval: {found.low:.1f} to {found.high:.1f}), "
+        f"leaving out each of {found.images:,} images in turn.",
+        "It holds for new images that are as varied as these.\n",
+        columns([("Class", "Accuracy", "Images"), *rows]),
+    ]
+    if found.confusions:
+        lines.append("\nConfusions")
+        lines += [
+            f"  {each['class']} taken for {each['predicted']}: {count(each['count'], 'image')}"
+            for each in found.confusions[:SHOWN_CONFUSIONS]
+        ]
+        lines.append("\nMost likely to be mislabelled")
+        lines += [
+            f"  {each['file']} looks like {each['predicted']} ({each['probability']:.0%})"
+            for each in found.suspects
+        ]
+    print(readable("\n".join(lines)))

@@ -1,0 +1,54 @@
+"""`metamargin evaluate`: a model's accuracy on any data, with no training."""
+
+import json
+from argparse import ArgumentParser, Namespace, _SubParsersAction
+from pathlib import Path
+
+from metamargin.cli.launcher import own_config
+from metamargin.cli.model_flags import add_model_flags, model_of
+
+
+def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    """Add `evaluate` to the command line."""
+    summary = "score a model on few-shot episodes of any data, with no training"
+    parser = commands.add_parser("evaluate", help=summary, description=summary)
+    add = parser.add_argument
+    add_model_flags(parser)
+    add(
+        "--data",
+        required=True,
+        metavar="SOURCE",
+        help="a dataset's name, for its test classes; or images, for all of their classes",
+    )
+    for name, usual in (("way", 5), ("shot", 5), ("query", 15)):
+        add(f"--{name}", type=int, metavar="N", help=f"default: the model's own, or else {usual}")
+    add("--episodes", type=int, default=600, metavar="N", help="default: %(default)s")
+    add(
+        "--configfile",
+        action="extend",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="defines the dataset",
+    )
+    add("--json", action="store_true", help="print JSON, with each episode's accuracy")
+    parser.set_defaults(command=_evaluate)
+
+
+def _evaluate(options: Namespace) -> None:
+    from metamargin.api.evaluating import evaluate
+
+    model = model_of(options)
+    counts = {key: getattr(options, key) for key in ("way", "shot", "query", "episodes")}
+    score = evaluate(model, options.data, configfile=options.configfile or own_config(), **counts)
+    if options.json:
+        rounded = {key: round(getattr(score, key), 4) for key in ("accuracy", "ci95")}
+        print(
+            json.dumps(vars(score) | rounded | {"accuracies": score.accuracies.round(4).tolist()})
+        )
+    else:
+        print(
+            f"{score.accuracy:.2f}% ± {score.ci95:.2f} over {score.episodes:,} episodes "
+            f"({score.way}-way, {score.shot}-shot, {score.query}-query) "
+            f"from {score.classes:,} classes of {options.data}"
+        )

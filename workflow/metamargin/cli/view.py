@@ -1,0 +1,143 @@
+"""The view of `metamargin run`: live in a terminal, and else a line for each finished run."""
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from metamargin.planning.jobs import Training
+from metamargin.planning.plans import Plan
+from metamargin.report import messages
+from metamargin.report.progress import Progress
+from metamargin.runtime import console
+from metamargin.storage.files import readable
+from metamargin.wording import duration
+
+POLL_SECONDS = 1
+SHOWN_JOBS = 12
+BAR_WIDTH = 16
+
+
+class View:
+    """Shows the studies that the workflow plans, while Snakemake's own output is set aside."""
+
+    def __init__(self, screen: IO[str]) -> None:
+        self.console = Console(file=screen, markup=False, highlight=False, emoji=False)
+        self.live = Live(
+            console=self.console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self.studies: list[Progress] = []
+        self.folder, self.started = Path.cwd(), False
+        self._stop, self._thread = (
+            threading.Event(),
+            threading.Thread(target=self._follow, daemon=True),
+        )
+
+    def say(self, text: str) -> None:
+        """Print a message above the live view."""
+        self.console.print(Text(readable(text)), soft_wrap=True)
+
+    def watch(self, plan: Plan) -> None:
+        """Add a study. Snakemake is in its working directory by now."""
+        self.studies.append(Progress(plan))
+        self.folder = Path.cwd()
+
+    def start(self) -> None:
+        """Begin to follow the jobs."""
+        self.started = True
+        if self.console.is_terminal:
+            self.live.start()
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Take a last look, and remove the live view."""
+        if self._thread.is_alive():
+            self._stop.set()
+            self._thread.join()
+            self.live.stop()
+
+    def _follow(self) -> None:
+        last = False
+        while not last:
+            last = self._stop.wait(POLL_SECONDS)
+            for study in self.studies:
+                ended = [*study.update()]
+                for later, training in zip(range(len(ended))[::-1], ended, strict=True):
+                    if not self.console.is_terminal:
+                        self.say(_line(study, training, later))
+            if self.console.is_terminal:
+                self.live.update(Group(*map(_panel, self.studies)), refresh=True)
+
+
+def _line(study: Progress, training: Training, later: int) -> str:
+    number, word = len(study.done | study.failed) - later, "done"
+    word = word if training.folder in study.done else "failed"
+    return f"[{number}/{len(study.study.trainings)}] {word}: {study.title_of(training)}"
+
+
+def _panel(study: Progress) -> RenderableType:
+    total, seconds = len(study.study.trainings), study.seconds_left()
+    heading = Text(f"{len(study.done)} of {total} runs done, {study.runs_running} running", "bold")
+    heading.append(f", {len(study.failed)} failed", "red" if study.failed else None)
+    heading.append(f". About {duration(seconds)} left." if seconds else ".")
+    table = Table.grid(padding=(0, 1))
+    table.add_column(width=BAR_WIDTH)
+    table.add_column(justify="right", width=4)
+    table.add_column(no_wrap=True, overflow="ellipsis", ratio=1)
+    table.expand = True
+    for title, share in [*study.running.values()][:SHOWN_JOBS]:
+        bar = ProgressBar(1, share or 0, BAR_WIDTH, pulse=share is None)
+        table.add_row(bar, "" if share is None else f"{share:.0%}", Text(readable(title)))
+    if len(study.running) > SHOWN_JOBS:
+        table.add_row("", "", f"and {len(study.running) - SHOWN_JOBS} more")
+    if len(study.done) == total and not study.running:
+        table.add_row(ProgressBar(width=BAR_WIDTH, pulse=True), "", "Writing the reports")
+    return Group(heading, table)
+
+
+def run_with_view(arguments: Sequence[str]) -> int:
+    """Run Snakemake in this process, so that signals reach it, and return its exit status."""
+    from snakemake.cli import main
+
+    status: object = 0
+    with os.fdopen(os.dup(1), "w", errors="replace") as screen, TemporaryFile("w+") as aside:
+        view = console.view = View(screen)
+        errors = os.dup(2)
+        for descriptor in (1, 2):
+            os.dup2(aside.fileno(), descriptor)
+        try:
+            main(list(arguments))
+        except SystemExit as stop:
+            status = stop.code
+        except KeyboardInterrupt:
+            status = 130
+        finally:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os.dup2(errors, 2)
+            view.stop()
+        if isinstance(status, str):  # one of our own messages
+            print(status, file=sys.stderr)
+        elif not status and view.studies:
+            with chdir(view.folder):
+                view.say("".join(f"\n{messages.closing(each.study)}" for each in view.studies))
+        elif not view.started:  # so only Snakemake can say what happened
+            aside.seek(0)
+            print(aside.read(), end="", file=sys.stderr)
+        elif status:
+            view.say(f"Snakemake's own log is the newest in {view.folder / '.snakemake' / 'log'}.")
+    return status if isinstance(status, int) else int(bool(status))

@@ -1,0 +1,100 @@
+"""The forms in which a caller may give images: paths, PIL images, arrays and tensors."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from metamargin.data.decode import ImageData, is_deep, rgb, upright
+from metamargin.data.notes import log_notes
+from metamargin.data.sources.source import Source
+from metamargin.errors import UserError
+
+FileName = str | os.PathLike[str]
+Picture = FileName | Image.Image | np.ndarray | Tensor
+Pictures = Picture | Iterable[Picture]
+#: An image's name, for messages, and its content.
+Named = tuple[str, ImageData]
+
+#: A folder or archive of class folders, or each class's examples by its name.
+Support = FileName | Mapping[str, Pictures]
+#: Grey, RGB and RGBA.
+CHANNELS = (1, 3, 4)
+#: How far resizing may take a float beyond 0 or 1.
+OVERSHOOT = 0.01
+
+
+def listed(pictures: Pictures) -> list[Picture]:
+    """Return one image, a batch or any collection of images as a list."""
+    if isinstance(pictures, np.ndarray | Tensor):
+        is_batch = pictures.ndim == 4 or (pictures.ndim == 1 and isinstance(pictures, np.ndarray))
+        return list(pictures) if is_batch else [pictures]
+    return (
+        [pictures]
+        if isinstance(pictures, str) or not isinstance(pictures, Iterable)
+        else [*pictures]
+    )
+
+
+def read(picture: Picture) -> Named:
+    """Return an image's name, and its file's bytes or its upright RGB pixels."""
+    if isinstance(picture, np.ndarray | Tensor):
+        picture = _from_array(picture)
+    if isinstance(picture, Image.Image):
+        picture = upright(picture)
+        return "An image", np.asarray(picture if is_deep(picture) else rgb(picture))
+    if not isinstance(picture, str | os.PathLike):
+        kind = type(picture).__name__
+        raise UserError(f"An image is a path, a PIL image, an array or a tensor, not {kind}.")
+    try:
+        return os.fspath(picture), Path(picture).read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {picture}: {error.strerror}.") from error
+
+
+def examples_in(support: Support) -> dict[str, list[Named]]:
+    """Return each class's examples."""
+    classes: dict[str, list[Named]] = {}
+    if isinstance(support, Mapping):
+        classes = {name: [*map(read, listed(pictures))] for name, pictures in support.items()}
+    else:
+        source = Source([Path(support)])
+        source.refuse_empty_classes()
+        log_notes(str(support), (x for x in source.notes if x.affects_results), logging.WARNING)
+        for each in sorted(source.examples(), key=lambda each: each[:2]):
+            classes.setdefault(each.label, []).append((each.where, each.data))
+    for name in classes:
+        if not classes[name]:
+            raise UserError(f"The support class '{name}' has no image. Add one, or remove it.")
+    if len(classes) < 2:
+        raise UserError(f"The support needs at least two classes, and has {len(classes)}.")
+    return classes
+
+
+def _from_array(given: np.ndarray | Tensor) -> Image.Image:
+    """Where either end could be the channels, a tensor has them first and an array last."""
+    if isinstance(given, Tensor):
+        pixels = (given.float() if given.is_floating_point() else given).numpy(force=True)
+    else:
+        pixels = given
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+    ends = (0, 2) if isinstance(given, Tensor) and given.ndim == 3 else (2, 0)
+    axes = [axis for axis in ends if pixels.ndim == 3 and pixels.shape[axis] in CHANNELS]
+    if not (axes and pixels.size):
+        raise UserError(
+            f"An image cannot have the shape {tuple(given.shape)}. Give (height, width), with 1, 3 "
+            "or 4 channels before or after them. A batch needs its axis of channels."
+        )
+    white = {"f": 1, "b": 1, "u": 255, "i": 255}.get(pixels.dtype.kind)
+    if not (white and pixels.min() >= -OVERSHOOT and pixels.max() <= white + OVERSHOOT):
+        found = f"from {pixels.min():g} to {pixels.max():g}" if white else "no numbers"
+        raise UserError(
+            f"An image's {pixels.dtype} values are {found}. Give whole numbers from 0 to 255, or "
+            "floats from 0 to 1 that are not yet normalised."
+        )
+    pixels = np.moveaxis(pixels * (255 / white), axes[0], 2).round().clip(0, 255).astype(np.uint8)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

@@ -1,0 +1,208 @@
+"""From a file of weights to a method that can score: its own, or another on its backbone."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from metamargin.backbones import pretrained
+from metamargin.catalogue import BACKBONES, CONV4, METHODS, MethodInfo, method_info
+from metamargin.data.decode import Levels
+from metamargin.data.layout import FOLDERS
+from metamargin.errors import UserError, suggest
+from metamargin.losses import cross_entropy
+from metamargin.methods.base import Method, Setup
+from metamargin.models import classes, heads, plugins, saved, weights
+from metamargin.planning import schema
+from metamargin.run import Run
+
+#: A built-in method's name, or a subclass of Method.
+MethodSpec = str | type[Method]
+#: What weights from elsewhere are taken to have been trained on, unless the user says otherwise.
+USUAL_IMAGE_SIZE = 84
+#: The method that a pretrained backbone gets. docs/predict.md has the comparison that chose it.
+DEFAULT_HEAD = next(name for name, info in METHODS.items() if info.default_head)
+#: Enough for the shorter side of a photograph to lose no detail that the network could see.
+PRETRAINED_STORE_SIDE = 448
+#: The least and the most that each count may be.
+LIMITS = {
+    "image_size": (16, 1024),
+    "way": (2, 1000),
+    "shot": (1, 1000),
+    "query": (1, 1000),
+    "episodes": (2, 100_000),
+}
+
+
+class Opened(NamedTuple):
+    """A method with its weights, and what it takes to give it images."""
+
+    method: Method
+    info: MethodInfo
+    #: The run that trained the weights. For weights from elsewhere, only the images' treatment.
+    run: Run
+    #: The side at which its images were stored.
+    store_side: int
+    #: The classes that its training told apart at once.
+    outputs: int
+    #: The values that were black and white in its images, if those had more than 8 bits.
+    levels: Levels | None = None
+
+
+def open_model(
+    path: Path,
+    method: MethodSpec | None = None,
+    options: Mapping[str, Any] | None = None,
+    *,
+    backbone: str | None = None,
+    image_size: int | None = None,
+    trust_code: bool = False,
+) -> Opened:
+    """Open a model of ours, with its own method or another's head, or weights from elsewhere."""
+    if not path.is_file():
+        raise UserError(
+            f"There is no file {path}. summary.csv names each run's `model`, and a pretrained "
+            "backbone is written timm/NAME or hf/NAME."
+        )
+    options = dict(options or {})
+    if not (record := saved.record_of(path)):
+        if method is None:
+            raise UserError(
+                f"{path} is damaged, or is not a model file. summary.csv names each run's `model`. "
+                "To evaluate weights from elsewhere, name their method."
+            )
+        size = USUAL_IMAGE_SIZE if image_size is None else image_size
+        return _foreign(path, method, options, backbone or CONV4, size)
+    if backbone is not None or image_size is not None:
+        raise UserError(f"{path} records its own backbone and image size, so give neither.")
+    run, sizes = (
+        Run(**record["run"]),
+        (record["store_side"], record["outputs"], record.get("levels")),
+    )
+    given = None
+    if isinstance(method, type) and classes.name_of(method) == classes.stood_for(run.plugins):
+        given = method
+    if given or method in (None, run.method):
+        if fixed := sorted(options.keys() - {*run.info.evaluation_options}):
+            free = ", ".join(run.info.evaluation_options) or "none"
+            raise UserError(
+                f"options.{fixed[0]}: it is not among the options of {run.info.title} that can "
+                f"change after training ({free})."
+            )
+        check_options(run.info, options)
+        own, _ = saved.load(path, given, trust_code=trust_code, **options)
+        return Opened(own, run.info, run, *sizes)
+    assert method is not None
+    kind, info = find_method(method)
+    if not info.backbone_only:
+        raise UserError(
+            f"{info.title} has weights of its own, which {path} does not hold. {_heads()}"
+        )
+    trained, _ = saved.load(path, trust_code=trust_code)
+    check_options(info, options)
+    classes.check_takes(kind, options)
+    return Opened(heads.on_backbone(kind, options, trained, run), info, run, *sizes)
+
+
+def open_pretrained(
+    name: str, method: MethodSpec | None = None, options: Mapping[str, Any] | None = None
+) -> Opened:
+    """Open "timm/NAME" or "hf/NAME" with a head that needs no training."""
+    kind, info = find_method(method or DEFAULT_HEAD)
+    if not info.backbone_only:
+        raise UserError(f"{info.title} has weights of its own, which {name} lacks. {_heads()}")
+    size = pretrained.input_size(name)
+    backbone = partial(pretrained.Pretrained, name, size, download=True)
+    built = _construct(kind, info, Setup(size, 5, cross_entropy, "float32", backbone), options, 0)
+    run = replace(_untrained(method or DEFAULT_HEAD, size), backbone=name, test_crop="backbone")
+    return Opened(built.eval(), info, run, max(PRETRAINED_STORE_SIDE, size * 3 // 2), 5)
+
+
+def build(
+    method: MethodSpec,
+    *,
+    backbone: str | nn.Module = CONV4,
+    image_size: int = USUAL_IMAGE_SIZE,
+    way: int = 5,
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+) -> Method:
+    """Return a method as an untrained `torch.nn.Module`, whose weights depend on `seed` alone."""
+    kind, info = find_method(method)
+    check_counts(image_size=image_size, way=way)
+    if not isinstance(backbone, nn.Module) and backbone not in list(BACKBONES):
+        raise UserError(f"backbone: {backbone!r} is not known. {suggest(backbone, BACKBONES)}")
+    if backbone == CONV4 and image_size < info.smallest_image:
+        raise UserError(f"image_size: {info.title} needs at least {info.smallest_image} pixels.")
+
+    def make(maps: bool) -> nn.Module:
+        if isinstance(backbone, nn.Module):
+            return backbone
+        return import_module(BACKBONES[backbone].module).backbone()
+
+    setup = Setup(image_size, way, cross_entropy, backbone=None if backbone == CONV4 else make)
+    return _construct(kind, info, setup, options, seed)
+
+
+def find_method(method: MethodSpec) -> tuple[type[Method], MethodInfo]:
+    """Return a method's class, and what it declares."""
+    if not isinstance(method, str):
+        return method, method_info(classes.name_of(method), classes.stand_in(method))
+    if method not in METHODS:
+        raise UserError(f"method: '{method}' is not known. {suggest(method, METHODS)}")
+    return plugins.method_in(import_module(METHODS[method].module)), METHODS[method]
+
+
+def check_counts(**counts: Any) -> None:
+    """Refuse a count that is no whole number within its `LIMITS`."""
+    for key, value in counts.items():
+        least, most = LIMITS[key]
+        if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+            raise UserError(
+                f"{key}: must be a whole number from {least} to {most:,}, not {value!r}."
+            )
+
+
+def check_options(info: MethodInfo, options: dict[str, Any]) -> None:
+    """Refuse options that a method's declarations do not allow."""
+    if info.options and (found := [*schema.option_problems("options", options, info.options)]):
+        raise UserError("\n".join(found))
+
+
+def _construct(
+    kind: type[Method], info: MethodInfo, setup: Setup, options: Mapping[str, Any] | None, seed: int
+) -> Method:
+    check_options(info, options := dict(options or {}))
+    classes.check_takes(kind, options)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return kind(setup, **options)
+
+
+def _foreign(
+    path: Path, method: MethodSpec, options: dict[str, Any], backbone: str, image_size: int
+) -> Opened:
+    built = build(method, backbone=backbone, image_size=image_size, options=options)
+    _, info = find_method(method)
+    if (missing := weights.load_into(built, path)) and not info.backbone_only:
+        raise UserError(
+            f"{info.title} has weights of its own, such as {missing[0]}, which {path} does not "
+            f"hold. {_heads()}"
+        )
+    side = max(FOLDERS.store_size, image_size * 8 // 7)
+    return Opened(built.eval(), info, _untrained(method, image_size), side, 5)
+
+
+def _untrained(method: MethodSpec, image_size: int) -> Run:
+    name = method if isinstance(method, str) else classes.name_of(method)
+    return Run("", name, "cross_entropy", None, 0, image_size, False, 0.0, "float32")
+
+
+def _heads() -> str:
+    names = ", ".join(name for name, info in METHODS.items() if info.backbone_only)
+    return f"Train it, or choose a method that needs no training: {names}."
