@@ -9,17 +9,20 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import arithmetic, images, markdown, report
+from benchmarks import arithmetic, heads, images, markdown, report
 from benchmarks.contest import WORKS, compete
 from benchmarks.isolation import Isolated
 from benchmarks.protocol import Setting
 from metamargin.errors import UserError
 from metamargin.runtime import devices
 
+#: What --only calls the methods that need no training.
+FEATURES = "features"
+
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    names = sorted({name for work in WORKS for name in (*work, str(work))})
+    names = sorted({name for work in WORKS for name in (*work, str(work))} | {FEATURES})
     add = parser.add_argument
     add(
         "--source",
@@ -46,6 +49,12 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse()
+    if arguments.device == "cpu" and FEATURES in (arguments.only or [FEATURES]):
+        conditions = markdown.conditions("benchmarks", Setting(Path(), "cpu", arguments.threads))
+        found = heads.paragraphs(arguments.threads, arguments.rounds)
+        markdown.publish(arguments.output / "features.md", [conditions, *found])
+    if arguments.only == [FEATURES]:
+        return
     data = images.cached(arguments.source, arguments.threads)
     common = Setting(data, arguments.device, arguments.threads, all_episodes=arguments.all_episodes)
     native = devices.choose_precision("auto", torch.device(common.device))

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks.ours import run_of
 from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, WAY
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer, episodes_per_batch
@@ -127,9 +127,9 @@ def main() -> None:
     parser.add_argument("--shot", type=int, default=SHOT)
     shape = EpisodeSpec(WAY, parser.parse_args().shot, QUERY)
     rows = [["Method", "Kernels", "Traffic, GB", "Peak, GB"]]
-    for name in dict.fromkeys([*config.load({})["defaults"]["methods"], *METHODS]):
+    for name in dict.fromkeys([*config.load({})["defaults"]["methods"], *TRAINED]):
         kernels, *sizes = count_update(run_of(name, "float32", shape))
-        rows.append([METHODS[name].title, f"{kernels:,}", *(f"{each / 1e9:.1f}" for each in sizes)])
+        rows.append([TRAINED[name].title, f"{kernels:,}", *(f"{each / 1e9:.1f}" for each in sizes)])
     print(columns(rows))
 
 

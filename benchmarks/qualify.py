@@ -27,7 +27,7 @@ from benchmarks.contest import BASELINES, OURS, WARM_UP_STEPS
 from benchmarks.plain.methods import METHODS as PLAIN_METHODS
 from benchmarks.protocol import IMAGE_SIZE, QUERY, SHOT, WAY, Setting
 from metamargin import kernels
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.runtime.gpus import RUNS_PER_GPU
 from metamargin.runtime.machine import cores
 
@@ -138,7 +138,7 @@ def paragraphs(results: dict[Trial, Outcome], runs: int) -> Iterator[str]:
         rival = next((f"{cell(x)} ({x.contender})" for x in rivals if x in results), "–")
         ways = [ours._replace(graphs=g, runs=n) for n in (1, runs) for g in (False, True)]
         memory = markdown.gigabytes(max(results[each].gpu_bytes for each in ways))
-        return [METHODS[ours.method].title, ours.precision, rival, *map(cell, ways), memory]
+        return [TRAINED[ours.method].title, ours.precision, rival, *map(cell, ways), memory]
 
     def gain(base: Trial, **change: object) -> float | None:
         pair = results[base._replace(**change)], results[base]
@@ -172,7 +172,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.qualify", description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu", "cuda"], default="cuda")
-    add("--only", nargs="+", choices=METHODS, default=list(METHODS), metavar="METHOD")
+    add("--only", nargs="+", choices=TRAINED, default=list(TRAINED), metavar="METHOD")
     add("--runs", type=int, default=RUNS_PER_GPU, help="runs to a card (default: %(default)s)")
     add("--seconds", type=float, default=0.6, help="of each trial (default: %(default)s)")
     add("--output", type=Path, default=markdown.RESULTS / "gpu.md", help="default: %(default)s")

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from metamargin.catalogue import LOSSES, METHODS, loss_info, method_info
+from metamargin.catalogue import LOSSES, METHODS, TRAINED, loss_info, method_info
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.layout import FOLDERS
 from metamargin.data.splits import Images, write_split
@@ -16,7 +16,6 @@ from metamargin.storage import tensorfiles
 from metamargin.training.loop import Trainer
 
 CPU = torch.device("cpu")
-TRAINED = [name for name, info in METHODS.items() if not info.head_only]
 HEADS = [name for name in METHODS if name not in TRAINED]
 PAIRS = list(product(TRAINED, LOSSES))
 SHAPE = EpisodeSpec(way=3, shot=2, query=2)

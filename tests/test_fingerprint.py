@@ -20,6 +20,7 @@ RUNS = {
 def fingerprints():
     fingerprint._fingerprint.cache_clear()
     fingerprint._top_level.cache_clear()
+    fingerprint._definition.cache_clear()
     return {name: fingerprint.training_fingerprint(run) for name, run in RUNS.items()}
 
 

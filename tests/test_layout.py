@@ -55,7 +55,8 @@ def test_nothing_general_imports_one_paper_benchmark_or_method(home):
 
 def test_nothing_general_names_a_paper_a_benchmark_or_a_method():
     # "baseline" is also a key of `compare`, and what other methods' files say that they start from.
-    names = {*METHODS, *BENCHMARKS, "guan", "guan2020", "hao2019"} - {"baseline"}
+    # "ridge" is also a kind of classifier in the theory.
+    names = {*METHODS, *BENCHMARKS, "guan", "guan2020", "hao2019"} - {"baseline", "ridge"}
     found = [
         f"{path}:{node.lineno} names {node.value}"
         for path, tree in TREES.items()

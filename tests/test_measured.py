@@ -10,6 +10,7 @@ from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.papers.guan2020.paper import published
 from metamargin.planning import config
+from metamargin.planning.entries import BOUNDS_UNASKED
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import read_record
 from tests.pages import read, section
@@ -38,7 +39,8 @@ def files(folder):
 def test_a_study_was_run_as_studies_yaml_has_it(folder):
     settings = config.load({}, [MEASURED / "studies.yaml"])["studies"][folder.name]
     recorded = read_record(folder / "study.json", "study")["settings"]
-    assert recorded == settings | {"plugins": {}}
+    unasked = {BOUNDS_UNASKED: None}  # which release 0.1 did not record
+    assert recorded | unasked == settings | {"plugins": {}} | unasked
 
 
 @each_export

@@ -9,7 +9,7 @@ from PIL import Image
 
 import metamargin
 from metamargin import kernels
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.cli import main
 from metamargin.data.episodes import Episodes
 from metamargin.data.transforms import Transform
@@ -23,7 +23,7 @@ from tests.small import CPU, SHAPE, pictures, small_run, trainer
 @pytest.fixture(scope="module")
 def models(split, tmp_path_factory):
     paths = {}
-    for method in METHODS:
+    for method in TRAINED:
         folder = tmp_path_factory.mktemp(method)
         trainer(small_run(method), folder, split).train_to([2])
         paths[method] = model_file(folder, 2)
@@ -42,7 +42,7 @@ def examples(*counts):
     return {f"c{i}": [*map(Image.fromarray, pictures(f"c{i}")[:n])] for i, n in enumerate(counts)}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_a_stored_episode_gets_the_evaluations_own_predictions(
     method, models, split, tmp_path, capsys
 ):
@@ -65,7 +65,7 @@ def test_a_stored_episode_gets_the_evaluations_own_predictions(
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_one_image_against_uneven_classes_of_any_number(method, models):
     model, image = metamargin.load(models[method]), Image.fromarray(pictures("c1")[7])
     (prediction,) = model.predict(examples(1, 4), image)

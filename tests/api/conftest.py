@@ -30,12 +30,8 @@ STUDY = {
 }
 
 
-@pytest.fixture(scope="session")
-def project(tmp_path_factory):
-    """A folder in which the workflow's own jobs have finished the study `mine`."""
-    folder = tmp_path_factory.mktemp("project")
-    write_class_folders(folder / "images")
-    config = {"datasets": {"2024": {"source": "images"}}, "studies": {"mine": STUDY}}
+def finish(folder, config):
+    """Do the jobs of the study `mine` in this process, and write its CSV files."""
     (folder / "mine.yaml").write_text(yaml.safe_dump(config))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -46,6 +42,15 @@ def project(tmp_path_factory):
         for name, (report, _) in registry.planned(plan.study).items():
             if name.endswith(".csv"):
                 report.write(plan.study, Path(plan.study.folder, name))
+    return plan.study
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    """A folder in which the workflow's own jobs have finished the study `mine`."""
+    folder = tmp_path_factory.mktemp("project")
+    write_class_folders(folder / "images")
+    finish(folder, {"datasets": {"2024": {"source": "images"}}, "studies": {"mine": STUDY}})
     return folder
 
 

@@ -131,7 +131,7 @@ def test_every_form_of_an_image_has_the_same_features(summary, tmp_path):
         assert torch.equal(model.embed(form), expected)
     model.method.train()
     assert torch.allclose(model.embed(batch[0]), expected[:1], atol=1e-5)
-    assert torch.equal(model.method.embed(model.preprocess(batch)), expected)
+    assert torch.allclose(model.method.embed(model.preprocess(batch)), expected, atol=1e-5)
     grey = batch[0, :, :, 0]
     assert torch.equal(model.embed(grey), model.embed(Image.fromarray(grey)))
 

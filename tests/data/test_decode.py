@@ -33,7 +33,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_becomes_rgb(form):
     data, colour = FORMS[form]
-    pixels, size = decode(data, "x.jpg", 4)
+    pixels, size = decode(data, "x.jpg", 4, (0, 1 if form == "float" else 65535))
     assert (pixels.shape, pixels.dtype, size) == ((4, 4, 3), np.uint8, (12, 8))
     assert np.abs(pixels - np.array(colour)).max() <= 2
     assert longer_side(data, "x.jpg") == 12

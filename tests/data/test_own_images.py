@@ -123,7 +123,7 @@ def test_unreadable_images_are_skipped_on_request(workdir):
     store = prepared(image_set("p", skip_unreadable=True))
     assert store.unreadable == ["a/00.jpg", "b/cut.png"]
     assert np.array_equal(store.images, prepared(image_set(pack(workdir / "q", PETS))).images)
-    with pytest.raises(UserError, match="No image of the class 'f' can be read"):
+    with pytest.raises(UserError, match="The class 'f' has only unreadable images"):
         prepared(image_set(pack(workdir / "p", {"f/0.png": b""}), skip_unreadable=True))
 
 

@@ -76,8 +76,8 @@ def test_more_episodes_and_more_shots_only_add(split, tmp_path):
 @pytest.mark.parametrize(
     ("shape", "message"),
     [
-        (EpisodeSpec(5, 1, 1), "small has 4 validation classes, too few for `way: 5`"),
-        (EpisodeSpec(2, 5, 4), "class 'class00' of small has 8 images, and an episode needs 9"),
+        (EpisodeSpec(5, 1, 1), "small has 4 test classes, too few for `way: 5`"),
+        (EpisodeSpec(2, 5, 4), "class 'class03' of small has 8 images, and an episode needs 9"),
     ],
 )
 def test_impossible_episodes_name_the_culprit(split, shape, message):

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 import metamargin
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.data import loader
 from metamargin.data.episodes import Episodes
 from metamargin.data.transforms import Transform
@@ -39,7 +39,7 @@ def test_an_update_has_the_cpus_loss_and_gradients(method, loss, gpu, split, tmp
         assert (theirs.grad.cpu() - ours.grad).norm() <= 0.02 * ours.grad.norm() + 1e-6
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if not METHODS[name].pretrains])
+@pytest.mark.parametrize("method", [name for name in TRAINED if not TRAINED[name].pretrains])
 def test_several_episodes_have_the_cpus_gradients_in_float64(method, gpu):
     """The GPU has MAML's episodes share kernels, a fused LSTM cell, and a fixed SVM solver."""
     model = building.build(small_run(method, image_size=32), 3, "float32").double()
@@ -59,7 +59,7 @@ def test_several_episodes_have_the_cpus_gradients_in_float64(method, gpu):
     assert (outcome(gpu) - expected).norm() <= 1e-6 * expected.norm()
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_evaluation_has_the_cpus_scores(method, gpu, split):
     model, episodes = (
         building.build(small_run(method, image_size=30), 3, "float32"),
@@ -70,7 +70,7 @@ def test_evaluation_has_the_cpus_scores(method, gpu, split):
     torch.testing.assert_close(found, expected, atol=1e-2, rtol=1e-2)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 @pytest.mark.parametrize("precision", ["float32", "auto"])
 def test_a_step_never_waits_for_the_gpu(method, precision, gpu, split, tmp_path):
     fitting = trainer(small_run(method, precision=precision), tmp_path, split, gpu)
@@ -92,7 +92,7 @@ def test_streamed_images_equal_resident_ones(gpu, split, monkeypatch):
     assert torch.equal(resident.pixels(subset.rows[::3]), streamed.pixels(subset.rows[::3]))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_a_graph_trains_as_eager_steps_do(method, gpu, split, tmp_path, monkeypatch, caplog):
     eager = losses(trainer(small_run(method), tmp_path, split, gpu), 13)
     monkeypatch.setenv("METAMARGIN_CUDA_GRAPHS", "1")
@@ -112,7 +112,7 @@ def test_a_run_moves_between_the_gpu_and_the_cpu(gpu, split, tmp_path):
     assert (record["steps"], len(record["provenance"])) == (6, 2)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_measuring_and_predicting_agree_with_the_cpu(method, gpu, split, tmp_path):
     run = small_run(method, "multi_margin")
     trainer(run, tmp_path, split, gpu).train_to([2])

@@ -8,7 +8,7 @@ import torch
 
 import metamargin
 from metamargin.backbones import pretrained
-from metamargin.catalogue import BACKBONES, METHODS
+from metamargin.catalogue import BACKBONES, TRAINED
 from metamargin.errors import Interrupted, UserError
 from metamargin.models import building, saved
 from metamargin.run import model_file
@@ -38,7 +38,7 @@ def weights(workdir, monkeypatch):
     return network
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 @pytest.mark.parametrize("frozen", [None, True])
 def test_every_method_takes_another_backbone(method, frozen, split, tmp_path):
     run = small_run(method, backbone="mine", plugins={"backbone": STRIDED}, frozen=frozen)
@@ -123,7 +123,7 @@ def test_a_pretrained_backbone_gets_its_own_normalisation():
     ("method", "backbone", "message"),
     [
         ("proto_net", "timm/resnet18.a1_in1", "Did you mean 'resnet18.a1_in1k'"),
-        ("proto_net", "timm/test_vit.r160_in1k", "takes 160 pixels only"),
+        ("proto_net", "timm/vit_small_patch32_224", "cannot take 22 pixels"),
         ("relation_net", RESNET, "compares maps of at least 4"),
     ],
 )

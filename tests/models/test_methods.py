@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import METHODS, TRAINED
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.loader import apply_transform
 from metamargin.data.transforms import Transform
@@ -11,7 +11,7 @@ from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.losses import cross_entropy
 from metamargin.models import building
-from tests.small import CPU, PAIRS, SHAPE, TRAINED, small_run, trainer
+from tests.small import CPU, PAIRS, SHAPE, small_run, trainer
 
 LABELS = torch.from_numpy(SHAPE.support_labels)
 

@@ -10,7 +10,6 @@ import pytest
 import torch
 
 from benchmarks import counts
-from metamargin.catalogue import METHODS
 from metamargin.cli import main, plan
 from metamargin.data.episodes import EpisodeSpec
 from metamargin.data.split_fractions import PARTS
@@ -80,7 +79,7 @@ def test_a_prepared_datasets_own_size_counts(study):
     assert cost.gpu_mb(study.evaluations[0].training) < usual - 2500
 
 
-@pytest.mark.parametrize("method", [*METHODS, "wrn28"])
+@pytest.mark.parametrize("method", [*Planner({}).config["studies"]["demo"]["methods"], "wrn28"])
 def test_a_gpu_claim_covers_the_counted_peak_and_is_at_most_twice_it(method, paper, monkeypatch):
     monkeypatch.setattr("metamargin.kernels.svm.UNCHECKED_ITERATIONS", 1)
     monkeypatch.setattr("metamargin.methods._fitting.PASSES", 1)

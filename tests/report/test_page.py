@@ -49,7 +49,10 @@ def test_the_page_is_whole_escaped_and_flags_what_it_should():
     text = page(chosen_step=1)
     assert "<script" not in text and "&lt;script&gt;&#34;R&amp;D&#34;" in text
     assert f"{sum(record['accuracies']) / 2:.2f} ±" in text
-    assert "regions that are matched" in text and "Attention improves" in text
+    assert "regions that are matched" in text
+    assert "published claims" not in text and 'id="Bounds"' not in text
+    study.settings["claims"] = True
+    assert "Attention improves" in page(chosen_step=1)
     addresses = re.findall(r'(?:src|href)="([^"]*)"', text)
     assert all(each.startswith("data:") or f'id="{each[1:]}"' in text for each in addresses)
     assert "best is last" not in text and "older code" not in text

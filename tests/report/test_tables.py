@@ -77,9 +77,8 @@ def test_gaps_are_shown_as_gaps(capsys):
     write_text(failure_note(Path(failed.candidates[0].training.path)), "why")
     assert main(["tables", "mine", "--configfile", "mine.yaml"]) == 0
     assert "1 of 4 results" in capsys.readouterr().out
-    expected = (
-        r"MAML$^\dagger$ & $65.00 \pm 0.00$ & \emph{pending} & \emph{failed} & \emph{pending} \\"
-    )
+    expected = r"MAML$^\dagger$$^\ddagger$ & $65.00 \pm 0.00$ & "
+    expected += r"\emph{pending} & \emph{failed} & \emph{pending} \\"
     assert expected in Path("results/mine/partial/tables/table1.tex").read_text()
     assert len(rows("results/mine/partial/summary.csv")) == 1
 
@@ -100,7 +99,7 @@ def test_every_cell_of_the_paper_lands_in_its_place():
     write_partial(study)
     tables = [fragment(study, f"table{number}") for number in (1, 2, 3, 4)]
     assert [table.count(r"\pm") for table in tables] == [36, 36, 12, 36]
-    assert re.findall(r"^(\S+)\$\^\\dagger\$ &", tables[0], re.M) == ["Baseline++", "MAML"]
+    assert re.findall(r"^(\S+?)\$\^\\dagger\$", tables[0], re.M) == ["Baseline++", "MAML"]
     first_row = re.findall(r"\$([\d.]+) \\pm", tables[0])[:6]
     assert first_row == ["68.00", "68.68", "74.43", "74.48", "78.32", "78.06"]
     assert re.findall(r"mathbf\{([\d.]+)", tables[1])[:3] == [

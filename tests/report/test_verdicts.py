@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from metamargin.errors import UserError
+from metamargin.report import registry
 from metamargin.report.partial import write_partial
 from metamargin.report.tables.claims import claim_rows
 from metamargin.report.tables.comparisons import comparison_rows
@@ -141,8 +142,26 @@ def test_only_the_papers_methods_count_towards_its_claims():
 
 
 def test_a_verdict_says_how_each_methods_recipe_differs():
-    overrides = {"maml": {"train_episodes": 750}}
+    overrides = {"maml": {"train_episodes": 10000}}
     study = plan(methods=["maml", "proto_net"], rhos=[1], augment=False, overrides=overrides)
     assert claim_rows(fill(study, as_claimed))[0]["tested_on"].endswith(
-        "the paper's: augment is false, not true; train_episodes is 750, not 40000 (MAML)."
+        "the paper's: augment is false, not true; train_episodes is 10000, not 40000 (MAML)."
     )
+
+
+def test_a_short_study_gets_no_verdict_and_shows_no_claims_or_bounds():
+    short, full = (fill(plan(rhos=[1], train_episodes=n), as_claimed) for n in (100, 40_000))
+    assert claim_rows(full)[0]["verdict"] == "supported"
+    assert {row["verdict"] for row in claim_rows(short)} == {"not tested"}
+    assert "`train_episodes` is 100, not 40,000" in claim_rows(short)[0]["figures"]
+    optional = {"tables/claims.tex", "tables/bounds.tex"}
+    assert optional <= {*registry.shown(full)} and not optional & {*registry.shown(short)}
+    assert {"claims.csv", "bounds.csv"} <= {*registry.files(short)}
+    assert not any("bounds" in each for each in registry.inputs(short, "report.html"))
+    asked = plan(train_episodes=100, claims=True, bounds={"delta": 0.1})
+    assert optional <= {*registry.shown(asked)}
+
+
+def test_a_verdict_names_a_dataset_that_is_not_the_papers():
+    study = fill(plan(rhos=[1], datasets=["cifar_fs"]), as_claimed)
+    assert claim_rows(study)[0]["figures"].startswith("On CIFAR-FS, which the paper did not use.")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
@@ -52,7 +52,7 @@ def test_hand_worked_scores():
     assert (found["margins"][::50], found["score_range"]) == ([-1, 0.5, 2], [0, 4])
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", TRAINED)
 def test_every_method_is_measured_as_it_is_evaluated(name, split, tmp_path):
     run = small_run(name, "multi_margin")
     trainer(run, tmp_path, split).train_to([1])

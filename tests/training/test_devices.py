@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.cli import main
 from metamargin.errors import UserError
 from metamargin.runtime import devices, gpus, machine
@@ -35,7 +35,7 @@ class OnlyOn(TorchDispatchMode):
         return operation(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_an_update_stays_on_its_device_and_reads_nothing_back(method, split, tmp_path, monkeypatch):
     """The meta device holds no values, so any read fails on it. It has no fused Adam."""
     meta = torch.device("meta")
@@ -156,12 +156,12 @@ def test_a_command_does_not_wait_for_a_study(command, cards, workdir, monkeypatc
     def full(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    def load(model, device, trust_code):
+    def load(model, device, **_):
         raise UserError(f"loading on {device}")
 
     cards.append(card("a"))
     monkeypatch.setattr(gpus, "claim", lambda *_: pytest.fail("it queued"))
-    monkeypatch.setattr("metamargin.load", load)
+    monkeypatch.setattr("metamargin.inference.classifier.load", load)
     monkeypatch.setattr("metamargin.training.stopwatch.measure", full)
     arguments = ["demo"] if command == "plan" else ["model", __file__, "--support", "."]
     assert main([command, *arguments]) == 1

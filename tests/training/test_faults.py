@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.cli import main
 from metamargin.data.episodes import Episodes
 from metamargin.jobs import dispatch
@@ -64,9 +64,9 @@ def hidden(folder):
     return {path.name for path in folder.glob(".*")} - {".lock"}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_a_run_killed_at_random_moments_ends_with_the_same_bits(method, start, tmp_path):
-    run, budget = small_run(method, "multi_margin"), 8 if METHODS[method].pretrains else 24
+    run, budget = small_run(method, "multi_margin"), 8 if TRAINED[method].pretrains else 24
     whole, broken, dice = tmp_path / "whole", tmp_path / "broken", random.Random(0)
     assert finish(start(run, whole, budget, checkpoint_seconds=60)) == 0
     kills = caught_writing = 0

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.data.splits import Split
 from metamargin.errors import Interrupted, UserError
 from metamargin.models import saved
@@ -18,9 +18,9 @@ def names(folder):
     return sorted(path.stem for path in folder.glob("checkpoint-*.safetensors"))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_a_stopped_run_ends_as_an_unbroken_one(method, split, tmp_path):
-    run, budget = small_run(method, "multi_margin"), 2 if METHODS[method].pretrains else 4
+    run, budget = small_run(method, "multi_margin"), 2 if TRAINED[method].pretrains else 4
     trainer(run, tmp_path / "whole", split).train_to([budget])
     for _ in range(3):
         stopped = trainer(run, tmp_path / "broken", split)

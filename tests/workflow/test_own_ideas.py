@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.runtime.project import ROOT
 from tests.workflow.project import Project, run
 
@@ -28,7 +28,7 @@ def test_plugins_appear_beside_the_built_in_ones_and_names_stay_text(tmp_path):
     }
     project.set(
         datasets=[NAME],
-        methods=[*METHODS, NAME],
+        methods=[*TRAINED, NAME],
         losses=["squared_hinge"],
         overrides={"proto_net": {"backbones": ["strided", "wrn28"]}},
         options={NAME: {"temperature": "5e0"}},
@@ -39,7 +39,7 @@ def test_plugins_appear_beside_the_built_in_ones_and_names_stay_text(tmp_path):
     )
     project.snakemake(XDG_CACHE_HOME=str(tmp_path / "cache"))
     rows = [(row["method"], row["variant"]) for row in project.rows()]
-    assert len(rows) == len(METHODS) + 2
+    assert len(rows) == len(TRAINED) + 2
     assert {("proto_net", "strided"), ("proto_net", "wrn28"), (f"'{NAME}", "")} < set(rows)
 
     page = (tmp_path / "results/mine/report.html").read_text()

@@ -40,15 +40,20 @@ def _fingerprint(method: str, backbone: str, loss: str) -> str:
         module, name = key = left.pop()
         if key in found or not module.startswith(NUMERICAL):
             continue
-        found[key], definition = [], _top_level(module).get(name)
-        if isinstance(definition, tuple):
-            left.append(definition)
-        elif definition:
-            nodes = list(_significant(definition))
-            found[key] = [*map(_text, nodes)]
-            left += filter(None, (_reference(node, module) for node in nodes))
+        found[key], references = _definition(module, name)
+        left += references
     sources = [path.read_text("utf-8") for path in sorted(PACKAGE.glob("kernels/c/*"))]
     return digest(python=sorted(filter(None, found.values())), c=sources)
+
+
+@cache
+def _definition(module: str, name: str) -> tuple[list[str], list[Name]]:
+    """Return a definition's nodes as text, and the names that it refers to."""
+    definition = _top_level(module).get(name)
+    if isinstance(definition, tuple):
+        return [], [definition]
+    nodes = list(_significant(definition)) if definition else []
+    return [*map(_text, nodes)], [*filter(None, (_reference(node, module) for node in nodes))]
 
 
 @cache

@@ -145,7 +145,7 @@ def _test_classes(
 
 
 def _plan_of(name: str, files: Sequence[Path], model: Opened) -> Plan:
-    """Plan a dataset at the `store_size` that the model was trained on it with, if it was."""
+    """Plan a dataset at the `store_size` that the model was trained with, as far as known."""
     # Only the study's data are made. The rest is set so that no `defaults` can be in conflict.
     plain = next(
         each for each, info in METHODS.items() if info.backbone_only and not info.head_only
@@ -159,10 +159,12 @@ def _plan_of(name: str, files: Sequence[Path], model: Opened) -> Plan:
         studies[f"{STUDY} at {size}"] = studies[STUDY] | {"store_size": size}
         return planner.plan(f"{STUDY} at {size}")
 
-    sizes = {model.store_side, *(each.get("store_size") for each in studies.values())}
+    asked = {each.get("store_size") for each in studies.values()}
+    sizes = {model.store_side, *asked}
     usual = planner.plan(STUDY)
     plans = chain([usual], map(at, filter(None, sizes if model.run.data else ())))
-    return next((each for each in plans if each.study.datasets[name].key == model.run.data), usual)
+    own = next((each for each in plans if each.study.datasets[name].key == model.run.data), None)
+    return own or (at(model.store_side) if model.store_side in asked else usual)
 
 
 @contextmanager

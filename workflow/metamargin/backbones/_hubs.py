@@ -53,10 +53,7 @@ class Timm:
                 self.name, num_classes=0, img_size=size, **arguments
             )
         except (TypeError, AssertionError, RuntimeError, ZeroDivisionError):
-            raise UserError(
-                f"{TIMM}{self.name} cannot take {size} pixels. Leave `image_size` out, for its own "
-                f"{own.input_size[-1]}."
-            ) from None
+            raise wrong_size(TIMM + self.name, size) from None
 
     def download(self) -> nn.Module:
         """Build it with its pretrained weights."""
@@ -170,6 +167,14 @@ class Transformers:
 def hub_of(name: str) -> Timm | Transformers:
     """Return the model that "timm/NAME" or "hf/NAME" stands for."""
     return (Timm if name.startswith(TIMM) else Transformers)(name.partition("/")[2])
+
+
+def wrong_size(name: str, size: int) -> UserError:
+    """Return the error for a network that cannot take images of a side."""
+    own = hub_of(name).describe().size
+    return UserError(
+        f"{name} cannot take {size} pixels. Leave `image_size` out, for its own {own}."
+    )
 
 
 def _library(name: str) -> Any:

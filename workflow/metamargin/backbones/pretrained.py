@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from metamargin.backbones._hubs import hub_of
+from metamargin.backbones._hubs import hub_of, wrong_size
 from metamargin.errors import UserError
 from metamargin.kernels.plain_images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from metamargin.storage import tensorfiles
@@ -35,6 +35,12 @@ class Pretrained(nn.Module):
         )
         self.register_buffer("gain", deviation / own_deviation)
         self.register_buffer("offset", (mean - own_mean) / own_deviation)
+        if image_size != described.size:
+            try:
+                with torch.no_grad():
+                    self.eval()(torch.zeros(1, 3, image_size, image_size))
+            except (AssertionError, RuntimeError, ValueError):
+                raise wrong_size(name, image_size) from None
 
     def forward(self, images: Tensor) -> Tensor:
         images = images * self.gain + self.offset

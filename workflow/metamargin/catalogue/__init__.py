@@ -239,6 +239,8 @@ METHODS = {
     for name, tree in files("methods").items()
     if name != "base" and not name.startswith("_")
 }
+#: Those that can be trained.
+TRAINED = {name: info for name, info in METHODS.items() if not info.head_only}
 #: Every function in `losses.py` that has a title.
 LOSSES = {
     name: _loss(name, each)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from metamargin.catalogue import METHODS
+from metamargin.catalogue import TRAINED
 from metamargin.doctor import Finding
 from metamargin.kernels import compiler
 from metamargin.models import building
@@ -55,12 +55,12 @@ def gpus(setting: str) -> Iterator[Finding]:
             yield Finding(f"GPU {index}", "ok", f"{text}, driver {cuda.driver()}.")
         else:
             yield Finding(f"GPU {index}", "warning", f"{text}. This torch passes it over.")
-    yield from (agreement(method, usable[0]) for method in METHODS)
+    yield from (agreement(method, usable[0]) for method in TRAINED)
 
 
 def agreement(method: str, device: torch.device) -> Finding:
     """Take a few steps of a method on a device, and hold them to the CPU's."""
-    title, expected = METHODS[method].title, _steps(method, torch.device("cpu"))
+    title, expected = TRAINED[method].title, _steps(method, torch.device("cpu"))
     cure = "Please report this output, and set `device: cpu` or try another version of torch."
     try:
         found = _steps(method, device)
@@ -78,8 +78,8 @@ def agreement(method: str, device: torch.device) -> Finding:
 def _steps(method: str, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the first step's gradients, and every step's loss."""
     episodic = {"way": 3, "shot": 2, "query": 2, "validate_every": 1}
-    schedule: dict[str, Any] = {"batch_size": 12} if METHODS[method].pretrains else episodic
-    side = max(32, METHODS[method].smallest_image)
+    schedule: dict[str, Any] = {"batch_size": 12} if TRAINED[method].pretrains else episodic
+    side = max(32, TRAINED[method].smallest_image)
     run = Run("noise", method, "cross_entropy", None, 0, side, True, 1e-4, "float32", **schedule)
     sampler = sampler_of(run, noise(3, 4, side).subsets["train"], device)
     update = Update(building.build(run, sampler.outputs, run.precision).to(device), sampler)

@@ -1,6 +1,6 @@
 """Which class each image has, going by its folders."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -75,7 +75,7 @@ def _split_depths(paths: set[Folders], *, strict: bool) -> dict[Folders, int | N
     """Return which of each path's folders is its split's. A depth that suits them all is best.
 
     An image's own folder is never a split: a dataset of vehicles has a class called "train". Nor,
-    if `strict`, is a folder that is the only one among its like to have a split's name.
+    if `strict`, is one that holds a single class, or that alone at its depth has a split's name.
     """
     found = {p: [i for i, x in enumerate(p[:-1]) if x.lower() in PART_NAMES] for p in paths}
     leaves = _leaves(paths)
@@ -86,7 +86,10 @@ def _split_depths(paths: set[Folders], *, strict: bool) -> dict[Folders, int | N
     if shared := set.intersection(*({*found[leaf]} for leaf in leaves)):
         best = max(shared, key=lambda depth: (several_at(depth), depth))
         return {path: best if best in found[path] else None for path in paths}
-    allowed = {x for x in set().union(*found.values()) if not strict or several_at(x)}
+    under = Counter(leaf[: depth + 1] for leaf in leaves for depth in found[leaf])
+    lonely = {len(folder) - 1 for folder, count in under.items() if count == 1}
+    depths = set().union(*found.values())
+    allowed = {x for x in depths if not strict or (several_at(x) and x not in lonely)}
     return {path: max(allowed.intersection(found[path]), default=None) for path in paths}
 
 

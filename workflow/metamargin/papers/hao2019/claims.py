@@ -130,4 +130,8 @@ def _misprinted(point: Point) -> bool:
 def _recipe(settings: Settings) -> Settings:
     """A row's settings, without its attention and those that only say which cells it has."""
     options = settings["options"] | {"attention": None}
-    return settings | dict.fromkeys(("datasets", "shots", "backbones")) | {"options": options}
+    return (
+        settings
+        | dict.fromkeys(("datasets", "shots", "backbones", "variant", "own"))
+        | {"options": options}
+    )

@@ -120,6 +120,5 @@ def _curves(results: Sequence[Result]) -> str:
 
 def _dashes(number: int) -> list[float]:
     """Return a solid line, then dashes, then dots, then a dash with ever more dots."""
-    return (
-        [[1.0, 0], [5, 2], [1, 1.5]][number] if number < 3 else [5, 1.5, *[1, 1.5] * (number - 2)]
-    )
+    first: list[list[float]] = [[1, 0], [5, 2], [1, 1.5]]
+    return first[number] if number < len(first) else [5, 1.5, *[1, 1.5] * (number - 2)]

@@ -1,0 +1,202 @@
+"""`search` and `compare`, on invented results."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from metamargin.errors import UserError
+from metamargin.report import registry
+from metamargin.report.partial import write_partial
+from metamargin.report.results import results_of
+from tests.report.invented import compile_latex, fragment, invent, plan, rows, write
+
+pytestmark = pytest.mark.usefixtures("workdir")
+QUIET = {"rhos": [1], "bounds": {"methods": []}}
+
+
+def fill(study, test=lambda job: 50, validation=lambda job: 50):
+    random = np.random.default_rng(0)
+    for job in study.evaluations:
+        invent(job, (test(job) + random.normal(0, 0.3, 30)).tolist(), validation(job))
+    return study
+
+
+def test_the_mean_over_seeds_on_validation_classes_chooses_and_test_classes_do_not():
+    by_seed = {0.1: [70, 40, 40], 0.01: [60, 60, 45], 0.001: [50, 50, 50]}
+    study = plan(
+        losses=["cross_entropy"], seeds=[0, 1, 2], search={"learning_rate": [*by_seed]}, **QUIET
+    )
+    fill(
+        study,
+        test=lambda job: 99 if job.training.run.learning_rate == 0.001 else 30,
+        validation=lambda job: by_seed[job.training.run.learning_rate][job.training.run.seed],
+    )
+    assert [each.point for each in results_of(study.cells)] == [{"learning_rate": 0.01}] * 3
+    found = rows(write(study, "candidates.csv", "."))
+    assert len(found) == 9 and "accuracy" not in found[0]
+    assert {(x["learning_rate"], x["chosen"]) for x in found} == {
+        ("0.1", "false"),
+        ("0.01", "true"),
+        ("0.001", "false"),
+    }
+    figure = write(study, "figures/search-learning_rate.pdf", ".")
+    assert [x["validation_accuracy"] for x in rows(figure.with_suffix(".csv"))] == [
+        "50.0",
+        "55.0",
+        "50.0",
+    ]
+    assert Path("bare", figure.name).stat().st_size < figure.stat().st_size
+    assert "by the mean over seeds: learning rate from 0.1, 0.01, 0.001." in fragment(
+        study, "table1"
+    )
+
+    Path(study.cells[2].candidates[0].path).unlink()
+    assert results_of(study.cells) == []
+
+
+def test_each_seed_still_chooses_its_own_among_rhos_but_not_a_searched_rho():
+    def chosen(**settings):
+        study = plan(losses=["multi_margin"], seeds=[0, 1], **settings)
+        fill(
+            study,
+            validation=lambda job: [[60, 50], [50, 55]][job.training.run.seed][
+                job.training.run.rho > 1
+            ],
+        )
+        return [each.rho for each in results_of(study.cells)]
+
+    assert chosen(rhos=[1, 10]) == chosen(rhos=[1, 10], search={"weight_decay": [0, 1]}) == [1, 10]
+    assert chosen(search={"rho": [1, 10]}) == [1, 1]
+
+
+def test_a_key_multiplies_only_the_runs_that_it_affects():
+    search = {
+        "options.baseline_pp.scale": [2, 10],
+        "options.tim.steps": [5, 9],
+        "momentum": [0.5, 0.9],
+    }
+    study = plan(
+        methods=["proto_net", "baseline_pp", "tim"],
+        losses=["cross_entropy"],
+        search=search | {"optimizer": ["adam", "sgd"]},
+        overrides={"baseline_pp": {"optimizer": "adam"}},
+    )
+    proto_net, baseline_pp, tim = study.cells
+    assert proto_net.points == (
+        {"optimizer": "adam"},
+        *({"momentum": x, "optimizer": "sgd"} for x in (0.5, 0.9)),
+    )
+    assert [x.training.run.options for x in baseline_pp.candidates] == [{"scale": 2}, {"scale": 10}]
+    assert (len(tim.candidates), len({each.training.folder for each in tim.candidates})) == (6, 3)
+    plain = plan(losses=["cross_entropy"])
+    assert proto_net.candidates[0].path == plain.evaluations[0].path
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"search": {"learning_rat": [1]}}, "Did you mean 'learning_rate'"),
+        ({"search": {"learning_rate": 1}}, r"must be a list, not 1\. Write \[1\]"),
+        ({"search": {"learning_rate": [1, -1]}}, "must be greater than 0"),
+        ({"search": {"validation_shot": [1, 5]}}, "cannot be searched"),
+        ({"search": {"options.protonet.a": [1]}}, "Did you mean 'proto_net'"),
+        ({"methods": ["tim"], "search": {"options.tim.step": [1]}}, "Did you mean 'steps'"),
+        ({"search": {"image_size": [32, 8]}}, "needs at least 16 pixels"),
+        (
+            {"search": {x: [*range(1, 99)] for x in ("warmup", "halve_every")}},
+            "1,000 combinations",
+        ),
+        ({"compare": {"by": "loss"}}, "needs `baseline`"),
+        ({"compare": {"by": "loss", "baseline": "crossentropy"}}, "Did you mean 'cross_entropy'"),
+        ({"compare": {"by": "method", "baseline": "proto_net"}}, "Add a method"),
+        ({"interval": "seeds"}, "at least two `seeds`"),
+        ({"tests": [{"method": "maml"}]}, "maml needs training"),
+        ({"methods": ["maml", "tim"], "overrides": {"tim": {"init_from": "maml"}}}, "no features"),
+    ],
+)
+def test_a_mistake_is_named(settings, message):
+    with pytest.raises(UserError, match=message):
+        plan(**settings)
+
+
+def bold(study):
+    return [round(float(x[:5])) for x in fragment(study, "table1").split(r"\mathbf{")[1:]]
+
+
+def test_bold_never_marks_what_an_untested_loss_beats():
+    Path("mine.py").write_text("def loss(scores, labels): ...")
+    accuracies = {"cross_entropy": 44, "multi_margin": 47, "mine": 50}
+
+    def study(**settings):
+        config = {"plugins": {"losses": {"mine": "mine.py"}}}
+        found = plan(config=config, losses=[*accuracies], **QUIET, **settings)
+        return fill(found, lambda job: accuracies[job.training.run.loss])
+
+    assert bold(study()) == []
+    asked = study(compare={"by": "loss", "baseline": "cross_entropy"})
+    assert bold(asked) == [50]
+    found = rows(write(asked, "comparisons.csv", "."))
+    assert [(x["challenger"], x["baseline"], x["verdict"]) for x in found] == [
+        (name, "cross_entropy", "better") for name in ("multi_margin", "mine")
+    ]
+    accuracies["mine"] = 40
+    assert bold(study()) == [47]
+    assert "challenger" not in rows(write(study(), "comparisons.csv", "."))[0]
+
+
+@pytest.mark.parametrize(
+    ("by", "baseline", "challengers"),
+    [
+        ("method", "proto_net/slow", ["proto_net/fast"] * 2 + ["ridge"] * 2),
+        ("backbone", "conv4", ["resnet12"] * 3),
+        ("variant", "slow", ["fast"] * 2),
+    ],
+)
+def test_a_challenger_differs_from_its_baseline_on_the_axis_alone(by, baseline, challengers):
+    def accuracy(job):
+        run = job.training.run
+        return (
+            40 + 3 * (run.learning_rate == 1) + 7 * bool(run.backbone) + 3 * (run.method == "ridge")
+        )
+
+    study = plan(
+        **{"methods": ["proto_net", "ridge"], "losses": ["cross_entropy"], "seeds": [0, 1]},
+        **{
+            "backbones": ["conv4", "resnet12"],
+            "interval": "seeds",
+            "tests": [{"way": 10}],
+            **QUIET,
+        },
+        variants={"proto_net": {"slow": {}, "fast": {"learning_rate": 1}}},
+        compare={"by": by, "baseline": baseline},
+    )
+    found = rows(write(fill(study, accuracy), "comparisons.csv", "."))
+    assert [row["challenger"] for row in found] == challengers
+    assert {round(float(row["difference"])) for row in found} == {7 if by == "backbone" else 3}
+    if by == "method":
+        write_partial(study)
+        compile_latex(Path("results/mine/partial/tables.tex"))
+
+
+def test_a_table_is_also_bare_and_says_what_is_unusual():
+    study = plan(
+        **{"methods": ["proto_net", "meta_baseline", "tim"], "losses": ["cross_entropy"]},
+        **{"seeds": [0, 1], "interval": "seeds", "image_size": 42, **QUIET},
+        overrides={"proto_net": {"train_way": 20}},
+    )
+    for job in study.evaluations:
+        invent(job, [50 + 4 * job.training.run.seed] * 2)
+    table, bare = fragment(study, "table1"), Path("fragments/bare/table1.tex").read_text()
+    assert (
+        bare.startswith(r"\begin{tabular}") and bare.endswith("\\end{tabular}\n") and bare in table
+    )
+    assert r"TIM$^\ddagger$ & $52.00 \pm 2.83$" in bare and "deviation over seeds" in table
+    for words in (
+        "Images have 42 pixels a side.",
+        "Training is 20-way for ProtoNet.",
+        "Weights start from Baseline after 400 epochs for Meta-Baseline.",
+        "TIM assumes that every class has as many queries.",
+    ):
+        assert words in table
+    assert "candidates.csv" not in registry.files(study)
