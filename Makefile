@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Every job would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install test test-slow test-oldest measured bench gpu lint format
 

@@ -85,11 +85,11 @@ studies:
     shots: [1, 5]
     optimizer: sgd
     weight_decay: 5e-4
-    train_episodes: 1000
+    train_episodes: 600
     validate_every: 200
     validation_episodes: 200
     overrides:
-      baseline: {learning_rate: 0.1, schedule: cosine, pretrain_epochs: 30}
+      baseline: {learning_rate: 0.1, schedule: cosine, pretrain_epochs: 20}
       proto_net: {init_from: baseline}
       ridge: {init_from: baseline}
     pretrain_batch_size: 128

@@ -10,8 +10,7 @@ studies:
     losses: [cross_entropy, am_softmax]
     shots: [5]
     seeds: [0, 1, 2]
-    train_episodes: 2000
-    validate_every: 500
+    train_episodes: 300
     search:
       learning_rate: [1e-3, 3e-3]
       options.am_softmax.margin: [0, 0.2, 0.4]

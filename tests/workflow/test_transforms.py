@@ -22,6 +22,7 @@ ADVICE = "Set `augment: enlarged_crop`"
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_whole_images_are_scored_and_tiny_crops_of_small_ones_are_warned_of(workdir):
     project = Project(workdir, image_size=24, test_crop=False)
     assert ADVICE in project.snakemake("results/mine/summary.csv")

@@ -16,6 +16,8 @@ from metamargin.runtime.project import ROOT
 from tests.small import outcome
 from tests.workflow.project import Project, rules_in, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):

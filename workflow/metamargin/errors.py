@@ -20,7 +20,8 @@ def suggest(word: object, valid: Iterable[object], most: int = 30) -> str:
     """A sentence that offers the valid word nearest to a wrong one, or else lists up to `most`."""
     choices = [str(choice) for choice in valid]
     word = str(word).lower()
-    nearest = difflib.get_close_matches(word, choices, n=1, cutoff=0.76)
+    # A long word shares many letters with another by chance.
+    nearest = difflib.get_close_matches(word, choices, n=1, cutoff=0.76 if len(word) > 5 else 0.6)
     nearest = nearest or [each for each in choices if len(word) > 2 and each.startswith(word)]
     if nearest:
         return f"Did you mean '{nearest[0]}'?"

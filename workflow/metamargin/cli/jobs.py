@@ -1,5 +1,7 @@
 """`metamargin job`: what the workflow's rules call. It is no public interface."""
 
+import atexit
+import gc
 import logging
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
@@ -29,6 +31,10 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
 
 def _run(options: Namespace) -> int:
     """Do a job. If it fails, leave the reason beside its output, for the tables to find."""
+    # Full collections would go over all of torch's objects several times, at import and at exit.
+    gc.set_threshold(5000, 10, 100)
+    atexit.register(gc.freeze)
+
     from metamargin.jobs.dispatch import Resources, make
     from metamargin.planning.plans import Plan
 
