@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from metamargin import __version__
+from metamargin.catalogue import METHODS
 from metamargin.cli import make_parser
 from metamargin.planning import config, schema
 from metamargin.report import summary
@@ -33,7 +34,13 @@ def names_in(cells):
 def keys(node, prefix=""):
     for name, child in node["properties"].items():
         child = schema.resolve(child, schema.schema())
-        if "properties" in child and name not in ("defaults", "plugins", "variants"):
+        if "properties" in child and name not in (
+            "defaults",
+            "plugins",
+            "variants",
+            "options",
+            "search",
+        ):
             yield from keys(child, f"{prefix}{name}.")
         else:
             yield prefix + name
@@ -45,6 +52,11 @@ def keys(node, prefix=""):
 def test_the_documented_keys_are_the_schemas(heading, block):
     node = schema.schema()["$defs"][block] if block else schema.schema()
     assert names_in(first_cells("docs/configuration.md", heading)) == set(keys(node))
+
+
+def test_the_documented_options_are_the_methods():
+    declared = {f"options.{name}.{key}" for name in METHODS for key in METHODS[name].options}
+    assert names_in(first_cells("docs/methods.md", "Options")) == declared
 
 
 def test_the_keys_marked_for_overrides_are_the_schemas():
@@ -65,6 +77,7 @@ CSV_FILES = {
 def test_the_documented_columns_are_those_written(name):
     written = set(CSV_FILES[name].COLUMNS)
     documented = names_in(first_cells("docs/results.md", f"{name}.csv"))
+    written |= {*comparisons.NAMING_COLUMNS} if name == "comparisons" else set()
     if name == "claims":
         documented -= {"supported", "contradicted", "inconclusive"}
     if name == "bounds":  # the docs give the first and last of each series

@@ -49,7 +49,9 @@ def test_logistic_regression_is_scikit_learns(c, features):
     rows = [0, 5, 6, *range(10, 25)]  # classes of unequal size
     found = head("logistic", c=c, features=features).score(SUPPORT[:, rows], LABELS[rows], QUERIES)
     for scores, support, queries in zip(found, SUPPORT.double(), QUERIES.double(), strict=True):
-        fitted = LogisticRegression(C=c, tol=1e-10, max_iter=9999).fit(support[rows], CLASSES[rows])
+        fitted = LogisticRegression(C=c, class_weight="balanced", tol=1e-10, max_iter=9999).fit(
+            support[rows], CLASSES[rows]
+        )
         assert scores.softmax(1).numpy() == pytest.approx(fitted.predict_proba(queries), abs=1e-3)
 
 

@@ -13,7 +13,10 @@ STEPS_PER_ROOT, MOST_STEPS = 10, 20_000
 
 
 class Logistic(Head):
-    """Minimises ½‖W‖² + c·Σ cross-entropy over the support, with a bias that is not penalised."""
+    """Minimises ½‖W‖² + c·Σ cross-entropy over the support, with a bias that is not penalised.
+
+    Classes weigh the same whatever their sizes, or the bias would favour the largest.
+    """
 
     title = "Logistic regression"
     options = {
@@ -29,22 +32,27 @@ class Logistic(Head):
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         support, queries = self.prepared(support, queries)
-        mean = support.mean(1, keepdim=True)  # the bias makes up for it, and the fit is quicker
+        weights = (labels / labels.sum(0)).sum(1) * len(labels) / labels.shape[1]
+        # The bias makes up for any shift, and this one makes the fit quick.
+        mean = (weights[:, None] * support).mean(1, keepdim=True)
         support, queries = support - mean, queries - mean
-        head = self._fit((support @ support.mT).detach(), labels.T)
+        head = self._fit((support @ support.mT).detach(), labels.T, weights)
         return queries @ (head[..., :-1] @ support).mT + head[..., -1:].mT
 
-    def _fit(self, gram: Tensor, labels: Tensor) -> Tensor:
-        """Return each class's weight on each example, and its bias, by Nesterov's method."""
+    def _fit(self, gram: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+        """Return each class's coefficient on each example, and its bias, by Nesterov's method."""
         way, examples = labels.shape
-        curvature = 1 + self.c * torch.linalg.eigvalsh(gram)[:, -1:, None] / 2
+        curvature = (
+            1
+            + self.c * torch.linalg.eigvalsh(gram * weights.outer(weights).sqrt())[:, -1:, None] / 2
+        )
         root = curvature.clamp(min=4 * way).sqrt()
         momentum = (root - 1) / (root + 1)
         head = ahead = gram.new_zeros(len(gram), way, examples + 1)
         for _ in range(min(MOST_STEPS, math.ceil(STEPS_PER_ROOT * root.nan_to_num().max()))):
-            weights, bias = ahead.split([examples, 1], dim=2)
-            errors = (weights @ gram + bias).softmax(1) - labels
-            step = [(weights + self.c * errors) / curvature, 2 * errors.mean(2, keepdim=True)]
+            dual, bias = ahead.split([examples, 1], dim=2)
+            errors = ((dual @ gram + bias).softmax(1) - labels) * weights
+            step = [(dual + self.c * errors) / curvature, 2 * errors.mean(2, keepdim=True)]
             last, head = head, ahead - torch.cat(step, dim=2)
             ahead = head + momentum * (head - last)
         return head
