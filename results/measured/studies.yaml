@@ -61,6 +61,30 @@ studies:
     sweeps:
       rhos: [0.1, 0.5, 1, 2, 5, 10]
 
+  # ProtoNet's pair on CIFAR-FS, at the paper's full budget.
+  cifar_fs:
+    <<: *headline
+    datasets: [cifar_fs]
+    bounds:
+      methods: []
+
+  # Snell et al.'s recipe, stopped after its second halving of the learning rate.
+  omniglot:
+    datasets: [omniglot]
+    methods: [proto_net]
+    losses: [cross_entropy]
+    shots: [1]
+    train_way: 60
+    query: 5
+    halve_every: 2000
+    train_episodes: 6000
+    validate_every: 500
+    validation_episodes: 600
+    tests:
+      - {way: 20}
+    bounds:
+      methods: []
+
 datasets:
   shrunk:
     title: miniImageNet shrunk to 42 pixels
