@@ -93,7 +93,7 @@ def count_scoring(run: Run, shape: EpisodeSpec, images: int) -> Counts:
     method, split = on_meta(run, shape.way), noise(shape.way, shape.shot + shape.query, 1)
     together = episodes_per_batch(method, shape, META)
     scorer = Scorer(split, Episodes.draw(split, "test", shape, together), Transform.of(run), META)
-    scorer.rows = np.sort(np.resize(scorer.rows, images))
+    scorer.rows = scorer.loader.rows = np.sort(np.resize(scorer.rows, images))
     return count(lambda: scorer.scores_on_device(method))
 
 

@@ -57,7 +57,8 @@ def heads(features: Tensor) -> list[list[str]]:
 
 
 def calibrated(features: Tensor) -> list[list[str]]:
-    method, classes, rows, sure, right = head(DEFAULT_HEAD), LABELS.argmax(1), [], [], []
+    method = head(DEFAULT_HEAD, **METHODS[DEFAULT_HEAD].default_head)
+    classes, rows, sure, right = LABELS.argmax(1), [], [], []
 
     def score(support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         return method.score(support[None], labels, queries[None])[0]

@@ -165,7 +165,7 @@ def test_an_unsupported_device_is_refused_by_name(device, models):
 
 def test_the_python_api_computes_without_tf32(models):
     loaded, seen, convolutions = metamargin.load(models["saml"]), set(), torch.backends.cudnn.conv
-    for layer in (loaded._method.backbone, loaded._method.mlp):
+    for layer in (loaded.method.backbone, loaded.method.mlp):
         layer.register_forward_hook(lambda *_: seen.add(convolutions.fp32_precision))
     support = examples(2, 2)
     with kernels.convolutions_in("tf32"):  # PyTorch's default

@@ -4,6 +4,7 @@ import pytest
 
 from metamargin.errors import UserError
 from metamargin.planning.planner import Planner
+from metamargin.report import messages
 from tests.data.source_files import pack, png
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -61,6 +62,15 @@ def test_a_users_dataset_takes_nothing_from_a_new_one_of_its_name(workdir, name,
     assert [job.run for job in ours.trainings.values()] == [
         job.run for job in other.trainings.values()
     ]
+
+
+@pytest.mark.parametrize(("more", "is_told"), [({}, True), ({"split": {"test": ["a"]}}, False)])
+def test_a_user_who_may_have_meant_the_benchmark_is_told_how_to_get_it(workdir, more, is_told):
+    entry = {"source": str(pack(workdir / "in", {"a/1.png": png(), "b/1.png": png(1)})), **more}
+    study = {"datasets": ["omniglot", "glyphs"]}
+    planner = Planner({"datasets": {"omniglot": entry}, "studies": {"mine": study}})
+    text = messages.opening(planner, planner.study("mine"))
+    assert text.count("`layout: ") == text.count("`layout: omniglot`") == is_told
 
 
 def test_an_entry_without_images_adjusts_the_built_in_dataset():

@@ -95,11 +95,11 @@ def test_verdicts(change, verdicts):
 
 def test_unequal_recipes_test_no_claim():
     variants = {
-        "with": {"options": {"metric": "htk"}, "train_episodes": 5},
+        "with": {"options": {"metric": "htk"}, "learning_rate": 0.5},
         "without": {"options": {"metric": "htk", "attention": False}},
         "wide": {"backbones": ["wrn28"]},
     }
-    study = saml(variants, datasets=["mini_imagenet"])
+    study = saml(variants, datasets=["mini_imagenet"], train_episodes=100_000)
     for evaluation in study.evaluations:
         invent(evaluation, [30, 31] * 9, data=FULL_CUB)
     assert [row["verdict"] for row in claim_rows(study)] == ["not tested", "inconclusive"]

@@ -129,6 +129,9 @@ def test_the_records_give_every_column_that_they_gave(study, name):
     for then, now in zip(
         rows(f"results/stored/{name}"), rows(f"results/stored/partial/{name}"), strict=True
     ):
+        if "needs the paper's training budget" in now.get("figures", ""):
+            assert now["verdict"] == "not tested" and now.keys() >= then.keys()
+            then = {key: then[key] for key in then if key == "claim" or "published" in key}
         for key, value in then.items():
             numbers = re.compile(r"[\d.]*\d").findall if key in prose else str
             assert numbers(now[key]) == numbers(value), key

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from metamargin import kernels
 
 WIDTH = 64
-cost = {"milliseconds": 1.7, "training_mb": 7, "inference_mb": 4.7, "weight_mb": 1}
+cost = {"milliseconds": 1.7, "training_mb": 7, "inference_mb": 4.9, "weight_mb": 1}
 
 
 class ConvBlock(nn.Module):

@@ -48,8 +48,8 @@ class MethodInfo:
     backbone_only: bool = False
     #: Whether it is never trained, and scores the features of another method's run.
     head_only: bool = False
-    #: Whether `predict` gives it to a pretrained backbone, unless told otherwise.
-    default_head: bool = False
+    #: If set, `predict` gives it to a pretrained backbone with these options, unless told otherwise.
+    default_head: dict[str, Any] = field(default_factory=dict)
     #: The built-in method whose run it starts from, or scores, unless `init_from` says otherwise.
     starts_from: str = ""
     #: Whether its pre-training keeps the weights that do best on validation episodes.

@@ -114,6 +114,7 @@ def open_pretrained(
 ) -> Opened:
     """Open "timm/NAME" or "hf/NAME" with a head that needs no training."""
     kind, info = find_method(method or DEFAULT_HEAD)
+    options = options if method else {**info.default_head, **(options or {})}
     if not info.backbone_only:
         raise UserError(f"{info.title} has weights of its own, which {name} lacks. {_heads()}")
     size = pretrained.input_size(name)

@@ -23,7 +23,7 @@ class Logistic(Head):
         "features": {"enum": ["raw", "unit", "centred"]},
         "c": {"type": "number", "exclusiveMinimum": 0, "maximum": 1000000},
     }
-    default_head = True
+    default_head = {"features": "centred"}
     episodes_at_once = 300
 
     def __init__(self, setup: Setup, features: str = "unit", c: float = 1.0) -> None:

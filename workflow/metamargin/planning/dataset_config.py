@@ -33,6 +33,16 @@ def _stands_alone(name: str, entry: object) -> bool:
     return bool(entry.keys() & {"source", "download", "layout", "train_on", "test_on"})
 
 
+def layout_hint(name: str, dataset: Settings) -> str | None:
+    """Tell a user whose dataset has a benchmark's name, and nothing else of it, how to have both."""
+    if name not in BENCHMARKS or dataset.keys() & {"layout", "split", "train_on"}:
+        return None
+    return (
+        f"datasets.{name} is read as a dataset of your own. For the standard split and recipe of "
+        f"{BENCHMARKS[name].title}, give it `layout: {name}`."
+    )
+
+
 def recipes(study: Settings, datasets: Settings, chosen: Collection[str]) -> Settings:
     """Return the usual settings of a study's datasets, other than those that it has `chosen`.
 

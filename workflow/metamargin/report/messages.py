@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from metamargin.planning import dataset_config
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
 from metamargin.report.grid import grids
@@ -26,7 +27,9 @@ def opening(planner: Planner, study: Study) -> str:
     gigabytes = planner.gigabytes_to_download(study)
     text = f"The study '{study.name}' has {count(len(study.trainings), 'run')}, {len(left)} to go"
     text += f", and needs a download of {gigabytes:.3g} GB." if gigabytes else "."
-    for dataset in study.datasets.values():
+    for name, dataset in study.datasets.items():
+        if hint := dataset_config.layout_hint(name, planner.config["datasets"][name]):
+            text += f"\n{hint}"
         # A dataset that is still to be prepared gets this warning from each run, as it starts.
         runs = [each.run for each in left if each.dataset == dataset and max(each.budgets)]
         if runs and Path(dataset.split).exists():
