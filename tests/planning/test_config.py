@@ -75,6 +75,7 @@ def test_a_bad_study_is_refused_with_the_file_the_key_and_the_fix(load, line, me
         ("- a", "must hold `key: value` lines"),
         ("studies: {runs: {}}", "uses this name itself"),
         ("studies: {a/b: {}}", "slash"),
+        ("studies: {a <b>: {}}", "or a <word>"),
         ("datasets: {plants: {}}", "datasets.plants: needs a `source`"),
         ("datasets: {x: {train_on: cub}}", "two different datasets"),
         ("datasets: {mini_to_cub: {source: a}}", "set this on the datasets that"),

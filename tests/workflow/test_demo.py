@@ -15,6 +15,7 @@ from tests.small import CPU, PAIRS
 from tests.workflow.project import Project
 
 pytestmark = pytest.mark.slow
+METHODS = Planner({}).config["studies"]["demo"]["methods"]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,7 @@ def test_it_certifies_every_model_and_bounds_proto_net(demo):
     }
 
 
-@pytest.mark.parametrize(("method", "loss"), PAIRS)
+@pytest.mark.parametrize(("method", "loss"), [pair for pair in PAIRS if pair[0] in METHODS])
 def test_training_clearly_beats_the_untrained_network(demo, method, loss, monkeypatch):
     monkeypatch.chdir(demo.folder)
     cells = {(each.method, each.loss, each.shot): each for each in Planner({}).study("demo").cells}

@@ -52,7 +52,7 @@ def test_the_worked_example_gives_a_papers_table_and_figure(tmp_path):
 
 def test_a_terminal_gets_a_live_view_and_tensorboard_the_curve(tmp_path):
     project = Project(tmp_path, train_episodes=300, validate_every=100)
-    project.config["studies"] = {"try <b>": project.config["studies"]["mine"]}
+    project.config["studies"] = {"try [b] <1>": project.config["studies"]["mine"]}
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(project.config))
     near, far = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "80"}
@@ -64,7 +64,7 @@ def test_a_terminal_gets_a_live_view_and_tensorboard_the_curve(tmp_path):
             shown += chunk
     assert process.wait() == 0, shown.decode()
     assert re.search(r"0 of 1 runs done, 1 running.*\d+% Training ProtoNet", shown.decode(), re.S)
-    assert b"Finished jobid" not in shown and b"try <b>/report.html" in shown
+    assert b"Finished jobid" not in shown and b"try [b] <1>/report.html" in shown
 
     (curve,) = tmp_path.glob("results/runs/*/*/curve.csv")
     events = EventAccumulator(str(curve.with_name("tensorboard"))).Reload().Scalars("loss")

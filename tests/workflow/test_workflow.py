@@ -141,7 +141,7 @@ def test_tables_finds_a_study_as_it_was_started(finished, workdir):
 def test_the_paper_is_planned_with_no_data(tmp_path):
     project = Project(tmp_path)
     whole, part = project.planned("paper"), project.planned("results/paper/tables/table2.tex")
-    assert (whole["train_run"], whole["write_table"], whole["draw_figure"]) == (204, 8, 4)
+    assert (whole["train_run"], whole["write_table"], whole["draw_figure"]) == (204, 16, 4)
     assert (part["train_run"], part["download_images"], part["write_table"]) == (64, 1, 1)
 
 

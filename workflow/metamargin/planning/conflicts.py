@@ -1,6 +1,7 @@
 """The faults in a config that the schema cannot see, because they involve several keys."""
 
 import math
+import re
 from collections.abc import Collection, Iterator
 from itertools import chain
 
@@ -24,6 +25,8 @@ RESERVED_NAMES = {
     *("train_run", "evaluate_model", "measure_model", "record_study"),
     *("write_table", "draw_figure", "draw_alignment", "write_page"),
 }
+#: Snakemake would read the last two as a wildcard and a path variable.
+NOT_IN_NAMES = r"[/\\]|[{}]|<[a-z][a-z0-9_]*>"
 #: The most images of one episode, and the most images times classes of all: 4 GB of scores.
 MOST_IMAGES, MOST_SCORES = 20_000, 1_000_000_000
 #: Datasets × rows × losses × shots × seeds × candidates.
@@ -50,10 +53,10 @@ def in_config(config: Settings, own_datasets: Collection[str]) -> Iterator[str]:
     for name in config["studies"]:
         if name in RESERVED_NAMES:
             yield f"studies.{name}: the workflow uses this name itself. Choose another."
-        elif not name.isprintable() or name[:1] in ".- " or set(name) & set("/\\{}"):
+        elif not name.isprintable() or name[:1] in ".- " or re.search(NOT_IN_NAMES, name):
             yield (
                 f"studies.{name}: a study's name is a folder's and a target's, so it cannot "
-                "start with a dot, dash or space, or hold a slash or a brace."
+                "start with a dot, dash or space, or hold a slash, a brace or a <word>."
             )
 
 
