@@ -9,7 +9,7 @@ import yaml
 
 from metamargin import __version__
 from metamargin.catalogue import METHODS
-from metamargin.cli import make_parser
+from metamargin.cli import main, make_parser
 from metamargin.planning import config, schema
 from metamargin.report import summary
 from metamargin.report.tables import claims, comparisons, gains
@@ -110,6 +110,13 @@ def test_every_command_is_documented_and_every_documented_one_parses():
     assert mentioned == commands.choices.keys() - {"job"}
     for line in re.findall(r"^ *metamargin (?!run)(.+)", text.replace("\\\n", ""), re.M):
         parser.parse_args(shlex.split(line, comments=True))
+
+
+def test_the_help_of_run_is_its_own_and_fits_a_screen(capsys):
+    with pytest.raises(SystemExit):
+        main(["run", "demo", "--help"])
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith("usage: metamargin run") and len(lines) < 24
 
 
 @each_page

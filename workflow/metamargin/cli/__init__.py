@@ -13,7 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. A user's mistake shows no traceback."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     try:
-        if arguments[:1] == ["run"]:
+        if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):
             launcher.run(arguments[1:])
         options = make_parser().parse_args(arguments)
         return options.command(options) or 0

@@ -28,8 +28,18 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     """Add `init` and `run` to the parser."""
     summary = f"write a commented {CONFIG} and a SLURM profile into this folder"
     commands.add_parser("init", help=summary, description=summary).set_defaults(command=_init)
-    # Listed for the help alone: `main` hands its arguments on unread.
-    commands.add_parser("run", help="run the workflow in this folder; takes Snakemake's arguments")
+    # For the help alone: `main` hands the arguments on unread.
+    parser = commands.add_parser(
+        "run",
+        help="run the workflow in this folder; takes Snakemake's arguments",
+        description="Run studies in this folder, or go on with them.",
+        epilog="Every other flag goes to Snakemake: see `snakemake --help`.",
+    )
+    parser.add_argument("study", nargs="*", help="by default, those of your config, or the paper")
+    parser.add_argument("--configfile", metavar="FILE", help=f"by default, this folder's {CONFIG}")
+    parser.add_argument("--cores", metavar="N", help="by default, all")
+    parser.add_argument("--profile", metavar="FOLDER", help="profiles/slurm runs on a cluster")
+    parser.add_argument("-n", action="store_true", help="list the jobs, and run none")
 
 
 def own_config() -> list[Path]:
