@@ -35,7 +35,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
         description="Run studies in this folder, or go on with them.",
         epilog="Every other flag goes to Snakemake: see `snakemake --help`.",
     )
-    parser.add_argument("study", nargs="*", help="by default, those of your config, or the paper")
+    parser.add_argument("study", nargs="*", help="by default, the one that the config names")
     parser.add_argument("--configfile", metavar="FILE", help=f"by default, this folder's {CONFIG}")
     parser.add_argument("--cores", metavar="N", help="by default, all")
     parser.add_argument("--profile", metavar="FOLDER", help="profiles/slurm runs on a cluster")
