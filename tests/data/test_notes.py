@@ -33,3 +33,12 @@ def test_inspect_the_log_and_the_split_agree(capsys, caplog):
     assert "\n  ".join(["How the data was read", *texts]) in capsys.readouterr().out
     (under_tables,) = notes(facts)
     assert "left out" in under_tables and "cover.png" in under_tables
+
+
+@pytest.mark.parametrize(
+    ("name", "noted"), [("ROSE", 1), ("rose.", 1), ("\uff52ose", 1), ("rose+", 0), ("roses", 0)]
+)
+def test_two_spellings_of_a_class_are_noted_under_the_tables(name, noted):
+    files = {f"{each}/0.png": png(seed) for seed, each in enumerate([name, "rose", *"abc"])}
+    under_tables = " ".join(notes(facts_of(pack(Path("p.zip"), files))))
+    assert under_tables.count("count as two classes") == noted

@@ -1,5 +1,6 @@
 """A dataset's classes and the names of their images, found without reading an image."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -96,7 +97,8 @@ class Listing:
             )
         seen: dict[str, str] = {}
         for name in sorted(self.names):
-            if (other := seen.setdefault(name.casefold(), name)) != name:
+            spelling = unicodedata.normalize("NFKC", name).casefold().rstrip(". ")
+            if (other := seen.setdefault(spelling, name)) != name:
                 yield Note(f"'{other}' and '{name}' count as two classes.", affects_results=True)
 
     def _depth(self) -> int:
