@@ -90,7 +90,8 @@ studies:
     validation_episodes: 200
     overrides:
       baseline: {learning_rate: 0.1, schedule: cosine, pretrain_epochs: 20}
-      proto_net: {init_from: baseline}
+      # Squared distances between pre-trained features are large, and so are their gradients.
+      proto_net: {init_from: baseline, search: {learning_rate: [1e-3, 1e-4, 1e-5]}}
       ridge: {init_from: baseline}
     pretrain_batch_size: 128
     compare: {by: method, baseline: baseline}
