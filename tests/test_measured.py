@@ -21,9 +21,10 @@ EXPORTS = sorted(path.parent for path in MEASURED.glob("*/study.json"))
 each_export = pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: path.name)
 
 
-def row(page, title):
+def row(page, title, heading=None):
     """The other cells of the first row of a table that has this title."""
-    cells = re.search(rf"^\| {re.escape(title)}[^|]*\|(.*)\|$", read(page), re.M)[1]
+    text = section(page, heading) if heading else read(page)
+    cells = re.search(rf"^\| {re.escape(title)}[^|]*\|(.*)\|$", text, re.M)[1]
     return [cell.strip(" *") for cell in cells.split("|")]
 
 
@@ -64,14 +65,35 @@ def test_the_figures_columns_are_documented(folder):
 
 
 @pytest.mark.parametrize("page", ["README.md", PAGE])
-@pytest.mark.parametrize("loss", ["cross_entropy", "multi_margin"])
-def test_the_headline_is_quoted_as_measured_and_as_published(page, loss):
+@pytest.mark.parametrize(
+    ("loss", "title"), [("cross_entropy", "5-way 5-shot"), ("multi_margin", "multi-margin")]
+)
+def test_the_headline_is_quoted_as_measured_and_as_published(page, loss, title):
     summary = pd.read_csv(MEASURED / "headline/summary.csv")
     (ours,) = summary[summary.loss == loss].itertuples()
     theirs = published()["mini_imagenet", "proto_net", 5, loss]
     assert (ours.train_episodes, ours.test_episodes) == (40_000, 600)
-    quoted = row(page, loss.replace("_", "-").capitalize())
+    quoted = row(page, f"miniImageNet, {title}")
     assert quoted[:2] == [with_interval(ours), with_interval(theirs)]
+
+
+@pytest.mark.parametrize("page", ["README.md", PAGE])
+@pytest.mark.parametrize(
+    ("title", "file"),
+    [
+        ("Omniglot, 5-way 1-shot", "omniglot/summary.csv"),
+        ("Omniglot, 20-way 1-shot", "omniglot/tests.csv"),
+    ],
+)
+def test_the_other_benchmarks_are_quoted_as_measured(page, title, file):
+    assert row(page, title)[0] == with_interval(pd.read_csv(MEASURED / file).iloc[0])
+
+
+def test_the_baselines_are_quoted_as_measured():
+    quoted = section(PAGE, "baselines")
+    for method, rows in pd.read_csv(MEASURED / "baselines/summary.csv").groupby("method"):
+        title = METHODS[method].title + " ‡" * METHODS[method].transductive
+        assert f"| {title} | {' | '.join(map(with_interval, rows.itertuples()))} |" in quoted
 
 
 def test_the_cost_of_shrinking_is_quoted_as_measured():
@@ -91,7 +113,7 @@ def test_every_method_beats_its_untrained_network_as_quoted(method):
     control = pd.read_csv(MEASURED / "statistics_only/summary.csv", index_col="method").accuracy
     assert list(gains.loss) == ["cross_entropy", "multi_margin"]
     assert (gains.low > 0).all() and (gains.trained > control.get(method, 0)).all()
-    assert row(PAGE, METHODS[method].title) == [
+    assert row(PAGE, METHODS[method].title, "early_learning") == [
         *(f"{each.untrained:.2f} → {each.trained:.2f}" for each in gains.itertuples()),
         f"{control[method]:.2f}" if method in control else "",
     ]
@@ -104,20 +126,20 @@ def test_the_sweep_of_rho_is_quoted_as_measured():
 
 
 def test_the_speed_ratios_are_the_benchmarks():
-    def ratios(title):
-        return row("docs/performance.md", title)[-2:]
+    def ratio(title):
+        return row("docs/performance.md", title)[-1]
 
     others = ["Baseline++ batch", "MAML", "MatchingNet", "RelationNet", "MetaOptNet", "SAML"]
-    columns = [sorted(column, key=float) for column in zip(*map(ratios, others), strict=True)]
-    assert row("README.md", "A training step") == [f"{each[0]}–{each[-1]}" for each in columns]
-    assert row("README.md", "A ProtoNet episode") == ratios("ProtoNet episode")
-    assert row("README.md", "Testing ProtoNet") == ratios("ProtoNet, 600 test episodes")
+    fastest = sorted(map(ratio, others), key=float)
+    assert row("README.md", "A training step of six") == [f"{fastest[0]}–{fastest[-1]}"]
+    assert row("README.md", "A training step of ProtoNet") == [ratio("ProtoNet episode")]
+    assert row("README.md", "Testing ProtoNet") == [ratio("ProtoNet, 600 test episodes")]
 
 
 def test_the_cost_of_the_paper_is_quoted_from_its_plan():
     total = re.search(r"^In all.*", read("results/measured/paper-plan.txt"), re.M)[0]
     _, runs, done, *costs = re.split(r"  +", total)
-    quoted = " ".join(section("README.md", "The cost of the paper").split())
+    quoted = " ".join(section("README.md", "Rerun the paper").split())
     assert done == "0"
-    for figure in (f"{runs} runs", *costs):
+    for figure in (f"{runs} training runs", *costs):
         assert figure in quoted
