@@ -8,6 +8,7 @@ import pytest
 from metamargin.errors import UserError
 from metamargin.report import registry
 from metamargin.report.partial import write_partial
+from metamargin.report.progress import run_titles
 from metamargin.report.results import results_of
 from tests.report.invented import compile_latex, fragment, invent, plan, rows, write
 
@@ -200,3 +201,23 @@ def test_a_table_is_also_bare_and_says_what_is_unusual():
     ):
         assert words in table
     assert "candidates.csv" not in registry.files(study)
+
+
+def test_a_key_that_is_searched_for_some_methods_names_them():
+    study = plan(
+        **{"methods": ["proto_net", "ridge"], "losses": ["cross_entropy"], **QUIET},
+        overrides={"ridge": {"search": {"learning_rate": [0.1, 0.01]}}},
+    )
+    assert "learning rate from 0.1, 0.01 for Ridge." in fragment(fill(study), "table1")
+
+
+def test_runs_are_named_by_what_tells_them_apart():
+    study = plan(
+        **{"methods": ["proto_net", "ridge"], "losses": ["cross_entropy"], "shots": [5], **QUIET},
+        overrides={"ridge": {"search": {"learning_rate": [0.1, 0.01]}}},
+    )
+    assert sorted(run_titles(study).values()) == [
+        "ProtoNet, Cross-entropy, 5-shot",
+        "Ridge, Cross-entropy, 5-shot, learning rate 0.01",
+        "Ridge, Cross-entropy, 5-shot, learning rate 0.1",
+    ]

@@ -64,7 +64,8 @@ def hidden(folder):
     return {path.name for path in folder.glob(".*")} - {".lock"}
 
 
-@pytest.mark.parametrize("method", TRAINED)
+# One of each kind of loop. The everyday tests resume every method.
+@pytest.mark.parametrize("method", ["proto_net", "baseline_pp", "feat"])
 def test_a_run_killed_at_random_moments_ends_with_the_same_bits(method, start, tmp_path):
     run, budget = small_run(method, "multi_margin"), 8 if TRAINED[method].pretrains else 24
     whole, broken, dice = tmp_path / "whole", tmp_path / "broken", random.Random(0)

@@ -62,7 +62,12 @@ def test_a_lost_store_is_prepared_before_a_new_run_needs_it(whole, tmp_path):
 
 def start(project):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    return subprocess.Popen(project.command(), cwd=project.folder, start_new_session=True, **quiet)
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup would have it ignored
+    process = subprocess.Popen(
+        project.command(), cwd=project.folder, start_new_session=True, **quiet
+    )
+    signal.signal(signal.SIGHUP, inherited)
+    return process
 
 
 def wait_for(pattern, project, process):

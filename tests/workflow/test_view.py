@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
 from metamargin.runtime.project import ROOT
 from tests.report.invented import compile_latex, rows
@@ -67,8 +68,9 @@ def test_a_terminal_gets_a_live_view_and_tensorboard_the_curve(tmp_path):
     assert b"Finished jobid" not in shown and b"try [b] <1>/report.html" in shown
 
     (curve,) = tmp_path.glob("results/runs/*/*/curve.csv")
-    events = EventAccumulator(str(curve.with_name("tensorboard"))).Reload().Scalars("loss")
-    assert [x.value for x in events] == pytest.approx([float(x["loss"]) for x in rows(curve)])
+    events = EventAccumulator(str(curve.with_name("tensorboard"))).Reload().Tensors("loss")
+    losses = [make_ndarray(event.tensor_proto).item() for event in events]
+    assert losses == pytest.approx([float(x["loss"]) for x in rows(curve)])
 
 
 def test_one_cause_of_several_failures_is_given_once(tmp_path):

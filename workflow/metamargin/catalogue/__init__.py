@@ -48,7 +48,7 @@ class MethodInfo:
     backbone_only: bool = False
     #: Whether it is never trained, and scores the features of another method's run.
     head_only: bool = False
-    #: If set, `predict` gives it to a pretrained backbone with these options, unless told otherwise.
+    #: If set, `predict` gives it to a pretrained backbone with these options, by default.
     default_head: dict[str, Any] = field(default_factory=dict)
     #: The built-in method whose run it starts from, or scores, unless `init_from` says otherwise.
     starts_from: str = ""

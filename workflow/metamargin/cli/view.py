@@ -86,7 +86,7 @@ class View:
 def _line(study: Progress, training: Training, later: int) -> str:
     number, word = len(study.done | study.failed) - later, "done"
     word = word if training.folder in study.done else "failed"
-    return f"[{number}/{len(study.study.trainings)}] {word}: {study.title_of(training)}"
+    return f"[{number}/{len(study.study.trainings)}] {word}: {study.titles[training.folder]}"
 
 
 def _panel(study: Progress) -> RenderableType:

@@ -34,7 +34,7 @@ def _stands_alone(name: str, entry: object) -> bool:
 
 
 def layout_hint(name: str, dataset: Settings) -> str | None:
-    """Tell a user whose dataset has a benchmark's name, and nothing else of it, how to have both."""
+    """Tell a user whose own dataset has a benchmark's name how to get the benchmark."""
     if name not in BENCHMARKS or dataset.keys() & {"layout", "split", "train_on"}:
         return None
     return (

@@ -1,6 +1,6 @@
 """What a reader must know beside the numbers: the data, the recipe, and what was chosen."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from metamargin import datasets
@@ -71,9 +71,15 @@ def rho_note(results: Sequence[Result]) -> str:
 def search_note(cells: Sequence[Cell]) -> str:
     """Say which settings were chosen, and from which values."""
     offered: dict[str, dict[str, None]] = {}
-    for key, value in (item for cell in cells for point in cell.points for item in point.items()):
-        offered.setdefault(key_title(key), {})[value_text(value)] = None
-    keys = "; ".join(f"{key} from {', '.join(values)}" for key, values in offered.items())
+    searched_for: dict[str, dict[str, None]] = {}
+    for cell in cells:
+        for key, value in (item for point in cell.points for item in point.items()):
+            offered.setdefault(key_title(key), {})[value_text(value)] = None
+            searched_for.setdefault(key_title(key), {})[cell.info.title] = None
+    keys = "; ".join(
+        f"{key} from {', '.join(values)}{_for_some(searched_for[key], cells)}"
+        for key, values in offered.items()
+    )
     mean = ", by the mean over seeds" * any(len(cell.of_all_seeds) > 1 for cell in cells)
     return f"Chosen on validation classes{mean}: {keys}." if keys else ""
 
@@ -97,11 +103,14 @@ def recipe_notes(results: Sequence[Result]) -> list[str]:
         }
         for text in filter(found.get, found):
             titles.setdefault(text, {})[title] = None
-    rows = len({result.cell.info.title for result in results})
-    return [
-        f"{text}{'' if len(some) == rows else ' for ' + ', '.join(some)}."
-        for text, some in titles.items()
-    ]
+    cells = [result.cell for result in results]
+    return [f"{text}{_for_some(some, cells)}." for text, some in titles.items()]
+
+
+def _for_some(titles: Collection[str], cells: Sequence[Cell]) -> str:
+    """Name these methods, unless they are all that the cells have."""
+    everyone = len(titles) == len({cell.info.title for cell in cells})
+    return "" if everyone else f" for {', '.join(titles)}"
 
 
 def sample_note(results: Sequence[Result]) -> str:

@@ -11,7 +11,9 @@ from metamargin.planning.datasets import Download, ImageSet
 from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Job, Plan
-from metamargin.run import progress_file
+from metamargin.planning.study import Study
+from metamargin.report.results import grouped, key_title, value_text
+from metamargin.run import Run, progress_file
 from metamargin.storage.files import failure_note, is_locked, log_file
 
 VERBS = {
@@ -30,11 +32,41 @@ class Running(NamedTuple):
     share: float | None
 
 
+def run_titles(study: Study) -> dict[str, str]:
+    """Name each run, by its folder, with what tells it from the study's others."""
+    titles = {}
+    for title, alike in grouped(study.trainings.values(), lambda x: _title(study, x)).items():
+        settings = [_settings(each.run) for each in alike]
+        for training, own in zip(alike, settings, strict=True):
+            differing = (
+                f"{key_title(key)} {value_text(value)}"
+                for key, value in own.items()
+                if any(other.get(key) != value for other in settings)
+            )
+            titles[training.folder] = ", ".join([title, *differing])
+    return titles
+
+
+def _title(study: Study, training: Training) -> str:
+    run = training.run
+    words = [run.info.title, study.loss_info(run.loss).title]
+    words += [f"ρ = {run.rho:g}"] if run.rho else []
+    words += [f"{run.training_shape[1]}-shot"] if run.validate_every else []
+    words += [f"seed {run.seed}"] * (len(study.settings["seeds"]) > 1)
+    return ", ".join(words + [training.dataset.title] * (len(study.datasets) > 1))
+
+
+def _settings(run: Run) -> dict[str, object]:
+    found = vars(run) | run.options | (run.loss_options or {}) | (run.backbone_options or {})
+    return {key: value for key, value in found.items() if isinstance(value, int | float | str)}
+
+
 class Progress:
     """Follows a plan's runs. A run is done once it is trained and scored."""
 
     def __init__(self, plan: Plan) -> None:
         self.study, self.began = plan.study, time.time()
+        self.titles = run_titles(self.study)
         jobs = (job for job in plan.jobs.values() if type(job) in VERBS)
         self._left = {job.path: job for job in jobs if not Path(job.path).exists()}
         self._seconds = {path: _modelled_seconds(job) for path, job in self._left.items()}
@@ -80,20 +112,11 @@ class Progress:
             return None
         return (time.time() - self._computing_since) * left / done
 
-    def title_of(self, training: Training) -> str:
-        """Name a run by what tells it from the study's others."""
-        run, study = training.run, self.study
-        words = [run.info.title, study.loss_info(run.loss).title]
-        words += [f"ρ = {run.rho:g}"] if run.rho else []
-        words += [f"{run.training_shape[1]}-shot"] if run.validate_every else []
-        words += [f"seed {run.seed}"] * (len(study.settings["seeds"]) > 1)
-        return ", ".join(words + [training.dataset.title] * (len(study.datasets) > 1))
-
     def _unfinished(self) -> set[str]:
         return {_folder(job) for job in self._left.values() if isinstance(job, Evaluation)}
 
     def _title(self, job: Job) -> str:
-        name = self.title_of(self.study.trainings[x]) if (x := _folder(job)) else vars(job)["name"]
+        name = self.titles[x] if (x := _folder(job)) else vars(job)["name"]
         return f"{VERBS[type(job)]} {name}"
 
     def _share(self, job: Job) -> float | None:
