@@ -151,3 +151,10 @@ def test_a_model_of_transformers_gives_its_own_features(tmp_path):
     assert pretrained.Pretrained(f"hf/{tmp_path}", 56, maps=True)(
         torch.randn(1, 3, 56, 56)
     ).shape == (1, 16, 4, 4)
+
+
+def test_the_interval_of_a_faultless_support_reaches_100():
+    for count in range(4, 60, 2):
+        labels = torch.arange(count) % 2
+        found = calibration.assessment(torch.eye(2)[labels], labels, "ab", [""] * count)
+        assert found.low < found.accuracy == found.high == 100

@@ -15,7 +15,6 @@ MOST_ALONE, GROUPS = 200, 20
 #: The share of known classes' images that `unknown` is set to give up.
 REJECTED = 0.1
 SUSPECTS = 10
-Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -87,12 +86,13 @@ def assessment(
     scores: Tensor, labels: Tensor, names: Sequence[str], files: Sequence[str]
 ) -> Assessment:
     """Sum up the examples' left-out scores. The interval is Wilson's."""
+    from scipy.stats import binomtest
+
     probabilities = (scores * temperature(scores, labels)).softmax(1)
     predicted, count = scores.argmax(1), len(labels)
     right = (predicted == labels).double()
-    share, extra = float(right.mean()), Z_95**2 / count
-    middle = (share + extra / 2) / (1 + extra)
-    half = math.sqrt(extra * share * (1 - share) + extra**2 / 4) / (1 + extra)
+    found = binomtest(int(right.sum()), count)
+    low, high = found.proportion_ci(method="wilson")
 
     own = probabilities.gather(1, labels[:, None])[:, 0]
     wrong = [i for i in own.argsort(stable=True).tolist() if not right[i]]
@@ -102,9 +102,9 @@ def assessment(
     tally = Counter(tuple(pair.items()) for pair in pairs.values())
     by_class = {name: right[labels == number] for number, name in enumerate(names)}
     return Assessment(
-        accuracy=100 * share,
-        low=100 * max(0, middle - half),
-        high=100 * min(1, middle + half),
+        accuracy=100 * float(found.statistic),
+        low=100 * float(low),
+        high=100 * float(high),
         images=count,
         classes={
             k: {"accuracy": 100 * float(x.mean()), "images": len(x)} for k, x in by_class.items()
