@@ -48,7 +48,7 @@ def test_the_mean_over_seeds_on_validation_classes_chooses_and_test_classes_do_n
         "50.0",
     ]
     assert Path("bare", figure.name).stat().st_size < figure.stat().st_size
-    assert "by the mean over seeds: learning rate from 0.1, 0.01, 0.001." in fragment(
+    assert "by the mean over seeds: learning rate = 0.01 (from 0.1, 0.01, 0.001)." in fragment(
         study, "table1"
     )
 
@@ -208,7 +208,7 @@ def test_a_key_that_is_searched_for_some_methods_names_them():
         **{"methods": ["proto_net", "ridge"], "losses": ["cross_entropy"], **QUIET},
         overrides={"ridge": {"search": {"learning_rate": [0.1, 0.01]}}},
     )
-    assert "learning rate from 0.1, 0.01 for Ridge." in fragment(fill(study), "table1")
+    assert "(from 0.1, 0.01) for Ridge." in fragment(fill(study), "table1")
 
 
 def test_runs_are_named_by_what_tells_them_apart():

@@ -68,18 +68,23 @@ def rho_note(results: Sequence[Result]) -> str:
     return f"ρ = {values}{', by method' if ',' in values else ''}." if values else ""
 
 
-def search_note(cells: Sequence[Cell]) -> str:
-    """Say which settings were chosen, and from which values."""
+def search_note(results: Sequence[Result]) -> str:
+    """Say which settings were chosen and from which values, with the choice if all made one."""
+    cells = [result.cell for result in results]
     offered: dict[str, dict[str, None]] = {}
     searched_for: dict[str, dict[str, None]] = {}
     for cell in cells:
         for key, value in (item for point in cell.points for item in point.items()):
-            offered.setdefault(key_title(key), {})[value_text(value)] = None
-            searched_for.setdefault(key_title(key), {})[cell.info.title] = None
-    keys = "; ".join(
-        f"{key} from {', '.join(values)}{_for_some(searched_for[key], cells)}"
-        for key, values in offered.items()
-    )
+            offered.setdefault(key, {})[value_text(value)] = None
+            searched_for.setdefault(key, {})[cell.info.title] = None
+
+    def describe(key: str) -> str:
+        chosen = {value_text(each.point[key]) for each in results if key in each.point}
+        choice = f" = {chosen.pop()}" if len(chosen) == 1 else ""
+        methods = _for_some(searched_for[key], cells)
+        return f"{key_title(key)}{choice} (from {', '.join(offered[key])}){methods}"
+
+    keys = "; ".join(map(describe, offered))
     mean = ", by the mean over seeds" * any(len(cell.of_all_seeds) > 1 for cell in cells)
     return f"Chosen on validation classes{mean}: {keys}." if keys else ""
 
@@ -126,5 +131,5 @@ def sample_note(results: Sequence[Result]) -> str:
 def training_notes(cells: Sequence[Cell]) -> list[str]:
     """Return the notes on the data and the recipe, which every table of accuracies has."""
     results = results_of(cells)
-    recipe = [budget_note(cells), *recipe_notes(results), search_note(cells), rho_note(results)]
+    recipe = [budget_note(cells), *recipe_notes(results), search_note(results), rho_note(results)]
     return [*data_notes(results), sample_note(results), *recipe, *divergence_notes(results)]
