@@ -172,6 +172,32 @@ def outputs_of(name):
     return outputs
 
 
+def report_inputs(path):
+    """The inputs of the report whose path, from the study's folder, fits a pattern."""
+
+    def inputs(wildcards):
+        study, name = study_of(wildcards), path.format(**wildcards)
+        if name not in (planned := registry.planned(study)):
+            sys.exit(f"The study '{study.name}' has no {name}. {suggest(name, planned)}")
+        output, images = Path(study.folder, name), registry.image_inputs(study, name)
+        claim(str(output))
+        inputs = [*registry.inputs(study, name), *map(ancient, images)]
+        if workflow.is_main_process:
+            inputs += graph_of(planner.plan(study.name)).repairs_behind(images)
+            files = [output, *map(output.with_suffix, planned[name][0].companions)]
+            lost = output.exists() and not all(map(Path.exists, by_products(output)))
+            if lost or any(map(damage.is_cut, [*files, *by_products(output)])):
+                inputs.append(graph.fresh_input(str(output)))
+        return inputs
+
+    return inputs
+
+
+def reports_that(condition, *others):
+    """A wildcard constraint for some of the registry's reports, and for other patterns."""
+    return "|".join([*others, *(each.pattern for each in registry.REPORTS if condition(each))])
+
+
 def announce():
     if presence():
         presence().announce(planner.planned)

@@ -1,29 +1,3 @@
-def report_inputs(path):
-    """The inputs of the report whose path, from the study's folder, fits a pattern."""
-
-    def inputs(wildcards):
-        study, name = study_of(wildcards), path.format(**wildcards)
-        if name not in (planned := registry.planned(study)):
-            sys.exit(f"The study '{study.name}' has no {name}. {suggest(name, planned)}")
-        output, images = Path(study.folder, name), registry.image_inputs(study, name)
-        claim(str(output))
-        inputs = [*registry.inputs(study, name), *map(ancient, images)]
-        if workflow.is_main_process:
-            inputs += graph_of(planner.plan(study.name)).repairs_behind(images)
-            files = [output, *map(output.with_suffix, planned[name][0].companions)]
-            lost = output.exists() and not all(map(Path.exists, by_products(output)))
-            if lost or any(map(damage.is_cut, [*files, *by_products(output)])):
-                inputs.append(graph.fresh_input(str(output)))
-        return inputs
-
-    return inputs
-
-
-def reports_that(condition):
-    """A wildcard constraint for some of the registry's reports."""
-    return "|".join(each.pattern for each in registry.REPORTS if condition(each))
-
-
 rule record_study:
     input:
         change_of_study,
@@ -52,7 +26,7 @@ rule write_table:
     log:
         "results/{study}/logs/{file}.log",
     wildcard_constraints:
-        file=r"tables/[^/]+\.tex|" + reports_that(lambda each: each.is_table),
+        file=reports_that(lambda each: each.is_table, r"tables/[^/]+\.tex"),
     priority: 1
     localrule: True
     conda:
