@@ -42,6 +42,7 @@ def process_state():
     )
 
 
+@pytest.mark.slow
 def test_the_pages_examples_run_and_leave_the_process_as_it_was(project, workdir, monkeypatch):
     shutil.copytree(project / "results/runs", "results/runs")
     shutil.copytree(project / "results/mine", "results/demo")

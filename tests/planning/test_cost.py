@@ -80,6 +80,7 @@ def test_a_prepared_datasets_own_size_counts(study):
 
 
 @pytest.mark.parametrize("method", [*Planner({}).config["studies"]["demo"]["methods"], "wrn28"])
+@pytest.mark.slow
 def test_a_gpu_claim_covers_the_counted_peak_and_is_at_most_twice_it(method, paper, monkeypatch):
     monkeypatch.setattr("metamargin.kernels.svm.UNCHECKED_ITERATIONS", 1)
     monkeypatch.setattr("metamargin.methods._fitting.PASSES", 1)

@@ -120,6 +120,7 @@ def test_a_full_disk_stops_a_study_and_a_tight_one_warns(program, monkeypatch, c
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+@pytest.mark.slow
 def test_the_workflow_starts_no_job_beside_a_gpu_that_it_cannot_use(tmp_path):
     output = Project(tmp_path, device="auto").snakemake(succeeds=False, CUDA_VISIBLE_DEVICES="0")
     assert "The GPU cannot be used" in output and "Traceback" not in output
