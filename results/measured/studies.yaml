@@ -61,10 +61,12 @@ studies:
     sweeps:
       rhos: [0.1, 0.5, 1, 2, 5, 10]
 
-  # ProtoNet's pair on CIFAR-FS, at the paper's full budget.
+  # ProtoNet on CIFAR-FS, at the paper's full budget.
   cifar_fs:
     <<: *headline
     datasets: [cifar_fs]
+    losses: [cross_entropy]
+    sweeps: {}
     bounds:
       methods: []
 
