@@ -81,6 +81,7 @@ def test_the_headline_is_quoted_as_measured_and_as_published(page, loss, title):
 @pytest.mark.parametrize(
     ("title", "file"),
     [
+        ("CIFAR-FS, 5-way 5-shot", "cifar_fs/summary.csv"),
         ("Omniglot, 5-way 1-shot", "omniglot/summary.csv"),
         ("Omniglot, 20-way 1-shot", "omniglot/tests.csv"),
     ],
