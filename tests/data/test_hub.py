@@ -1,5 +1,9 @@
 """Downloads from the Hugging Face hub and its storage host, both played by loopback servers."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 from huggingface_hub import constants
 
@@ -34,6 +38,18 @@ def fetch(mirror, tmp_path, monkeypatch):
 
 def test_the_endpoint_takes_the_hubs_place(fetch, mirror):
     fetch(redirect(mirror(serve()).url), named_by_endpoint=False)
+
+
+def test_a_fresh_process_reaches_the_hub(mirror, tmp_path):
+    """The hub's client loads its modules lazily, and these tests have loaded them."""
+    step = redirect(mirror(serve()).url)
+    environment = os.environ | {"HF_ENDPOINT": mirror(step, head=step).url, "HF_HUB_OFFLINE": "0"}
+    program = (
+        "from pathlib import Path; from metamargin.data.download import download;"
+        "download(['https://huggingface.co/datasets/a/b/resolve/c'], [{'name': 'x'}], Path())"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / "x").read_bytes() == DATA
 
 
 def test_the_token_goes_to_the_hub_and_not_to_its_storage(fetch, mirror):

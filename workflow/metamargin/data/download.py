@@ -16,7 +16,8 @@ from time import monotonic, sleep
 from typing import Any
 from urllib.parse import urlsplit
 
-import huggingface_hub
+import huggingface_hub.constants
+import huggingface_hub.utils
 import requests
 import urllib3
 from tqdm import tqdm
