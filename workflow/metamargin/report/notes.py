@@ -70,10 +70,9 @@ def rho_note(results: Sequence[Result]) -> str:
 
 def search_note(results: Sequence[Result]) -> str:
     """Say which settings were chosen and from which values, with the choice if all made one."""
-    cells = [result.cell for result in results]
     offered: dict[str, dict[str, None]] = {}
     searched_for: dict[str, dict[str, None]] = {}
-    for cell in cells:
+    for cell in (result.cell for result in results):
         for key, value in (item for point in cell.points for item in point.items()):
             offered.setdefault(key, {})[value_text(value)] = None
             searched_for.setdefault(key, {})[cell.info.title] = None
@@ -81,11 +80,11 @@ def search_note(results: Sequence[Result]) -> str:
     def describe(key: str) -> str:
         chosen = {value_text(each.point[key]) for each in results if key in each.point}
         choice = f" = {chosen.pop()}" if len(chosen) == 1 else ""
-        methods = _for_some(searched_for[key], cells)
+        methods = _for_some(searched_for[key], results)
         return f"{key_title(key)}{choice} (from {', '.join(offered[key])}){methods}"
 
     keys = "; ".join(map(describe, offered))
-    mean = ", by the mean over seeds" * any(len(cell.of_all_seeds) > 1 for cell in cells)
+    mean = ", by the mean over seeds" * any(len(each.cell.of_all_seeds) > 1 for each in results)
     return f"Chosen on validation classes{mean}: {keys}." if keys else ""
 
 
@@ -108,13 +107,12 @@ def recipe_notes(results: Sequence[Result]) -> list[str]:
         }
         for text in filter(found.get, found):
             titles.setdefault(text, {})[title] = None
-    cells = [result.cell for result in results]
-    return [f"{text}{_for_some(some, cells)}." for text, some in titles.items()]
+    return [f"{text}{_for_some(some, results)}." for text, some in titles.items()]
 
 
-def _for_some(titles: Collection[str], cells: Sequence[Cell]) -> str:
-    """Name these methods, unless they are all that the cells have."""
-    everyone = len(titles) == len({cell.info.title for cell in cells})
+def _for_some(titles: Collection[str], results: Sequence[Result]) -> str:
+    """Name these methods, unless they are all that the results have."""
+    everyone = len(titles) == len({result.cell.info.title for result in results})
     return "" if everyone else f" for {', '.join(titles)}"
 
 
