@@ -123,12 +123,12 @@ class _FilterGradient(torch.autograd.Function):
     def forward(ctx: Any, gradient: Tensor, images: Tensor, codes: Tensor, padding: int) -> Tensor:
         count, height, width, _ = images.shape
         channels = gradient.shape[3]
-        result = images.new_zeros(count, TAPS, channels)
+        result = images.new_zeros(count, channels, PITCH)
         tensors = images, gradient.contiguous(), codes, result
         call("filter_gradient", gradient.dtype, *tensors, channels, count, height, width, padding)
         ctx.save_for_backward(images, codes)
         ctx.padding, ctx.dtype = padding, gradient.dtype
-        return result.sum(0)
+        return result.sum(0).T[:TAPS].contiguous()
 
     @staticmethod
     def backward(ctx: Any, filters: Tensor) -> tuple[Tensor | None, ...]:

@@ -63,12 +63,31 @@ INLINE void keep_coded(float window[4][GROUP], const uint8_t *codes, stored *out
     }
 }
 
-INLINE void route(const stored *in, const uint8_t *codes, float window[4][GROUP]) {
+/* Add Σ gradient·(coded patch) over `size` windows to each channel's row of result. Pooling kept
+   one of a window's four patches for each channel, so the other three are skipped. */
+INLINE void add_coded(const float *patches, int size, const stored *gradient, const uint8_t *codes,
+                      int64_t channels, float *result) {
+    enum { PIECES = PITCH / LANES, AT_ONCE = ROWS * VECTORS / PIECES };
+    float alive[STRIP][GROUP] __attribute__((aligned(64)));
+    int starts[STRIP][GROUP] __attribute__((aligned(64)));
+    for (int i = 0; i < size; i++)
 #pragma omp simd
-    for (int c = 0; c < GROUP; c++) {
-        float value = widen(in[c]);
-        int code = codes[c];
-        for (int k = 0; k < 4; k++) window[k][c] = code == k ? value : 0;
+        for (int c = 0; c < GROUP; c++) {
+            float value = widen(gradient[i * channels + c]);
+            int code = codes[i * channels + c];
+            alive[i][c] = code == DEAD ? 0 : value;
+            starts[i][c] = (4 * i + code % DEAD) * PITCH;
+        }
+    for (int first = 0; first < GROUP; first += AT_ONCE) {
+        vector sums[AT_ONCE][PIECES] = {0};
+        for (int i = 0; i < size; i++)
+            for (int c = 0; c < AT_ONCE; c++) {
+                const vector *patch = (const vector *)(patches + starts[i][first + c]);
+                for (int j = 0; j < PIECES; j++) sums[c][j] += alive[i][first + c] * patch[j];
+            }
+        for (int c = 0; c < AT_ONCE; c++)
+            for (int j = 0; j < PIECES; j++)
+                ((vector *)(result + (first + c) * PITCH))[j] += sums[c][j];
     }
 }
 
@@ -116,7 +135,7 @@ void filter_and_pool(const float *images, const float *filters, uint8_t *codes, 
     }
 }
 
-/* Add each image's Σ (coded patch)·gradientᵀ to result, which is (count, TAPS, channels). */
+/* Add each image's Σ gradient·(coded patch)ᵀ to result, which is (count, channels, PITCH). */
 void filter_gradient(const float *images, const stored *gradient, const uint8_t *codes,
                      float *result, int64_t channels, int64_t count, int64_t height, int64_t width,
                      int64_t padding) {
@@ -124,26 +143,15 @@ void filter_gradient(const float *images, const stored *gradient, const uint8_t 
 #pragma omp parallel for
     for (int64_t n = 0; n < count; n++) {
         image in = nth(images, n, height, width, padding);
-        float patches[4 * STRIP][PITCH] __attribute__((aligned(64)));
-        float routed[4 * STRIP][GROUP] __attribute__((aligned(64)));
+        float patches[4 * STRIP][PITCH] __attribute__((aligned(64))) = {0};
         for (int64_t y = 0; y < down; y++)
             for (int64_t x = 0; x < across; x += STRIP) {
                 int size = MIN(STRIP, across - x);
                 read_windows(in, y, x, size, patches);
                 for (int64_t group = 0; group < channels; group += GROUP) {
                     int64_t at = ((n * down + y) * across + x) * channels + group;
-                    for (int i = 0; i < size; i++)
-                        route(gradient + at + i * channels, codes + at + i * channels,
-                              routed + 4 * i);
-                    for (int step = 0; step < TAPS / ROWS; step++) {
-                        /* Three windows at each of the 7 steps cover the next strip. */
-                        int64_t next = at + (size + 3 * step) * channels, tap = step * ROWS;
-                        prefetch(gradient + next, 3 * GROUP * sizeof *gradient);
-                        prefetch(codes + next, 3 * GROUP);
-                        multiply(ADD, result + (n * TAPS + tap) * channels + group, channels,
-                                 (strided){&patches[0][tap], 1, PITCH}, routed[0], GROUP, 4 * size,
-                                 GROUP);
-                    }
+                    add_coded((float *)patches, size, gradient + at, codes + at, channels,
+                              result + (n * channels + group) * PITCH);
                 }
             }
     }
