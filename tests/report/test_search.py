@@ -221,3 +221,14 @@ def test_runs_are_named_by_what_tells_them_apart():
         "Ridge, Cross-entropy, 5-shot, learning rate 0.01",
         "Ridge, Cross-entropy, 5-shot, learning rate 0.1",
     ]
+
+
+def test_runs_that_differ_only_in_a_list_have_different_names():
+    study = plan(
+        **{"methods": ["proto_net"], "losses": ["cross_entropy"], "shots": [5], **QUIET},
+        **{"schedule": "step", "search": {"decay_at": [[10], [10, 20]]}},
+    )
+    assert sorted(run_titles(study).values()) == [
+        "ProtoNet, Cross-entropy, 5-shot, decay at [10, 20]",
+        "ProtoNet, Cross-entropy, 5-shot, decay at [10]",
+    ]

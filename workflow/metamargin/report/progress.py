@@ -57,8 +57,8 @@ def _title(study: Study, training: Training) -> str:
 
 
 def _settings(run: Run) -> dict[str, object]:
-    found = vars(run) | run.options | (run.loss_options or {}) | (run.backbone_options or {})
-    return {key: value for key, value in found.items() if isinstance(value, int | float | str)}
+    plain = {key: value for key, value in vars(run).items() if not isinstance(value, dict | None)}
+    return plain | run.options | (run.loss_options or {}) | (run.backbone_options or {})
 
 
 class Progress:
