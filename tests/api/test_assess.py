@@ -9,7 +9,6 @@ import pytest
 import timm
 import torch
 from PIL import Image
-from scipy.stats import binomtest
 
 import metamargin
 from metamargin.backbones import _hubs, pretrained
@@ -57,7 +56,8 @@ def test_assess_finds_the_mislabelled_image(known, capsys):
     arguments = ["assess", NAME, "--support", known, "--method", "simple_shot", "--device", "cpu"]
     assert main([*arguments, "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    wilson = binomtest(17, 18).proportion_ci(method="wilson")
+    z = 1.959964  # Wilson's interval holds the shares p with (17 − 18p)² ≤ 18z²p(1 − p).
+    wilson = sorted(np.roots([18**2 + 18 * z**2, -2 * 17 * 18 - 18 * z**2, 17**2]))
     assert [found[key] / 100 for key in ("accuracy", "low", "high")] == pytest.approx(
         [17 / 18, *wilson], abs=1e-4
     )
