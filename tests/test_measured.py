@@ -41,6 +41,7 @@ def test_a_study_was_run_as_studies_yaml_has_it(folder):
     settings = config.load({}, [MEASURED / "studies.yaml"])["studies"][folder.name]
     recorded = read_record(folder / "study.json", "study")["settings"]
     unasked = {BOUNDS_UNASKED: None}  # which release 0.1 did not record
+    recorded.pop("weights_files", None)  # which planning adds
     assert recorded | unasked == settings | {"plugins": {}} | unasked
 
 

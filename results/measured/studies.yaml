@@ -12,6 +12,16 @@ studies:
     sweeps:
       train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000]
 
+  # Someone else's ProtoNet, trained on full-size images, on the headline's test episodes.
+  outside:
+    <<: *headline
+    losses: [cross_entropy]
+    init_from: resources/closerlook_protonet_mini_imagenet.tar
+    train_episodes: 0
+    sweeps: {}
+    bounds:
+      methods: []
+
   # What shrinking the images beforehand costs. To a network of half the size, our copy is large.
   shrinking:
     <<: *headline
