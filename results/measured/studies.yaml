@@ -71,12 +71,11 @@ studies:
     sweeps:
       rhos: [0.1, 0.5, 1, 2, 5, 10]
 
-  # ProtoNet on CIFAR-FS, at the paper's full budget.
+  # The paper's comparison of the losses on CIFAR-FS, at its full budget.
   cifar_fs:
     <<: *headline
     datasets: [cifar_fs]
-    losses: [cross_entropy]
-    sweeps: {}
+    methods: [proto_net]
     bounds:
       methods: []
 
