@@ -80,15 +80,46 @@ def test_the_headline_is_quoted_as_measured_and_as_published(page, loss, title):
 
 @pytest.mark.parametrize("page", ["README.md", PAGE])
 @pytest.mark.parametrize(
-    ("title", "file"),
+    ("title", "file", "which"),
     [
-        ("CIFAR-FS, 5-way 5-shot", "cifar_fs/summary.csv"),
-        ("Omniglot, 5-way 1-shot", "omniglot/summary.csv"),
-        ("Omniglot, 20-way 1-shot", "omniglot/tests.csv"),
+        ("CIFAR-FS, 5-way 5-shot", "cifar_fs/summary.csv", "loss == 'cross_entropy'"),
+        ("Omniglot, 5-way 1-shot", "omniglot/summary.csv", "shot == 1"),
+        ("Omniglot, 20-way 1-shot", "omniglot/tests.csv", "shot == 1"),
     ],
 )
-def test_the_other_benchmarks_are_quoted_as_measured(page, title, file):
-    assert row(page, title)[0] == with_interval(pd.read_csv(MEASURED / file).iloc[0])
+def test_the_other_benchmarks_are_quoted_as_measured(page, title, file, which):
+    rows = pd.read_csv(MEASURED / file).query(f"method == 'proto_net' and {which}")
+    assert [row(page, title)[0]] == [*map(with_interval, rows.itertuples())]
+
+
+@pytest.mark.parametrize("page", ["README.md", PAGE])
+def test_the_pairs_of_losses_are_quoted_as_measured(page):
+    summary = pd.read_csv(MEASURED / "cifar_fs/summary.csv")
+    assert set(summary.episodes_seen) == {40_000}
+    for pair in pd.read_csv(MEASURED / "cifar_fs/comparisons.csv").itertuples():
+        runs = summary[summary.method == pair.method].sort_values("loss")
+        difference = f"{pair.difference:+.2f} ({pair.low:+.2f} to {pair.high:+.2f})"
+        assert row(page, METHODS[pair.method].title) == [
+            *map(with_interval, runs.itertuples()),
+            difference.replace("-", "−"),
+            pair.verdict,
+        ]
+
+
+def test_the_gap_to_the_paper_is_split_as_measured():
+    ours, theirs = (
+        read_record(next(MEASURED.glob(f"{name}/records/*/*cross_entropy*/eval*")), "evaluation")
+        for name in ("headline", "outside")
+    )
+    assert ours["episodes"] == theirs["episodes"]
+    lead = pd.Series(theirs["accuracies"]) - ours["accuracies"]
+    (outside,) = pd.read_csv(MEASURED / "outside/summary.csv").itertuples()
+    paper = published()["mini_imagenet", "proto_net", 5, "cross_entropy"].accuracy
+    quoted = " ".join(section(PAGE, "outside").split())
+    assert row(PAGE, "Theirs")[-1] == with_interval(outside)
+    assert f"{paper - outside.accuracy:.1f} points under the paper's {paper}" in quoted
+    assert f"{lead.mean():.1f} ± {1.96 * lead.sem():.1f} points" in quoted
+    assert f"scores {outside.accuracy:.2f}" in read("README.md")
 
 
 def test_the_baselines_are_quoted_as_measured():
