@@ -80,15 +80,17 @@ def test_the_headline_is_quoted_as_measured_and_as_published(page, loss, title):
 
 @pytest.mark.parametrize("page", ["README.md", PAGE])
 @pytest.mark.parametrize(
-    ("title", "file", "which"),
+    ("title", "file", "method"),
     [
-        ("CIFAR-FS, 5-way 5-shot", "cifar_fs/summary.csv", "loss == 'cross_entropy'"),
-        ("Omniglot, 5-way 1-shot", "omniglot/summary.csv", "shot == 1"),
-        ("Omniglot, 20-way 1-shot", "omniglot/tests.csv", "shot == 1"),
+        ("CIFAR-FS, 5-way 5-shot", "cifar_fs/summary.csv", "proto_net"),
+        ("CIFAR-FS, RelationNet", "cifar_fs/summary.csv", "relation_net"),
+        ("CIFAR-FS, first-order MAML", "first_order_maml/summary.csv", "maml"),
+        ("Omniglot, 5-way 1-shot", "omniglot/summary.csv", "proto_net"),
+        ("Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net"),
     ],
 )
-def test_the_other_benchmarks_are_quoted_as_measured(page, title, file, which):
-    rows = pd.read_csv(MEASURED / file).query(f"method == 'proto_net' and {which}")
+def test_the_other_benchmarks_are_quoted_as_measured(page, title, file, method):
+    rows = pd.read_csv(MEASURED / file).query(f"method == '{method}' and loss == 'cross_entropy'")
     assert [row(page, title)[0]] == [*map(with_interval, rows.itertuples())]
 
 
