@@ -80,17 +80,18 @@ def test_the_headline_is_quoted_as_measured_and_as_published(page, loss, title):
 
 @pytest.mark.parametrize("page", ["README.md", PAGE])
 @pytest.mark.parametrize(
-    ("title", "file", "method"),
+    ("title", "file", "method", "shot"),
     [
-        ("CIFAR-FS, 5-way 5-shot", "cifar_fs/summary.csv", "proto_net"),
-        ("CIFAR-FS, RelationNet", "cifar_fs/summary.csv", "relation_net"),
-        ("CIFAR-FS, first-order MAML", "first_order_maml/summary.csv", "maml"),
-        ("Omniglot, 5-way 1-shot", "omniglot/summary.csv", "proto_net"),
-        ("Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net"),
+        ("CIFAR-FS, 5-way 5-shot", "cifar_fs/summary.csv", "proto_net", 5),
+        ("CIFAR-FS, RelationNet", "cifar_fs/summary.csv", "relation_net", 5),
+        ("CIFAR-FS, first-order MAML", "first_order_maml/summary.csv", "maml", 5),
+        ("Omniglot, 5-way 1-shot", "omniglot/summary.csv", "proto_net", 1),
+        ("Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net", 1),
     ],
 )
-def test_the_other_benchmarks_are_quoted_as_measured(page, title, file, method):
-    rows = pd.read_csv(MEASURED / file).query(f"method == '{method}' and loss == 'cross_entropy'")
+def test_the_other_benchmarks_are_quoted_as_measured(page, title, file, method, shot):
+    which = f"method == '{method}' and shot == {shot} and loss == 'cross_entropy'"
+    rows = pd.read_csv(MEASURED / file).query(which)
     assert [row(page, title)[0]] == [*map(with_interval, rows.itertuples())]
 
 
