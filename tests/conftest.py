@@ -14,6 +14,7 @@ def _one_seeded_thread():
     torch.manual_seed(0)
     yield
     torch.set_num_threads(threads)
+    torch.set_flush_denormal(False)  # which a training job turns on
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from metamargin.kernels.images import crop_and_colour
 from metamargin.kernels.patches import Patches
 from metamargin.kernels.projection import Projection
 from metamargin.kernels.running import Running
+from metamargin.kernels.subnormals import flush_subnormals
 from metamargin.kernels.tf32 import convolutions_in
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "convolutions_in",
     "convolve_and_pool",
     "crop_and_colour",
+    "flush_subnormals",
     "is_compiled",
     "keep_freed_memory",
     "norm_block",

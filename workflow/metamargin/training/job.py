@@ -41,9 +41,11 @@ def train(
         remove_leftovers(folder, "checkpoint-*", "model-*", CURVE)
         if missing := [each for each in sorted(budgets) if not model_file(folder, each).exists()]:
             # Imported late, because torch takes seconds that a finished run has no use for.
+            from metamargin.kernels import flush_subnormals
             from metamargin.runtime import devices
             from metamargin.training.loop import Trainer
 
+            flush_subnormals()
             _check_start(run, start)
             data = Split.open(split)
             if max(missing) and (warning := blur_warning([run], data.facts[0])):
