@@ -4,12 +4,14 @@ import signal
 from pathlib import Path
 
 import pytest
+import torch
 
 from metamargin.data.episodes import Episodes
 from metamargin.errors import Diverged
 from metamargin.models import saved
 from metamargin.run import model_file
 from metamargin.training import job
+from metamargin.training.loop import Trainer
 from tests.small import SHAPE, small_run
 
 RESOURCES = {"device": "cpu", "threads": 1, "gpu_mb": 0, "checkpoint_seconds": 60}
@@ -36,6 +38,18 @@ def test_a_smaller_budget_leaves_the_whole_curve_and_a_lost_curve_returns(train)
     curve.unlink()
     train(small_run(), "run", 2)
     assert curve.read_text() == whole
+
+
+def test_a_job_trains_with_subnormal_numbers_flushed(train, monkeypatch):
+    halves = []
+
+    def halve_the_smallest_normal_number(*_):
+        halves.append((torch.tensor(torch.finfo().tiny) / 2).item())
+
+    monkeypatch.setattr(Trainer, "train_to", halve_the_smallest_normal_number)
+    halve_the_smallest_normal_number()
+    train(small_run(), "run", 2)
+    assert halves == [2**-127, 0]
 
 
 def test_a_diverging_run_fails_only_if_no_other_rho_is_left(train):
