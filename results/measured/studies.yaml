@@ -75,7 +75,7 @@ studies:
   cifar_fs: &cifar_fs
     <<: *headline
     datasets: [cifar_fs]
-    methods: [proto_net, relation_net, metaopt_net]
+    methods: [matching_net, proto_net, relation_net, metaopt_net]
     bounds:
       methods: []
 
