@@ -87,6 +87,8 @@ def test_the_headline_is_quoted_as_measured_and_as_published(page, loss, title):
         ("CIFAR-FS, first-order MAML", "first_order_maml/summary.csv", "maml", 5),
         ("Omniglot, 5-way 1-shot", "omniglot/summary.csv", "proto_net", 1),
         ("Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net", 1),
+        ("Omniglot, 5-way 5-shot", "omniglot/summary.csv", "proto_net", 5),
+        ("Omniglot, 20-way 5-shot", "omniglot/tests.csv", "proto_net", 5),
     ],
 )
 def test_the_other_benchmarks_are_quoted_as_measured(page, title, file, method, shot):

@@ -95,7 +95,7 @@ studies:
     datasets: [omniglot]
     methods: [proto_net]
     losses: [cross_entropy]
-    shots: [1]
+    shots: [1, 5]
     train_way: 60
     query: 5
     halve_every: 2000
