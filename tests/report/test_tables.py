@@ -198,3 +198,13 @@ def test_other_peoples_accuracies_have_their_sources_and_never_fill_a_gap(settin
     table = fragment(plan(**settings), "published")
     assert all(each in table for each in shown) and absent not in table
     assert "ProtoNet & 5 & pending & " in table
+
+
+def test_a_variant_with_conv4_stands_beside_other_peoples_accuracies():
+    variants = {"quick": {"options": {"first_order": True}}, "deep": {"backbones": ["resnet12"]}}
+    study = plan(datasets=["cifar_fs"], methods=["maml"], variants={"maml": variants}, rhos=[1])
+    for evaluation in study.evaluations:
+        invent(evaluation, data=FULL_CUB | {"layout": "cifar_fs"})
+    table = fragment(study, "published")
+    assert table.count("MAML (quick) & 5 & 65.00") == 2 and "71.5" in table and "72.24" in table
+    assert "deep" not in table

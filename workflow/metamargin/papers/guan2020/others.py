@@ -1,6 +1,10 @@
 """What other people published for the paper's methods: on its datasets, and on further ones."""
 
+from collections.abc import Iterable
+
+from metamargin.catalogue import CONV4, parts_of
 from metamargin.papers.guan2020.paper import PAPER
+from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
 from metamargin.report.results import Estimate, Gap
@@ -18,23 +22,32 @@ NOTE = (
 
 def others_in(study: Study) -> list[dict[str, str]]:
     """Return the published rows whose dataset, method, way and shot the study has."""
-    cells = {(cell.dataset, cell.method, str(cell.shot)) for cell in study.cells}
-    rows = (row for row in OTHERS if int(row["way"]) == study.settings["way"])
-    return [row for row in rows if (row["dataset"], row["method"], row["shot"]) in cells]
+    return [row for row in OTHERS if _cells_like(row, study, study.cells)]
+
+
+def _cells_like(row: dict[str, str], study: Study, cells: Iterable[Cell]) -> list[Cell]:
+    """Those with a published row's dataset, method, way and shot, in any variant with Conv-4."""
+    wanted = (row["dataset"], row["method"], int(row["way"]), int(row["shot"]))
+    return [
+        cell
+        for cell in cells
+        if (cell.dataset, parts_of(cell.method)[0], study.settings["way"], cell.shot) == wanted
+        and study.settings_of(cell.method)["backbone"] == CONV4
+    ]
 
 
 def lines(study: Study) -> list[tuple[str, ...]]:
     """Return the table's rows, as plain text. A plug-in or a user's namesake dataset gets none."""
     found: list[tuple[str, ...]] = []
     cells = PAPER.cells(study)
-    for row in others_in(study):
-        key = (row["dataset"], row["method"], int(row["shot"]))
-        if own := [cell for cell in cells if (cell.dataset, cell.method, cell.shot) == key]:
-            ours = Grid(own).entry(*key[1:], LOSS)
+    for row in OTHERS:
+        grid = Grid(_cells_like(row, study, cells))
+        for method, info in grid.methods.items():
+            ours = grid.entry(method, int(row["shot"]), LOSS)
             text = ours.value if isinstance(ours, Gap) else "–"
             text = f"{ours.accuracy:.2f} ± {ours.ci95:.2f}" if isinstance(ours, Estimate) else text
             theirs = " ± ".join(filter(None, (row["accuracy"], row["ci95"])))
-            titles = (study.datasets[row["dataset"]].title, own[0].info.title, row["shot"])
+            titles = (study.datasets[row["dataset"]].title, info.title, row["shot"])
             found.append((*titles, text, theirs, row["source"], row["recipe"]))
     return found
 
