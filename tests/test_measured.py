@@ -84,7 +84,7 @@ def test_the_headline_is_quoted_as_measured_and_as_published(page, loss, title):
     [
         ("CIFAR-FS, 5-way 5-shot", "cifar_fs/summary.csv", "proto_net", 5),
         ("CIFAR-FS, RelationNet", "cifar_fs/summary.csv", "relation_net", 5),
-        ("CIFAR-FS, first-order MAML", "first_order_maml/summary.csv", "maml", 5),
+        ("CIFAR-FS, first-order MAML", "cifar_fs/summary.csv", "maml", 5),
         ("Omniglot, 5-way 1-shot", "omniglot/summary.csv", "proto_net", 1),
         ("Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net", 1),
         ("Omniglot, 5-way 5-shot", "omniglot/summary.csv", "proto_net", 5),
@@ -100,7 +100,8 @@ def test_the_other_benchmarks_are_quoted_as_measured(page, title, file, method, 
 @pytest.mark.parametrize("page", ["README.md", PAGE])
 def test_the_pairs_of_losses_are_quoted_as_measured(page):
     summary = pd.read_csv(MEASURED / "cifar_fs/summary.csv")
-    assert set(summary.episodes_seen) == {40_000}
+    budgets = summary.episodes_seen.fillna(summary.pretrain_epochs)
+    assert list(budgets) == [400 if x == "baseline_pp" else 40_000 for x in summary.method]
     for pair in pd.read_csv(MEASURED / "cifar_fs/comparisons.csv").itertuples():
         runs = summary[summary.method == pair.method].sort_values("loss")
         difference = f"{pair.difference:+.2f} ({pair.low:+.2f} to {pair.high:+.2f})"

@@ -72,23 +72,19 @@ studies:
       rhos: [0.1, 0.5, 1, 2, 5, 10]
 
   # The paper's comparison of the losses on CIFAR-FS, at its full budget.
-  cifar_fs: &cifar_fs
+  cifar_fs:
     <<: *headline
     datasets: [cifar_fs]
-    methods: [matching_net, proto_net, relation_net, metaopt_net]
+    methods: [maml, matching_net, proto_net, relation_net, metaopt_net]
+    variants:
+      maml:
+        # As many episodes as the others, four to an update. The first order takes half the time.
+        first_order:
+          options: {first_order: true}
+          train_episodes: 10000
+          validation_episodes: 200
     bounds:
       methods: []
-
-  # MAML on as many episodes, four to an update. The first order takes half the time.
-  first_order_maml:
-    <<: *cifar_fs
-    methods: [maml]
-    losses: [cross_entropy]
-    options:
-      maml: {first_order: true}
-    train_episodes: 10000
-    validation_episodes: 200
-    sweeps: {}
 
   # Snell et al.'s recipe, stopped after its second halving of the learning rate.
   omniglot:
