@@ -144,22 +144,8 @@ def test_the_cost_of_shrinking_is_quoted_as_measured():
         assert f"costs {large - small:.1f} points" in read(page)
 
 
-@pytest.mark.parametrize(
-    "method", sorted({*pd.read_csv(MEASURED / "early_learning/gains.csv").method})
-)
-def test_every_method_beats_its_untrained_network_as_quoted(method):
-    gains = pd.read_csv(MEASURED / "early_learning/gains.csv", index_col="method").loc[method]
-    control = pd.read_csv(MEASURED / "statistics_only/summary.csv", index_col="method").accuracy
-    assert list(gains.loss) == ["cross_entropy", "multi_margin"]
-    assert (gains.low > 0).all() and (gains.trained > control.get(method, 0)).all()
-    assert row(PAGE, METHODS[method].title, "early_learning") == [
-        *(f"{each.untrained:.2f} → {each.trained:.2f}" for each in gains.itertuples()),
-        f"{control[method]:.2f}" if method in control else "",
-    ]
-
-
 def test_the_sweep_of_rho_is_quoted_as_measured():
-    points = pd.read_csv(MEASURED / "rho_sweep/figures/figure1b.csv")
+    points = pd.read_csv(MEASURED / "cifar_fs/figures/figure1b.csv")
     assert row(PAGE, "ρ") == [f"{rho:g}" for rho in points.rho]
     assert row(PAGE, "Accuracy") == [f"{accuracy:.2f}" for accuracy in points.accuracy]
 

@@ -9,7 +9,7 @@ studies:
     rhos: [1]
     validate_every: 1000
     validation_episodes: 600
-    sweeps:
+    sweeps: &budgets
       train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000]
 
   # Someone else's ProtoNet, trained on full-size images, on the headline's test episodes.
@@ -33,44 +33,6 @@ studies:
     bounds:
       methods: []
 
-  # Every method after about 150,000 images. It asks whether each learns, and ranks nothing.
-  early_learning: &early_learning
-    datasets: [mini_imagenet]
-    methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net, saml]
-    shots: [5]
-    rhos: [1]
-    image_size: 42
-    train_episodes: 1500
-    pretrain_epochs: 4
-    validate_every: 500
-    score_untrained: true
-    overrides:
-      maml: {train_episodes: 375}
-    bounds:
-      methods: []
-
-  # Its control: the weights stay as they began, and only the normalisation's statistics are fitted.
-  # MAML keeps none.
-  statistics_only:
-    <<: *early_learning
-    methods: [baseline_pp, matching_net, proto_net, relation_net, metaopt_net, saml]
-    losses: [cross_entropy]
-    learning_rate: 1.0e-12
-    train_episodes: 50
-    pretrain_epochs: 1
-    score_untrained: false
-    overrides: {}
-
-  # Figure 1b at the same budget.
-  rho_sweep:
-    <<: *early_learning
-    methods: [proto_net]
-    losses: [multi_margin]
-    score_untrained: false
-    overrides: {}
-    sweeps:
-      rhos: [0.1, 0.5, 1, 2, 5, 10]
-
   # The paper's comparison of the losses on CIFAR-FS, at its full budget.
   cifar_fs:
     <<: *headline
@@ -83,6 +45,9 @@ studies:
           options: {first_order: true}
           train_episodes: 10000
           validation_episodes: 200
+    sweeps:
+      <<: *budgets
+      rhos: [1, 10]
     bounds:
       methods: []
 
