@@ -37,7 +37,7 @@ studies:
   cifar_fs:
     <<: *headline
     datasets: [cifar_fs]
-    methods: [maml, matching_net, proto_net, relation_net, metaopt_net]
+    methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net]
     variants:
       maml:
         # As many episodes as the others, four to an update. The first order takes half the time.
