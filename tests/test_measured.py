@@ -21,10 +21,9 @@ EXPORTS = sorted(path.parent for path in MEASURED.glob("*/study.json"))
 each_export = pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: path.name)
 
 
-def row(page, title, heading=None):
+def row(page, title):
     """The other cells of the first row of a table that has this title."""
-    text = section(page, heading) if heading else read(page)
-    cells = re.search(rf"^\| {re.escape(title)}[^|]*\|(.*)\|$", text, re.M)[1]
+    cells = re.search(rf"^\| {re.escape(title)}[^|]*\|(.*)\|$", read(page), re.M)[1]
     return [cell.strip(" *") for cell in cells.split("|")]
 
 
