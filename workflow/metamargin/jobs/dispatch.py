@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from metamargin.jobs import data
 from metamargin.planning import damage
-from metamargin.planning.datasets import Download, EpisodeFile, ImageSet, Splitting
-from metamargin.planning.jobs import Evaluation, Training
+from metamargin.planning.datasets import Download, ImageSet, Splitting
+from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Plan
 from metamargin.planning.study import Study

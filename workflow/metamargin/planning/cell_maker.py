@@ -8,9 +8,9 @@ from metamargin.catalogue import PRETRAINED, loss_info, parts_of
 from metamargin.errors import UserError
 from metamargin.planning import Settings, search, starts
 from metamargin.planning.cells import Cell
-from metamargin.planning.datasets import Dataset, EpisodeFile
+from metamargin.planning.datasets import Dataset
 from metamargin.planning.entries import info_of, on_dataset, pretraining_row, titled_info
-from metamargin.planning.jobs import Evaluation, Training
+from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.recipes import runs_of, validation_shape
 from metamargin.planning.search import Point
 

@@ -1,12 +1,13 @@
 """Reading config files, laying them over the defaults, and refusing what cannot work."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from metamargin.catalogue import METHODS
+from metamargin.datasets import LAYOUTS
 from metamargin.errors import UserError
 from metamargin.planning import Settings, conflicts, dataset_config, schema
 from metamargin.planning.entries import BOUNDS_UNASKED, plugins_used
@@ -115,7 +116,7 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
         whole = config["studies"][name] = merge(config["defaults"], study, native)
         if "bounds" not in asked | study:
             whole[BOUNDS_UNASKED] = True
-        whole |= dataset_config.recipes(whole, config["datasets"], {*asked, *study})
+        whole |= _recipes(whole, config["datasets"], {*asked, *study})
     refuse(conflicts.in_config(config, own.get("datasets", {}).keys() - base["datasets"]), files)
     # The user's `defaults` need not suit a built-in study that they never run.
     for name in dict.fromkeys([config["study"], *own.get("studies", {})]):
@@ -123,6 +124,21 @@ def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
         if not any(plugins_used(config, config["studies"][name]).values()):
             refuse(conflicts.in_study(config, name), files)
     return config
+
+
+def _recipes(study: Settings, datasets: Settings, chosen: Collection[str]) -> Settings:
+    """Return the usual settings of a study's datasets, other than those that it has `chosen`.
+
+    Where the datasets differ, they go by dataset under `dataset_recipes`. Across domains they are
+    those of the training images.
+    """
+    found = {}
+    for name in filter(None, [*study["datasets"], study.get("sweeps", {}).get("dataset")]):
+        images = datasets.get(datasets.get(name, {}).get("train_on", name), {})
+        recipe = LAYOUTS[images.get("layout", "folders")].recipe
+        found[name] = {key: value for key, value in recipe.items() if key not in chosen}
+    first, *others = found.values()
+    return first if all(each == first for each in others) else {"dataset_recipes": found}
 
 
 def refuse(problems: Iterable[str], files: Sequence[Path]) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from metamargin.planning.datasets import Dataset, EpisodeFile
-from metamargin.planning.jobs import Evaluation, Training
+from metamargin.planning.datasets import Dataset
+from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import ASCENT_STEPS, JOINT_TASKS, Measurement
 from metamargin.run import LARGE_CHECKPOINT_BYTES
 from metamargin.runtime import machine

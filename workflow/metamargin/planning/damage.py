@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from metamargin.data import store_check
-from metamargin.planning.datasets import Download, EpisodeFile, ImageSet, Splitting
-from metamargin.planning.jobs import Evaluation, Training
+from metamargin.planning.datasets import Download, ImageSet, Splitting
+from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Job
 from metamargin.run import CURVE, PretrainedWeights

@@ -1,6 +1,6 @@
 """The config's `datasets` block: what it may hold, and how it meets the built-in benchmarks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import yaml
 
@@ -41,21 +41,6 @@ def layout_hint(name: str, dataset: Settings) -> str | None:
         f"datasets.{name} is read as a dataset of your own. For the standard split and recipe of "
         f"{BENCHMARKS[name].title}, give it `layout: {name}`."
     )
-
-
-def recipes(study: Settings, datasets: Settings, chosen: Collection[str]) -> Settings:
-    """Return the usual settings of a study's datasets, other than those that it has `chosen`.
-
-    Where the datasets differ, they go by dataset under `dataset_recipes`. Across domains they are
-    those of the training images.
-    """
-    found = {}
-    for name in filter(None, [*study["datasets"], study.get("sweeps", {}).get("dataset")]):
-        images = datasets.get(datasets.get(name, {}).get("train_on", name), {})
-        recipe = LAYOUTS[images.get("layout", "folders")].recipe
-        found[name] = {key: value for key, value in recipe.items() if key not in chosen}
-    first, *others = found.values()
-    return first if all(each == first for each in others) else {"dataset_recipes": found}
 
 
 def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:

@@ -144,32 +144,6 @@ class Dataset:
         return f"{self.folder}/split.json"
 
 
-@dataclass(frozen=True)
-class EpisodeFile:
-    """Stored episodes, which every method and loss is scored on."""
-
-    dataset: Dataset
-    part: str
-    way: int
-    shot: int
-    query: int
-    count: int
-    #: Dirichlet's α, if the classes' shares of the queries are drawn and not equal.
-    imbalance: float | None = None
-
-    @property
-    def path(self) -> str:
-        """The file of the episodes."""
-        shape = f"{self.way}way-{self.shot}shot-{self.query}query"
-        shape += f"-dirichlet{self.imbalance!r}" if self.imbalance else ""
-        return f"{self.dataset.folder}/{self.part}-{shape}-{self.count}.safetensors"
-
-    @property
-    def inputs(self) -> list[str]:
-        """The dataset's split."""
-        return [self.dataset.split]
-
-
 def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
     """Return a dataset's images. A relative `source` is looked for under each of `bases`."""
     layout = settings.get("layout", "folders")

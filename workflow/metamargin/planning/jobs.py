@@ -1,14 +1,40 @@
-"""The jobs that train and evaluate a run."""
+"""The jobs that draw episodes, train a run and evaluate it."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from metamargin.planning.datasets import Dataset, EpisodeFile
+from metamargin.planning.datasets import Dataset
 from metamargin.run import RUNS, Run, model_file
 from metamargin.runtime import machine
 from metamargin.storage.naming import digest, slug
 from metamargin.wording import count
+
+
+@dataclass(frozen=True)
+class EpisodeFile:
+    """Stored episodes, which every method and loss is scored on."""
+
+    dataset: Dataset
+    part: str
+    way: int
+    shot: int
+    query: int
+    count: int
+    #: Dirichlet's α, if the classes' shares of the queries are drawn and not equal.
+    imbalance: float | None = None
+
+    @property
+    def path(self) -> str:
+        """The file of the episodes."""
+        shape = f"{self.way}way-{self.shot}shot-{self.query}query"
+        shape += f"-dirichlet{self.imbalance!r}" if self.imbalance else ""
+        return f"{self.dataset.folder}/{self.part}-{shape}-{self.count}.safetensors"
+
+    @property
+    def inputs(self) -> list[str]:
+        """The dataset's split."""
+        return [self.dataset.split]
 
 
 @dataclass

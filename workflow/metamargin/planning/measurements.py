@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.planning import Settings
-from metamargin.planning.datasets import EpisodeFile
-from metamargin.planning.jobs import Training
+from metamargin.planning.jobs import EpisodeFile, Training
 from metamargin.run import model_file
 from metamargin.storage.naming import digest
 

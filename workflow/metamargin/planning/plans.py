@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from metamargin.planning.datasets import Dataset, Download, EpisodeFile, ImageSet, Splitting
-from metamargin.planning.jobs import Evaluation, Training
+from metamargin.planning.datasets import Dataset, Download, ImageSet, Splitting
+from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.study import Study
 from metamargin.run import PretrainedWeights

@@ -17,8 +17,7 @@ from metamargin.data.store import Store
 from metamargin.evaluation.scoring import Scorer, episodes_per_batch
 from metamargin.models import building
 from metamargin.planning.cost import Speed
-from metamargin.planning.datasets import EpisodeFile
-from metamargin.planning.jobs import Training
+from metamargin.planning.jobs import EpisodeFile, Training
 from metamargin.runtime import devices
 from metamargin.training.samplers import Batch, sampler_of
 from metamargin.training.update import Update
