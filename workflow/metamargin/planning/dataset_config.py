@@ -33,16 +33,6 @@ def _stands_alone(name: str, entry: object) -> bool:
     return bool(entry.keys() & {"source", "download", "layout", "train_on", "test_on"})
 
 
-def layout_hint(name: str, dataset: Settings) -> str | None:
-    """Tell a user whose own dataset has a benchmark's name how to get the benchmark."""
-    if name not in BENCHMARKS or dataset.keys() & {"layout", "split", "train_on"}:
-        return None
-    return (
-        f"datasets.{name} is read as a dataset of your own. For the standard split and recipe of "
-        f"{BENCHMARKS[name].title}, give it `layout: {name}`."
-    )
-
-
 def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
     """Yield the faults of one dataset that involve several keys."""
     sides = [side for side in ("train_on", "test_on") if side in dataset]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import yaml
 
-from metamargin.planning import dataset_config
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
 from metamargin.report.grid import grids
@@ -14,8 +13,7 @@ from metamargin.report.notes import data_notes
 from metamargin.report.partial import write_partial
 from metamargin.report.registry import REPORTS, outputs
 from metamargin.report.results import Estimate, grouped
-from metamargin.run import blur_warning
-from metamargin.storage.files import failure_note, read_record, readable
+from metamargin.storage.files import failure_note, readable
 from metamargin.wording import columns, count
 
 SHOWN_FAILURES = 5
@@ -27,14 +25,6 @@ def opening(planner: Planner, study: Study) -> str:
     gigabytes = planner.gigabytes_to_download(study)
     text = f"The study '{study.name}' has {count(len(study.trainings), 'run')}, {len(left)} to go"
     text += f", and needs a download of {gigabytes:.3g} GB." if gigabytes else "."
-    for name, dataset in study.datasets.items():
-        if hint := dataset_config.layout_hint(name, planner.config["datasets"][name]):
-            text += f"\n{hint}"
-        # A dataset that is still to be prepared gets this warning from each run, as it starts.
-        runs = [each.run for each in left if each.dataset == dataset and max(each.budgets)]
-        if runs and Path(dataset.split).exists():
-            warning = blur_warning(runs, read_record(Path(dataset.split), "split")["facts"][0])
-            text += f"\n{warning}" if warning else ""
     return text + (_advice("opening", study) if left else "")
 
 
