@@ -42,7 +42,7 @@ def conditions(module: str, setting: Setting) -> str:
         f"- Software: {', '.join(software)}",
     ]
     if setting.device == "cpu":
-        lines.append(f"- Kernels: {kernels.backend()}")
+        lines.append(f"- Kernels: {kernels.route_on(torch.device('cpu')).name}")
     return "\n".join(lines)
 
 

@@ -16,12 +16,12 @@ def compiled(monkeypatch):
     if shutil.which("cc") is None:
         pytest.skip("needs a C compiler")
     monkeypatch.delenv("METAMARGIN_KERNELS", raising=False)
-    assert kernels.backend() == "compiled"
+    assert kernels.route_on(torch.device("cpu")).name == "c"
 
 
-@pytest.fixture(params=["compiled", "pytorch"])
-def each_backend(request, monkeypatch):
-    if request.param == "compiled":
+@pytest.fixture(params=["c", "pytorch"])
+def each_route(request, monkeypatch):
+    if request.param == "c":
         request.getfixturevalue("compiled")
     else:
         monkeypatch.setenv("METAMARGIN_KERNELS", "pytorch")

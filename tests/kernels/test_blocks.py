@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from metamargin.kernels import Running, conv_block, convolve_and_pool, norm_block
 
-pytestmark = pytest.mark.usefixtures("each_backend")
+pytestmark = pytest.mark.usefixtures("each_route")
 
 
 def textbook(maps, weight, scale, shift, running, *, training, padding, pool):

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from metamargin.kernels import backend, compiler, conv_block
+from metamargin.kernels import compiler, conv_block, route_of, route_on
 from metamargin.models import building
+from metamargin.runtime import devices
 from tests.small import small_run
 
 pytestmark = pytest.mark.usefixtures("compiled")
@@ -32,9 +33,13 @@ def source(cache, tmp_path, monkeypatch):
     return path
 
 
+def recorded_route():
+    return devices.describe(torch.device("cpu"))["kernels"]
+
+
 def restart():
     compiler._load.cache_clear()
-    return backend()
+    return recorded_route()
 
 
 def two_blocks():
@@ -49,15 +54,15 @@ def two_blocks():
 
 
 def test_builds_once_for_each_source_and_target(source, cache, monkeypatch):
-    assert backend() == "compiled"
+    assert recorded_route() == "c"
     (built,) = cache.iterdir()
     inode = built.stat().st_ino
-    assert restart() == "compiled"
+    assert restart() == "c"
     assert built.stat().st_ino == inode
     source.write_text("int answer(void) { return 43; }")
-    assert restart() == "compiled"
+    assert restart() == "c"
     monkeypatch.setattr(compiler, "FLAGS", (*compiler.FLAGS, "-DANOTHER_PROCESSOR"))
-    assert restart() == "compiled"
+    assert restart() == "c"
     assert len(list(cache.iterdir())) == 3
 
 
@@ -76,7 +81,7 @@ def test_falls_back_with_one_log_line(fault, source, cache, monkeypatch, caplog)
         source.write_text("not C")
     else:
         cache.parent.touch()
-    assert backend() == "pytorch"
+    assert recorded_route() == "pytorch"
     with torch.autocast("cpu", torch.bfloat16):
         assert all(tensor.isfinite().all() for tensor in two_blocks())
     (message,) = caplog.messages
@@ -85,9 +90,19 @@ def test_falls_back_with_one_log_line(fault, source, cache, monkeypatch, caplog)
 
 def test_environment_forces_pytorch(cache, monkeypatch, caplog):
     monkeypatch.setenv("METAMARGIN_KERNELS", "pytorch")
-    assert backend() == "pytorch"
+    assert recorded_route() == "pytorch"
     assert not cache.exists()
     assert not caplog.messages
+
+
+def test_only_the_cpus_float32_and_bfloat16_take_the_c_route():
+    assert route_on(torch.device("cuda")).name == "pytorch"
+    assert route_of(torch.ones(1, dtype=torch.float64)).name == "pytorch"
+    assert route_of(torch.ones(1)).name == "c"
+    with torch.autocast("cpu", torch.bfloat16):
+        assert route_of(torch.ones(1)).name == "c"
+    with torch.autocast("cpu", torch.float16):
+        assert route_of(torch.ones(1)).name == "pytorch"
 
 
 def test_usual_blocks_never_reach_pytorch(monkeypatch):
@@ -119,7 +134,7 @@ def test_building_a_model_calls_no_compiler(cache):
 
 
 def assert_compiled_as_pytorch(monkeypatch):
-    assert backend() == "compiled"
+    assert recorded_route() == "c"
     found = two_blocks()
     monkeypatch.setenv("METAMARGIN_KERNELS", "pytorch")
     for one, other in zip(found, two_blocks(), strict=True):

@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from metamargin.kernels import crop_and_colour, plain_images
 
-pytestmark = pytest.mark.usefixtures("each_backend")
+pytestmark = pytest.mark.usefixtures("each_route")
 
 MEAN = torch.tensor([0.485, 0.456, 0.406])
 DEVIATION = torch.tensor([0.229, 0.224, 0.225])

@@ -7,7 +7,7 @@ import torch
 
 from metamargin.catalogue import TRAINED
 from metamargin.doctor import Finding
-from metamargin.kernels import compiler
+from metamargin.kernels import compiler, routes
 from metamargin.models import building
 from metamargin.run import Run
 from metamargin.runtime import cuda, machine
@@ -24,7 +24,7 @@ GRADIENT_TOLERANCE, LOSS_TOLERANCE = 0.02, 0.1
 
 def c_compiler() -> Finding:
     """Check that the CPU's kernels build."""
-    if compiler.backend() != "compiled":
+    if routes.route_on(torch.device("cpu")) is not routes.C:
         cause = "The CPU's kernels are not built, so training without a GPU is slower."
         cure = "Install gcc or clang, or name one in CC, and leave METAMARGIN_KERNELS unset."
         return Finding("Compiler", "warning", f"{cause} {cure}")

@@ -1,14 +1,15 @@
 """Conv-4's block, by the fastest route that suits its arguments.
 
-The compiled kernels get only what passes the checks here. All else, mistakes included, goes to
+The C kernels get only what passes the checks here. All else, mistakes included, goes to
 PyTorch, which computes it or says what is wrong.
 """
 
 import torch
 from torch import Tensor
 
-from metamargin.kernels import compiler, norm, patches, plain_blocks, second_order, winograd
+from metamargin.kernels import norm, patches, plain_blocks, second_order, winograd
 from metamargin.kernels.first_block import first_block, pooled_first_convolution
+from metamargin.kernels.routes import PYTORCH, C, route_of, working_dtype
 from metamargin.kernels.running import Running
 
 GROUP = 64  # The kernels take channels this many at a time.
@@ -31,19 +32,19 @@ def conv_block(
     episode's channels one after another, and so has the result.
     """
     if isinstance(maps, patches.Patches):
-        dtype = _working_dtype(maps.matrix)
+        dtype = working_dtype(maps.matrix)
         return patches.first_block(
             maps, weight, scale, shift, running, training=training, dtype=dtype
         )
     if training and running is None and _suits_second_order(maps, weight, scale, shift):  # MAML
-        maps = second_order.convolve(maps.to(_working_dtype(maps)), weight, padding)
+        maps = second_order.convolve(maps.to(working_dtype(maps)), weight, padding)
         return second_order.norm_block(maps, scale, shift, pool=pool)
     if (
         pool
         and _suits_first(maps, weight, padding)
         and _suits_norm(len(weight), scale, shift, running, training)
     ):
-        dtype = _working_dtype(maps)
+        dtype = working_dtype(maps)
         return first_block(
             maps, weight, scale, shift, running, training=training, padding=padding, dtype=dtype
         )
@@ -51,21 +52,16 @@ def conv_block(
     return norm_block(maps, scale, shift, running, training=training, pool=pool)
 
 
-def is_compiled(maps: Tensor) -> bool:
-    """Say whether the compiled kernels take maps of this type and device."""
-    return maps.is_cpu and compiler.available(_working_dtype(maps))
-
-
 def convolve_and_pool(maps: Tensor, weight: Tensor, padding: int) -> Tensor:
     """Apply a bias-free 3×3 convolution to (N, C, H, W) maps, and then a 2×2 max-pool."""
     if _suits_first(maps, weight, padding):
-        return pooled_first_convolution(maps, weight, padding, _working_dtype(maps))
+        return pooled_first_convolution(maps, weight, padding, working_dtype(maps))
     return torch.max_pool2d(_convolve(maps, weight, padding), 2)
 
 
 def _convolve(maps: Tensor, weight: Tensor, padding: int) -> Tensor:
     if _suits_convolution(maps, weight, padding) and maps.shape[1] % GROUP == 0:
-        return winograd.convolve(maps.to(_working_dtype(maps)), weight, padding)
+        return winograd.convolve(maps.to(working_dtype(maps)), weight, padding)
     return plain_blocks.convolve(maps, weight, padding)
 
 
@@ -83,23 +79,15 @@ def norm_block(
     Training uses the batch's statistics and updates `running`, if given; evaluation uses `running`.
     The result is twice differentiable, and under autocast has autocast's type.
     """
-    maps = maps.to(_working_dtype(maps))
-    compiled = (
+    maps = maps.to(working_dtype(maps))
+    suits_c = (
         _suits_maps(maps, smallest=2)
         and _suits_norm(maps.shape[1], scale, shift, running, training)
         and (training or not _needs_gradient(maps, scale, shift))
-        and compiler.available(maps.dtype)
+        and route_of(maps) is C
     )
-    route = norm if compiled else plain_blocks
-    return route.norm_block(maps, scale, shift, running, training=training, pool=pool)
-
-
-def _working_dtype(maps: Tensor) -> torch.dtype:
-    device = maps.device.type
-    autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
-    if autocast and maps.dtype != torch.float64:
-        return torch.get_autocast_dtype(device)
-    return maps.dtype
+    blocks = norm if suits_c else plain_blocks
+    return blocks.norm_block(maps, scale, shift, running, training=training, pool=pool)
 
 
 def _needs_gradient(*tensors: Tensor) -> bool:
@@ -107,7 +95,7 @@ def _needs_gradient(*tensors: Tensor) -> bool:
 
 
 def _suits_maps(maps: Tensor, smallest: int) -> bool:
-    return maps.is_cpu and maps.ndim == 4 and maps.numel() > 0 and min(maps.shape[2:]) >= smallest
+    return maps.ndim == 4 and maps.numel() > 0 and min(maps.shape[2:]) >= smallest
 
 
 def _suits_convolution(maps: Tensor, weight: Tensor, padding: int) -> bool:
@@ -116,7 +104,7 @@ def _suits_convolution(maps: Tensor, weight: Tensor, padding: int) -> bool:
         and _suits_maps(maps, smallest=4 - 2 * padding)
         and _is_parameter(weight, (len(weight), maps.shape[1], 3, 3))
         and len(weight) % GROUP == 0
-        and compiler.available(_working_dtype(maps))
+        and route_of(maps) is C
     )
 
 
@@ -125,7 +113,7 @@ def _suits_second_order(maps: Tensor, weight: Tensor, scale: Tensor, shift: Tens
     return (
         scale.shape == shift.shape == (channels,)
         and maps.shape[1] in (weight.shape[1], channels)  # the second, of several episodes
-        and not is_compiled(maps)
+        and route_of(maps) is PYTORCH
     )
 
 

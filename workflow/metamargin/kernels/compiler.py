@@ -9,9 +9,6 @@ import platform
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 
 import torch
@@ -38,33 +35,9 @@ BUILDS: tuple[tuple[str, ...], ...] = (
 PRECISIONS = {torch.float32: "FLOAT32", torch.bfloat16: "BFLOAT16"}
 
 
-_switched_off = ContextVar("switched_off", default=False)
-
-
-@contextmanager
-def uncompiled() -> Iterator[None]:
-    """Use PyTorch's operations meanwhile, so that nothing is built."""
-    token = _switched_off.set(True)
-    try:
-        yield
-    finally:
-        _switched_off.reset(token)
-
-
-def backend() -> str:
-    """Return what runs on the CPU: "compiled" or "pytorch"."""
-    return "compiled" if available(torch.float32) else "pytorch"
-
-
 def available(dtype: torch.dtype) -> bool:
     """Say whether the kernels can run on maps of this type, building them if need be."""
-    if (
-        _switched_off.get()
-        or dtype not in PRECISIONS
-        or os.environ.get("METAMARGIN_KERNELS") == "pytorch"
-    ):
-        return False
-    return _load(torch.float32) is not None and _load(dtype) is not None
+    return dtype in PRECISIONS and _load(torch.float32) is not None and _load(dtype) is not None
 
 
 def is_threaded(dtype: torch.dtype = torch.float32) -> bool:

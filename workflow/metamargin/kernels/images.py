@@ -1,10 +1,11 @@
-"""The image pipeline: check its arguments, then run it compiled or in PyTorch."""
+"""The image pipeline: check its arguments, then run it by the route that suits them."""
 
 import torch
 from torch import Tensor
 
 from metamargin.kernels import compiler, plain_images
 from metamargin.kernels.plain_images import IMAGENET_DEVIATION, IMAGENET_MEAN
+from metamargin.kernels.routes import C, route_on
 
 LARGEST_SIDE = 8192  # The kernel keeps a few rows on the stack.
 
@@ -33,10 +34,7 @@ def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size:
     if images.is_cpu:  # On another device, looking at values would wait for it.
         _check_boxes(boxes)
     if not (
-        images.is_cpu
-        and images.is_contiguous()
-        and max(side, size) <= LARGEST_SIDE
-        and compiler.available(torch.float32)
+        images.is_contiguous() and max(side, size) <= LARGEST_SIDE and route_on(images.device) is C
     ):
         return plain_images.crop_and_colour(images, boxes, colours, size)
     result = boxes.new_empty(count, size, size, 3)

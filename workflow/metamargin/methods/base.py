@@ -140,5 +140,5 @@ def unit(features: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _output_shape(backbone: nn.Module, image_size: int) -> tuple[int, ...]:
-    with kernels.uncompiled():  # a job on a GPU needs no C compiler
+    with kernels.using(kernels.PYTORCH):  # a job on a GPU needs no C compiler
         return tuple(backbone.eval()(torch.zeros(2, 3, image_size, image_size)).shape[1:])

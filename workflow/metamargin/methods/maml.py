@@ -96,8 +96,8 @@ class Maml(Method):
 
     def _takes_patches(self, like: Tensor) -> bool:
         with self.reduced_precision(like):
-            compiled = kernels.is_compiled(like)
-        return isinstance(self.backbone, Conv4) and not self.frozen and not compiled
+            route = kernels.route_of(like)
+        return isinstance(self.backbone, Conv4) and not self.frozen and route.takes_patches
 
     def _inputs(self, images: Tensor) -> Tensor | kernels.Patches:
         """Return what the backbone reads of (episodes, n, 3, h, w) images, at every inner step."""

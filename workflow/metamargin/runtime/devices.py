@@ -107,7 +107,7 @@ def describe(device: torch.device) -> dict[str, Any]:
     return {
         "device": torch.cuda.get_device_name(device) if on_gpu else machine.processor(),
         "threads": torch.get_num_threads(),
-        "kernels": "pytorch" if on_gpu else kernels.backend(),
+        "kernels": kernels.route_on(device).name,
         "versions": {
             "metamargin": __version__,
             "python": platform.python_version(),
