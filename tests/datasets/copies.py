@@ -9,7 +9,7 @@ from metamargin.planning import config, datasets
 
 def prepared(name, **settings):
     """Return the store, and each class's split."""
-    entry = config.load({"datasets": {name: {"layout": name, **settings}}})["datasets"][name]
+    entry = config.load({"datasets": {name: settings}})["datasets"][name]
     images = datasets.image_set(name, entry, [Path()])
     if images.download:
         jobs.download(images.download)

@@ -4,7 +4,6 @@ import pytest
 
 from metamargin.errors import UserError
 from metamargin.planning.planner import Planner
-from metamargin.report import messages
 from tests.data.source_files import pack, png
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -52,25 +51,24 @@ def test_a_method_that_needs_larger_images_says_so():
         plan(["omniglot"], methods=["saml"])
 
 
+@pytest.mark.parametrize("name", ["cifar_fs", "fc100"])
+def test_a_copy_under_a_benchmarks_name_is_the_benchmark(workdir, name):
+    pack(workdir / "in", {"apple/1.png": png(), "bear/1.png": png(1)})
+    config = {"datasets": {name: {"source": "in"}}}
+    spelt_out = {"datasets": {name: {"source": "in", "layout": name}}}
+    assert recipes([name], config) == [CIFAR]
+    assert plan([name], config).datasets == plan([name], spelt_out).datasets
+
+
 @pytest.mark.parametrize("name", ["cifar_fs", "fc100", "omniglot", "tiered_imagenet"])
-@pytest.mark.parametrize("more", [{}, {"split": {"test": ["a"]}}])
-def test_a_users_dataset_takes_nothing_from_a_new_one_of_its_name(workdir, name, more):
-    entry = {"source": str(pack(workdir / "in", {"a/1.png": png(), "b/1.png": png(1)})), **more}
-    ours, other = (plan([each], {"datasets": {each: entry}}) for each in (name, "other"))
-    assert ours.datasets[name].title == name
-    assert ours.datasets[name].key == other.datasets["other"].key
-    assert [job.run for job in ours.trainings.values()] == [
+def test_layout_folders_keeps_the_runs_of_an_own_dataset_with_a_benchmarks_name(workdir, name):
+    pack(workdir / "in", {"apple/1.png": png(), "bear/1.png": png(1)})
+    own = plan([name], {"datasets": {name: {"source": "in", "layout": "folders"}}})
+    other = plan(["other"], {"datasets": {"other": {"source": "in"}}})
+    assert own.datasets[name].key == other.datasets["other"].key
+    assert [job.run for job in own.trainings.values()] == [
         job.run for job in other.trainings.values()
     ]
-
-
-@pytest.mark.parametrize(("more", "is_told"), [({}, True), ({"split": {"test": ["a"]}}, False)])
-def test_a_user_who_may_have_meant_the_benchmark_is_told_how_to_get_it(workdir, more, is_told):
-    entry = {"source": str(pack(workdir / "in", {"a/1.png": png(), "b/1.png": png(1)})), **more}
-    study = {"datasets": ["omniglot", "glyphs"]}
-    planner = Planner({"datasets": {"omniglot": entry}, "studies": {"mine": study}})
-    text = messages.opening(planner, planner.study("mine"))
-    assert text.count("`layout: ") == text.count("`layout: omniglot`") == is_told
 
 
 def test_an_entry_without_images_adjusts_the_built_in_dataset():

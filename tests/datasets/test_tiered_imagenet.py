@@ -37,5 +37,5 @@ def test_every_form_gives_the_same_store(workdir, form):
 
 
 def test_it_needs_a_source():
-    with pytest.raises(UserError, match=r"no download.*layout: tiered_imagenet, source:"):
+    with pytest.raises(UserError, match=r"no download.*tiered_imagenet: {source:"):
         prepared("tiered_imagenet")

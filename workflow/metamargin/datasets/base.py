@@ -41,9 +41,6 @@ class Benchmark(Layout):
     standard = "the benchmark"
     #: Set where the images are drawn by `draw` and not read. It identifies the drawing.
     edition = 0
-    #: Whether any config entry of this name adjusts the benchmark. A new one must leave this false,
-    #: since existing configs may use its name for a dataset of their own.
-    always_merges = False
 
     def __init__(self) -> None:
         self.class_list = Path(inspect.getfile(type(self))).with_suffix(".csv")

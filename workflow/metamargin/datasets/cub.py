@@ -28,7 +28,6 @@ class Cub(Benchmark):
     images = PerSplit(5_885, 2_950, 2_953)
     seen_in_imagenet = "some of the test classes and images"
     standard = "the paper"
-    always_merges = True
 
     def recognises(self, files: Sequence[File]) -> bool:
         """Return whether the folder of CUB's first class is there."""

@@ -45,7 +45,6 @@ class Glyphs(Benchmark):
     classes = PerSplit(62, 21, 21)
     images = PerSplit(*(EXAMPLES * count for count in classes))
     edition = 1
-    always_merges = True
 
     def caveats(self, facts: Mapping[str, Any]) -> Iterator[str]:
         """Yield that results on glyphs are a demonstration."""

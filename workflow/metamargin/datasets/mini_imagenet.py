@@ -27,7 +27,6 @@ class MiniImageNet(Benchmark):
     images = PerSplit(38_400, 9_600, 12_000)
     seen_in_imagenet = "the test classes"
     standard = "the paper"
-    always_merges = True
 
     def caveats(self, facts: Mapping[str, Any]) -> Iterator[str]:
         """Add, for the hub's copy, that the origin of its images is unknown."""

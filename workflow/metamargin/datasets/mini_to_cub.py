@@ -9,4 +9,3 @@ class MiniToCub(Benchmark):
     settings = {"title": "miniImageNet→CUB", "train_on": "mini_imagenet", "test_on": "cub"}
     classes = PerSplit(100, 50, 50)
     images = PerSplit(60_000, 2_950, 2_953)
-    always_merges = True

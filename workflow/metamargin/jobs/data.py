@@ -1,6 +1,5 @@
 """The jobs that download a dataset, prepare its store and split its classes."""
 
-import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,11 +29,6 @@ def prepare(job: ImageSet, threads: int) -> None:
     """Decode a dataset's images into its store."""
     from metamargin.data.prepare import prepare
 
-    if job.name in LAYOUTS.keys() & BENCHMARKS and job.layout != job.name:
-        logging.getLogger(__name__).warning(
-            f"{job.name} is read as a dataset of your own. For the built-in one's classes, split "
-            f"and transforms, give it `layout: {job.name}`."
-        )
     if job.sources:
         is_new = not Path(job.folder, INDEX).exists()
         prepare(

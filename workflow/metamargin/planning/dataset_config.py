@@ -17,20 +17,12 @@ def schema() -> Settings:
     return found
 
 
-def defaults(own: Settings) -> Settings:
+def defaults(_own: object = None) -> Settings:
     """Return the built-in settings over which the user's `datasets` are laid."""
     return {
         name: {**benchmark.settings, **({"layout": name} if name in LAYOUTS else {})}
         for name, benchmark in BENCHMARKS.items()
-        if benchmark.always_merges or not _stands_alone(name, own.get(name))
     }
-
-
-def _stands_alone(name: str, entry: object) -> bool:
-    """Return whether a user's entry has images of its own, and does not ask for the benchmark."""
-    if not isinstance(entry, dict) or entry.get("layout") == name:
-        return False
-    return bool(entry.keys() & {"source", "download", "layout", "train_on", "test_on"})
 
 
 def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:

@@ -170,7 +170,7 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
     if "download" not in settings:
         raise UserError(
             f"datasets.{name}: it has no download. Name your copy of its images, as in "
-            f"`datasets: {{{name}: {{layout: {layout}, source: FOLDER}}}}`."
+            f"`datasets: {{{name}: {{source: FOLDER}}}}`."
         )
     download = Download(name, settings["download"])
     files = tuple(f"{download.folder}/{file['name']}" for file in download.settings["files"])
