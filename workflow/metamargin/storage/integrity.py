@@ -4,7 +4,7 @@ import hashlib
 import json
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,22 +38,38 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def passes(path: Path, check: Callable[[Path], bool], name: str | None = None) -> bool:
-    """Check a large file. A pass is remembered until the file's size or time changes."""
+def remembered(name: str, paths: Iterable[Path], compute: Callable[[Path], Any]) -> list[Any]:
+    """Return `compute(path)` for each file, computing it again only once the file has changed.
+
+    The answers are kept together under `name`, as JSON. One that is false is not kept.
+    """
+    memo = SCRATCH / "remembered" / digest(name=name)
+    known: dict[str, list[Any]] = {}
+    with suppress(OSError, ValueError):
+        known = json.loads(memo.read_bytes())
+    answers, learned = [], {}
+    for path in paths:
+        status = path.stat()
+        # Files that swap names may agree in all but the inode.
+        state = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+        old_state, answer = known.get(str(path), (None, None))
+        if old_state != state and (answer := compute(path)):
+            learned[str(path)] = [state, answer]
+        answers.append(answer)
+    if learned:
+        with suppress(OSError):  # a read-only folder only costs time
+            write_text(memo, json.dumps(known | learned))
+    return answers
+
+
+def passes(path: Path, check: Callable[[Path], bool], name: str = "whole") -> bool:
+    """Check a large file, unless it has passed the check of that `name` and not changed since."""
     try:
-        status, memo = path.stat(), SCRATCH / "checked" / digest(path=str(path), check=name)
-        state = f"{status.st_size} {status.st_mtime_ns}"
-        if memo.exists() and memo.read_text() == state:
-            return True
-        if not check(path):
-            return False
+        return remembered(f"{name} {path}", [path], check)[0]
     except PermissionError:  # it may be a colleague's, and is no less whole for that
         raise
     except FAULTS:
         return False
-    with suppress(OSError):  # a read-only folder only costs time
-        write_text(memo, state)
-    return True
 
 
 def _header(path: Path) -> tuple[dict[str, str], dict[str, list[int]]]:
@@ -63,7 +79,8 @@ def _header(path: Path) -> tuple[dict[str, str], dict[str, list[int]]]:
         arrays = json.loads(file.read(min(length, path.stat().st_size)))
     metadata = arrays.pop("__metadata__")
     return metadata, {
-        name: [8 + length + x for x in arrays[name]["data_offsets"]] for name in arrays
+        name: [8 + length + offset for offset in array["data_offsets"]]
+        for name, array in arrays.items()
     }
 
 
