@@ -155,6 +155,26 @@ def test_plan_prices_only_what_is_left(study, monkeypatch, capsys):
     assert speed.update > 0 and speed.image > 0
 
 
+@pytest.mark.parametrize(("device", "timed"), [("cpu", [5]), ("meta", [5, 20])])
+def test_a_cpu_times_one_shot_of_a_method_and_scales_it(device, timed, paper, monkeypatch):
+    shots = []
+
+    def measure(job, test, *_):
+        shots.append(test.shot)
+        return cost.Speed(start=1, update=1, image=1, episode=1)
+
+    monkeypatch.setattr(stopwatch, "measure", measure)
+    watch = stopwatch.Stopwatch(torch.device(device), cores=1)
+    growth = {}
+    for method, shot in product(("proto_net", "maml"), (5, 20)):
+        job = paper[method, shot][Evaluation]
+        growth[method] = watch.speed(job.training, job.test, 84).update
+    assert shots == 2 * timed
+    # ProtoNet follows its 175 images for 100, and MAML mostly its fourfold support.
+    scaled = {"proto_net": 1.75, "maml": 3.625}
+    assert growth == (scaled if device == "cpu" else {"proto_net": 1, "maml": 1})
+
+
 def test_a_modelled_time_is_called_that(study, monkeypatch, capsys):
     monkeypatch.setattr(plan, "LONGEST_UPDATE", 0)
     assert main(["plan", *MINE]) == 0
@@ -163,7 +183,9 @@ def test_a_modelled_time_is_called_that(study, monkeypatch, capsys):
 
 def test_episodes_that_share_their_kernels_are_timed_together(paper, monkeypatch):
     timed = []
-    monkeypatch.setattr(stopwatch, "_seconds", lambda work, share=1: share == 1 and work() is None)
+    monkeypatch.setattr(
+        stopwatch, "_seconds", lambda work, share=1, _=0: share == 1 and work() is None
+    )
     monkeypatch.setattr(stopwatch, "start_seconds", lambda: 0)
     step = lambda batch: SimpleNamespace(tolist=lambda: timed.append(len(batch.pixels)))  # noqa: E731
     monkeypatch.setattr(stopwatch, "Update", lambda method, sampler: step)

@@ -12,19 +12,19 @@ from typing import NamedTuple
 from metamargin.planning.datasets import Dataset
 from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import ASCENT_STEPS, JOINT_TASKS, Measurement
-from metamargin.run import LARGE_CHECKPOINT_BYTES
+from metamargin.run import LARGE_CHECKPOINT_BYTES, Run
 from metamargin.runtime import machine
 from metamargin.storage.files import read_record
 
 RunJob = Training | Evaluation | Measurement
 
-#: A job that the longest limit stops goes on in its next attempt.
+#: The time limits that jobs ask for. A job that needs more resumes in its next attempt.
 MINUTE_CLASSES = (15, 30, 60, 120, 240, 480, 960, 1440)
 #: An assumption, and a cautious one: how many times faster a GPU is than two CPU cores.
 GPU_SPEEDUP = 5
 #: On the host: Python, torch and a store's index; and what starting CUDA adds. On a GPU: a context.
 BASE_MB, CUDA_HOST_MB, CUDA_CONTEXT_MB = 900, 2000, 600
-#: Images stay on a GPU only if they take under a quarter of it, and this is that of a large one.
+#: A quarter of an 80 GB card, the most that resident images may take.
 MOST_RESIDENT_MB = 20_000
 #: Pixels that evaluation embeds at once on a GPU: enough to keep it busy.
 GPU_BATCH_PIXELS = 512 * 84**2
@@ -70,10 +70,10 @@ def size_of(dataset: Dataset) -> Size:
     if not Path(dataset.split).exists():
         return USUAL_SIZE
     record = read_record(Path(dataset.split), "split")
-    per_class = {each["name"]: each["images"] / each["classes"] for each in record["facts"]}
+    per_class = {facts["name"]: facts["images"] / facts["classes"] for facts in record["facts"]}
     parts = record["parts"].items()
-    images = {part: len(each["classes"]) * per_class[each["source"]] for part, each in parts}
-    return Size(images, max(each["store_side"] for each in record["facts"]))
+    images = {name: len(part["classes"]) * per_class[part["source"]] for name, part in parts}
+    return Size(images, max(facts["store_side"] for facts in record["facts"]))
 
 
 class Estimate:
@@ -85,9 +85,11 @@ class Estimate:
         self.run = run = self.training.run
         self.size = size or size_of(self.training.dataset)
         self.cost = METHOD_COST | BACKBONE_COST | run.info.cost | run.backbone_info.cost
+        #: An image's pixels, as a multiple of those at 84.
         self.area = (run.image_size / 84) ** 2
-        #: The episodes that it scores, each with the expected number of different images in them.
-        self.scored = [(each, self._distinct(each)) for each in _episodes(job) if each]
+        #: The episodes that it scores, and how many different images they hold.
+        self.scored = [(file, self._distinct(file)) for file in _episodes(job) if file]
+        #: The most images whose features it holds at once.
         self.cached = max((images for _, images in self.scored), default=0)
         shapes = (max(e.way, run.train_way or 0) * (e.shot + e.query) for e, _ in self.scored)
         #: The images in one episode, or in a batch of a run that trains on batches.
@@ -103,7 +105,9 @@ class Estimate:
     def seconds(self, speed: Speed, steps_done: int = 0) -> float:
         """Return the time that the job still takes at `speed`."""
         job, steps = self.job, max(0, self.steps - steps_done)
-        scoring = sum(images * speed.image + e.count * speed.episode for e, images in self.scored)
+        scoring = sum(
+            images * speed.image + file.count * speed.episode for file, images in self.scored
+        )
         if isinstance(job, Evaluation):
             steps, passes = 0, 1.0
         elif isinstance(job, Measurement):  # it also scores each support set by itself
@@ -146,16 +150,17 @@ class Estimate:
         if on_gpu and self.run.way and self.run.shot:
             images *= max(1, cost["support_together"] // (self.run.way * self.run.shot * self.area))
         backward = images * cost["training_mb"]
-        embedding = on_gpu * GPU_BATCH_PIXELS / 84**2 * cost["inference_mb"]
-        # Without a cache it adapts the backbone, by first derivatives only.
+        embedding = GPU_BATCH_PIXELS / 84**2 * cost["inference_mb"] if on_gpu else 0
+        # A method that caches no features adapts the backbone, by first derivatives only.
         scoring = max(embedding, 3 * images) if cost["feature_kb"] else backward / 2
-        ascends = isinstance(self.job, Measurement) and self.job.estimates_complexity
-        peak = max(backward * (self.trains + ascends * JOINT_TASKS), scoring * bool(self.scored))
+        peak = max(backward if self.trains else 0, scoring if self.scored else 0)
+        if isinstance(self.job, Measurement) and self.job.estimates_complexity:
+            peak = max(peak, JOINT_TASKS * backward)
         return peak + self.cached * self.area * cost["feature_kb"] / 1024
 
     def _resident_mb(self) -> float:
         """Training keeps its training and validation images, and scoring one split at a time."""
-        images = self.cached + self.trains * self.size.images["train"]
+        images = self.cached + (self.size.images["train"] if self.trains else 0)
         return min(MOST_RESIDENT_MB, images * 3 * self.size.side**2 / 2**20)
 
     def _weights_mb(self) -> float:
@@ -163,6 +168,7 @@ class Estimate:
         return self.model_mb * (8 if self.trains else 2)
 
     def _distinct(self, episodes: EpisodeFile) -> float:
+        """Return the expected number of different images in some episodes."""
         images = max(1, self.size.images[episodes.part])
         share = min(1, episodes.way * (episodes.shot + episodes.query) / images)
         return images * (1 - (1 - share) ** episodes.count)
@@ -174,12 +180,22 @@ def _episodes(job: RunJob) -> list[EpisodeFile | None]:
     return [job.test, job.validation if isinstance(job, Evaluation) else job.train]
 
 
+def episode_work(run: Run, way: int, shot: int, query: int) -> float:
+    """Return the work of a run's method on an episode, in passes of one image through the backbone.
+
+    A method's `time` holds where a quarter of the images are support. What it adds to the plain
+    pass, such as inner steps or an LSTM's, grows with the support alone.
+    """
+    beyond_plain = max(0, (METHOD_COST | run.info.cost)["time"] - 1)
+    return way * (shot + query) + 4 * beyond_plain * way * shot
+
+
 def minutes(job: RunJob, attempt: int = 1) -> int:
     """Return a time limit: at least thrice the modelled time, and doubled with each retry."""
     estimate = Estimate(job)
     modelled = estimate.seconds(estimate.modelled_speed()) / GPU_SPEEDUP**estimate.training.gpus
     wanted = (10 + 3 * modelled / 60) * 2 ** (attempt - 1)
-    return next((each for each in MINUTE_CLASSES if each >= wanted), MINUTE_CLASSES[-1])
+    return next((limit for limit in MINUTE_CLASSES if limit >= wanted), MINUTE_CLASSES[-1])
 
 
 def memory_mb(job: RunJob, attempt: int = 1, *, cluster: bool = False) -> int:

@@ -1,6 +1,7 @@
 """The order in which runs train: the cheapest first, so that most of each table comes early."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 
 from metamargin.planning import cost
 from metamargin.planning.jobs import Training
@@ -23,16 +24,13 @@ def arrivals(study: Study, seconds: Mapping[str, float]) -> list[float]:
     Runs of equal priority start in any order, so each counts as in when they all are.
     """
     priorities = {folder: priority(job) for folder, job in study.trainings.items()}
-    spent = dict.fromkeys(priorities.values(), 0.0)
+    spent = dict.fromkeys(sorted(priorities.values(), reverse=True), 0.0)
     for folder, training in study.trainings.items():
         spent[priorities[folder]] += seconds.get(training.path, 0)
     for job in study.evaluations:
         spent[priorities[job.training.folder]] += seconds.get(job.path, 0)
-    until = {level: sum(spent[each] for each in spent if each >= level) for level in spent}
+    until = dict(zip(spent, accumulate(spent.values()), strict=True))
+    left = ([job for job in cell.candidates if job.path in seconds] for cell in study.cells)
     return [
-        max(
-            until[priorities[each.training.folder]] * (each.path in seconds)
-            for each in cell.candidates
-        )
-        for cell in study.cells
+        max((until[priorities[job.training.folder]] for job in jobs), default=0) for jobs in left
     ]

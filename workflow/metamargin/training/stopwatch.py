@@ -16,14 +16,50 @@ from metamargin.data.splits import ClassSubset, Split
 from metamargin.data.store import Store
 from metamargin.evaluation.scoring import Scorer, episodes_per_batch
 from metamargin.models import building
-from metamargin.planning.cost import Speed
+from metamargin.planning.cost import Speed, episode_work
 from metamargin.planning.jobs import EpisodeFile, Training
 from metamargin.runtime import devices
+from metamargin.storage.naming import digest
 from metamargin.training.samplers import Batch, sampler_of
 from metamargin.training.update import Update
 
-#: How long each kind of work is repeated for.
-SECONDS, MOST_SECONDS = 0.7, 20
+#: Seconds for which work is repeated, and from which its first call is not repeated at all.
+SECONDS, LONGEST_WARM_UP = 0.7, 20
+#: A CPU has compiled and allocated by the time that it scores, so its first call counts sooner.
+LONGEST_WARM_UP_OF_SCORING = 2
+
+
+class Stopwatch:
+    """Times each kind of run once. On a CPU it scales that to the kind's other shapes of episode.
+
+    A GPU's time does not follow the work, and is quick to take, so there each shape is timed.
+    """
+
+    def __init__(self, device: torch.device, cores: int) -> None:
+        self.device, self.cores = device, cores
+        #: By kind of run: its speed, and the work in one of its training and its test episodes.
+        self._timed: dict[str, tuple[Speed, float, float]] = {}
+
+    def speed(self, job: Training, test: EpisodeFile, side: int) -> Speed:
+        """Return what `measure` would. The dataset, loss, seed and named options play no part."""
+        run = job.run
+        training = episode_work(run, *run.training_shape) if run.validate_every else 1
+        testing = episode_work(run, test.way, test.shot, test.query)
+        kind = digest(
+            network=[run.method, run.backbone, run.backbone_options, run.frozen, run.plugins],
+            options={key: run.options[key] for key in run.options.keys() - run.info.named_options},
+            steps=[run.image_size, run.precision, run.batch_size, max(job.budgets) > 0],
+            shape=None if self.device.type == "cpu" else [training, testing],
+        )
+        if kind not in self._timed:
+            print(f"Timing {run.info.title}", file=sys.stderr)
+            torch.set_num_threads(min(job.threads, self.cores))
+            self._timed[kind] = measure(job, test, side, self.device), training, testing
+        speed, timed_training, timed_testing = self._timed[kind]
+        return speed._replace(
+            update=speed.update * training / timed_training,
+            episode=speed.episode * testing / timed_testing,
+        )
 
 
 def measure(job: Training, test: EpisodeFile, side: int, device: torch.device) -> Speed:
@@ -37,7 +73,7 @@ def measure(job: Training, test: EpisodeFile, side: int, device: torch.device) -
     method = building.build(run, sampler.outputs, precision).to(device)
     # An update takes its episodes in groups, and one group is enough to time.
     together, step = sampler.parts_together(method), Update(method, sampler)
-    batch = Batch(*(each[:together] for each in sampler.batch(0)))
+    batch = Batch(*(tensor[:together] for tensor in sampler.batch(0)))
     groups = run.info.episodes_per_update / len(batch.pixels)
     update = groups * _seconds(lambda: step(batch).tolist()) if max(job.budgets) else 0
     update += _seconds(lambda: sampler.batch(0), share=0.05)
@@ -47,7 +83,8 @@ def measure(job: Training, test: EpisodeFile, side: int, device: torch.device) -
     scorer = Scorer(split, Episodes.draw(split, "test", shape, number), sampler.transform, device)
     with torch.no_grad():
         embedding = _seconds(lambda: scorer.features(method)(scorer.rows[:1]).cpu(), share=0.5)
-    scoring = _seconds(lambda: scorer.scores(method), share=0.5) - embedding
+    warm_up = LONGEST_WARM_UP_OF_SCORING if device.type == "cpu" else LONGEST_WARM_UP
+    scoring = _seconds(lambda: scorer.scores(method), 0.5, warm_up) - embedding
     image = 0 if method.adapts_backbone else embedding / len(scorer.rows)
     return Speed(start_seconds(), update, image, max(0, scoring) / number)
 
@@ -58,10 +95,12 @@ def start_seconds() -> float:
     return 1.5 * timeit(lambda: subprocess.run([sys.executable, "-c", "import torch"]), number=1)
 
 
-def _seconds(work: Callable[[], object], share: float = 1) -> float:
-    """The first call also allocates and compiles, and is left out unless it is very long."""
+def _seconds(
+    work: Callable[[], object], share: float = 1, warm_up: float = LONGEST_WARM_UP
+) -> float:
+    """Return the time of one call. The first also compiles, and counts only if over `warm_up`."""
     times: list[float] = []
-    while sum(times[1:]) < share * SECONDS and sum(times) < MOST_SECONDS:
+    while sum(times[1:]) < share * SECONDS and sum(times) < warm_up:
         times.append(timeit(work, number=1))
     return median(times[1:] or times)
 
