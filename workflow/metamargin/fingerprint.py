@@ -19,7 +19,7 @@ NUMERICAL = tuple(
         *("methods", "backbones", "losses", "kernels", "models.building", "evaluation.scoring"),
         *("data.episodes", "data.loader", "data.transforms"),
         *("training.graphs", "training.loop", "training.samplers", "training.update"),
-        *("training.own_transform", "training.schedules", "models.weights"),
+        *("training.own_transform", "training.schedules", "models.seeding", "models.weights"),
     )
 )
 #: A dotted module and a top-level name in it.

@@ -28,6 +28,7 @@ from metamargin.evaluation.scoring import Scorer
 from metamargin.inference.classifier import Classifier
 from metamargin.inference.images import FileName
 from metamargin.inference.opening import USUAL_IMAGE_SIZE, Opened, check_counts
+from metamargin.models.seeding import seeded
 from metamargin.planning.conflicts import MOST_IMAGES, MOST_SCORES
 from metamargin.planning.planner import Planner
 from metamargin.planning.plans import Plan
@@ -87,7 +88,7 @@ def evaluate(
     else:
         source = _all_classes(Path(data).expanduser(), opened, spec)
     method, transform = copy(opened.method), Transform.of(opened.run)
-    with source as split, making.own_random_numbers(model.device):
+    with source as split, seeded(model.device):
         drawn, subset = Episodes.draw(split, "test", spec, episodes), split.subsets["test"]
         scorer = Scorer(split, drawn, transform, model.device)
         if opened.info.head_only:  # just as a study does

@@ -2,10 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-
-import torch
 
 from metamargin.datasets import BENCHMARKS
 from metamargin.errors import UserError, suggest
@@ -62,8 +60,3 @@ def make(path: str, plan: Plan) -> None:
             make(each, plan)
     if not is_done:
         dispatch.make(Path(path), plan, dispatch.Resources("cpu", min(8, machine.cores()), 0))
-
-
-def own_random_numbers(device: torch.device) -> AbstractContextManager[None]:
-    """Put torch's generators back afterwards, whatever a method draws or seeds."""
-    return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])

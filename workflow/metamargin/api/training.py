@@ -11,8 +11,6 @@ import torch
 from metamargin.api import making
 from metamargin.api.making import STUDY, ConfigFiles
 from metamargin.catalogue import CONV4
-from metamargin.data.episodes import Episodes
-from metamargin.data.splits import Split
 from metamargin.datasets import BENCHMARKS
 from metamargin.errors import UserError
 from metamargin.inference.classifier import Classifier, device_of
@@ -20,12 +18,12 @@ from metamargin.inference.images import FileName
 from metamargin.inference.opening import MethodSpec
 from metamargin.jobs.dispatch import CHECKPOINT_SECONDS
 from metamargin.models import classes
+from metamargin.models.seeding import seeded
 from metamargin.planning import damage
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 from metamargin.planning.plans import Plan
-from metamargin.storage.locks import locked
-from metamargin.training.loop import Trainer
+from metamargin.training.job import train as train_run
 
 #: The argument that takes the place of each of a study's lists.
 SINGULARS = {
@@ -57,7 +55,7 @@ def train(
     Its files go under the current folder, where the workflow keeps them too. So a run that either
     has trained is not trained again, and one that was stopped resumes.
     """
-    for key in sorted(settings.keys() & SINGULARS):
+    if key := min(settings.keys() & SINGULARS, default=None):
         raise UserError(f"{key}: this trains one run, so give one value as `{SINGULARS[key]}`.")
     files, overrides = making.config_files(configfile), dict[str, Any]()
     if making.is_dataset(data, files):
@@ -79,7 +77,7 @@ def train(
             overrides["plugins"] = {"methods": {name: str(stand_in)}}
         overrides |= {"study": STUDY, "studies": {STUDY: _plain(study)}}
         plan = Planner(overrides, files).plan(STUDY)
-    evaluation, *others = (each for cell in plan.study.cells for each in cell.candidates)
+    evaluation, *others = (job for cell in plan.study.cells for job in cell.candidates)
     if others:
         raise UserError(f"These settings give {len(others) + 1} runs. Put them in a study instead.")
     device = device_of(evaluation.training.device)
@@ -102,7 +100,7 @@ def _free_name(source: Path) -> str:
 def _plain(value: Any) -> Any:
     """Return settings as a config file would hold them, with no paths or NumPy numbers."""
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [*map(_plain, value)]
     if isinstance(value, np.generic):
@@ -113,15 +111,19 @@ def _plain(value: Any) -> Any:
 def _train(job: Training, plan: Plan, device: torch.device) -> None:
     if job.source:
         _train(job.source, plan, device)
-    for each in job.inputs:
-        if not (job.source and each == job.source.path):
-            making.make(each, plan)
-    folder, models = Path(job.folder), {*map(Path, job.models)}
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder / ".lock", "training this run"), making.own_random_numbers(device):
-        if models & {*damage.faulty_files(job)}:
-            split = Split.open(Path(job.dataset.split))
-            validation = Episodes.load(Path(job.validation.path)) if job.validation else None
-            start = Path(job.start) if job.start else None
-            trainer = Trainer(job.run, folder, split, validation, device, CHECKPOINT_SECONDS, start)
-            trainer.train_to(sorted(job.budgets))
+    for path in job.inputs:
+        if not (job.source and path == job.source.path):
+            making.make(path, plan)
+    for faulty in damage.faulty_files(job):
+        faulty.unlink(missing_ok=True)
+    with seeded(device):  # which also puts the caller's random states back
+        train_run(
+            job.run,
+            sorted(job.budgets),
+            split=Path(job.dataset.split),
+            validation=Path(job.validation.path) if job.validation else None,
+            output=Path(job.path),
+            device=device,
+            checkpoint_seconds=CHECKPOINT_SECONDS,
+            start=Path(job.start) if job.start else None,
+        )

@@ -1,4 +1,4 @@
-"""Fixed random numbers for scoring, so that a method that draws some gives one result."""
+"""Fixed random numbers, so that a method or a transform that draws some gives one result."""
 
 import random
 from collections.abc import Iterator

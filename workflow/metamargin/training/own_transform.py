@@ -1,23 +1,19 @@
 """A user's transform of training images, with its randomness tied to the step."""
 
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import numpy as np
 import torch
 from torch import Tensor
 
 from metamargin.errors import UserError
 from metamargin.kernels.plain_images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from metamargin.models import plugins
+from metamargin.models.seeding import seeded
 
 
 def apply(source: str, images: Tensor, seed: int) -> Tensor:
     """Return normalised images (n, 3, size, size), each put through a plug-in's `transform`."""
     transform = plugins.load("transform", source)
     mean, deviation = (torch.tensor(x).view(3, 1, 1) for x in (IMAGENET_MEAN, IMAGENET_DEVIATION))
-    with _seeded(seed):
+    with seeded(images.device, seed):
         results = [transform(image) for image in (images * deviation + mean).clamp(0, 1)]
     for result in results:
         is_tensor = isinstance(result, Tensor)
@@ -28,19 +24,3 @@ def apply(source: str, images: Tensor, seed: int) -> Tensor:
                 f"tensor of shape {tuple(images.shape[1:])}, not {found}."
             )
     return (torch.stack(results).float() - mean) / deviation
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators of torch, NumPy and Python, and put them back afterwards."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        # Given one seed, two of these would draw the same numbers.
-        random.seed(f"python {seed}")
-        np.random.seed(divmod(seed, 2**32))
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
