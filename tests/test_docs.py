@@ -77,7 +77,6 @@ CSV_FILES = {
 def test_the_documented_columns_are_those_written(name):
     written = set(CSV_FILES[name].COLUMNS)
     documented = names_in(first_cells("docs/results.md", f"{name}.csv"))
-    written |= {*comparisons.NAMING_COLUMNS} if name == "comparisons" else set()
     if name == "claims":
         documented -= {"supported", "contradicted", "inconclusive"}
     if name == "bounds":  # the docs give the first and last of each series

@@ -57,7 +57,7 @@ def test_heads_share_one_run_and_its_features(finished, tables):
     ]
     assert len(set(embedded)) == len(embedded) > 3
     accuracy = tables["summary"].query("method == 'tim'").accuracy.iloc[0]
-    assert re.search(rf"^TIM +1 +{accuracy:.2f} ±", messages.closing(study), re.M)
+    assert re.search(rf"^TIM‡ +1 +{accuracy:.2f} ±", messages.closing(study), re.M)
 
 
 @pytest.mark.parametrize(("name", "options"), [("simple_shot", {}), ("tim", {"steps": 3})])

@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 from metamargin.report import registry
-from metamargin.report.declaration import latex_table
+from metamargin.report.declaration import table_file
 from metamargin.report.export import export
 from metamargin.report.partial import write_partial
 from metamargin.report.tables.claims import claim_rows
+from metamargin.report.tables.table import Table
 from metamargin.runtime.project import ROOT
 from tests.report.invented import FULL_CUB, fragment, invent, plan
 
@@ -24,8 +25,12 @@ def finished(data=FULL_CUB, **settings):
     return study
 
 
+def trial_tables(study):
+    return [Table("trial", f"{len(study.cells)} cells", ["Name"], [], [[["value"]]])]
+
+
 def test_one_declaration_is_planned_written_exported_and_cleared(monkeypatch):
-    seeds = latex_table("trial", lambda study: f"% {len(study.cells)} cells")
+    seeds = table_file("trial", trial_tables, "Trial")
     monkeypatch.setattr(registry, "REPORTS", [seeds, *registry.REPORTS])
     study, table = finished(), "results/mine/tables/trial.tex"
     assert table in registry.outputs(study)
@@ -34,7 +39,7 @@ def test_one_declaration_is_planned_written_exported_and_cleared(monkeypatch):
     write_partial(study)
     export(study, Path("out"))
     for folder in ("results/mine/partial", "out"):
-        assert "% 2 cells" in Path(folder, "tables.tex").read_text()
+        assert "{2 cells}" in Path(folder, "tables.tex").read_text()
     registry.remove_reports(Path("out"))
     assert not Path("out/tables/trial.tex").exists()
 

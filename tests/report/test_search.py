@@ -143,7 +143,7 @@ def test_bold_never_marks_what_an_untested_loss_beats():
     ]
     accuracies["mine"] = 40
     assert bold(study()) == [47]
-    assert "challenger" not in rows(write(study(), "comparisons.csv", "."))[0]
+    assert rows(write(study(), "comparisons.csv", "."))[0].keys() == found[0].keys()
 
 
 @pytest.mark.parametrize(

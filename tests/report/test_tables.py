@@ -197,7 +197,7 @@ def test_a_rho_for_each_method_is_no_choice():
 def test_other_peoples_accuracies_have_their_sources_and_never_fill_a_gap(settings, shown, absent):
     table = fragment(plan(**settings), "published")
     assert all(each in table for each in shown) and absent not in table
-    assert "ProtoNet & 5 & pending & " in table
+    assert r"ProtoNet & 5 & \emph{pending} & " in table
 
 
 def test_a_variant_with_conv4_stands_beside_other_peoples_accuracies():
@@ -206,5 +206,26 @@ def test_a_variant_with_conv4_stands_beside_other_peoples_accuracies():
     for evaluation in study.evaluations:
         invent(evaluation, data=FULL_CUB | {"layout": "cifar_fs"})
     table = fragment(study, "published")
-    assert table.count("MAML (quick) & 5 & 65.00") == 2 and "71.5" in table and "72.24" in table
+    assert table.count(r"MAML (quick)$^\dagger$$^\ddagger$ & 5 & $65.00") == 2
+    assert "71.5" in table and "72.24" in table
     assert "deep" not in table
+
+
+@pytest.mark.parametrize("name", ["table1", "tests", "gains", "comparisons", "published", "bounds"])
+def test_every_table_of_accuracies_has_the_notes_and_marks(name):
+    study = plan(methods=["maml"], query_imbalance=2, tests=[{"shot": 1}], score_untrained=True)
+    for evaluation in study.evaluations:
+        invent(evaluation)
+    for table in fragment(study, name).split(r"\end{table*}")[:-1] or [""]:
+        body, notes = table.rsplit(r"\end{tabular}", 1)
+        assert r"$^\ddagger$" in body and r"$^\ddagger$Transductive" in notes
+        assert "Queries are unbalanced: Dirichlet(2)." in notes
+
+
+def test_a_further_test_has_the_marks_of_its_own_head_and_notes_of_its_own():
+    study = plan(losses=["cross_entropy"], tests=[{"method": "tim"}, {"way": 10}])
+    for evaluation in study.evaluations:
+        invent(evaluation)
+    table = fragment(study, "tests")
+    assert r"by TIM$^\ddagger$$^{1}$" in table and "15-query$^{2}$" in table
+    assert re.search(r"\(1\) [^(]*Transductive[^(]*TIM assumes.*\(2\) Training is 5-way\.", table)

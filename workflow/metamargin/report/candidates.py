@@ -32,19 +32,21 @@ def candidate_rows(study: Study) -> list[Row]:
     """Return a row for each run of each finished cell that has a search."""
     rows, keys = [], searched_keys(study)
     for chosen in results_of(_searched(study)):
-        for each in candidates_of(chosen.cell):
-            values = {
-                k: x if type(x) in (int, float) else value_text(x) for k, x in each.point.items()
-            }
+        for result in candidates_of(chosen.cell):
             rows.append(
                 dict.fromkeys(keys)
-                | identify(each.cell, each.rho)
-                | values
-                | {"validation_accuracy": round(each.record["validation_accuracy"], 4)}
-                | {"chosen": value_text(each.evaluation is chosen.evaluation)}
-                | {"model": each.evaluation.model}
+                | identify(result.cell, result.rho)
+                | {key: csv_value(value) for key, value in result.point.items()}
+                | {"validation_accuracy": round(result.record["validation_accuracy"], 4)}
+                | {"chosen": value_text(result.evaluation is chosen.evaluation)}
+                | {"model": result.evaluation.model}
             )
     return rows
+
+
+def csv_value(value: object) -> object:
+    """Return a searched value for a CSV file: a number, or else as a config spells it."""
+    return value if type(value) in (int, float) else value_text(value)
 
 
 def _columns(study: Study) -> list[str]:

@@ -9,6 +9,7 @@ from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row
 from metamargin.report.grid import Grid
+from metamargin.report.headings import seed_count
 from metamargin.report.results import Estimate, grouped, results_of, subtract
 from metamargin.report.verdicts.statistics import ALPHA, holm, paired
 
@@ -19,8 +20,8 @@ TOLERANCE = 2
 PLURALS = {"method": "methods", "loss": "losses", "backbone": "backbones", "variant": "variants"}
 
 
-class Entry(NamedTuple):
-    """A place in a table of accuracies."""
+class Place(NamedTuple):
+    """Where an entry stands in a table of accuracies."""
 
     method: str
     shot: int
@@ -32,44 +33,44 @@ def axis_of(study: Study) -> str:
     return study.settings.get("compare", {}).get("by", "loss")
 
 
-def value_of(study: Study, entry: Entry) -> str:
+def value_of(study: Study, entry: Place) -> str:
     """Return an entry's name on the axis that the study compares along."""
     return _coordinates(study, entry)[axis_of(study)]
 
 
-def baselines(study: Study, cells: Sequence[Cell]) -> dict[Entry, Entry]:
+def baselines(study: Study, cells: Sequence[Cell]) -> dict[Place, Place]:
     """Return each challenger's baseline: the entry that differs from it on the axis alone."""
     axis, asked = axis_of(study), study.settings.get("compare")
     baseline = asked["baseline"] if asked else BASELINE
 
-    def rest(entry: Entry) -> tuple[object, ...]:
+    def rest(entry: Place) -> tuple[object, ...]:
         own = _coordinates(study, entry)
         same = {"variant": parts_of(own["method"])[0], "method": ""}.get(axis, own["method"])
         return same, entry.shot, *(own[key] for key in ("loss", "backbone") if key != axis)
 
-    entries = dict.fromkeys(Entry(cell.method, cell.shot, cell.loss) for cell in cells)
-    found = {rest(each): each for each in entries if value_of(study, each) == baseline}
+    entries = dict.fromkeys(Place(cell.method, cell.shot, cell.loss) for cell in cells)
+    found = {rest(entry): entry for entry in entries if value_of(study, entry) == baseline}
     return {
-        each: found[rest(each)]
-        for each in entries
-        if found.get(rest(each), each) != each and (asked or each.loss == CHALLENGER)
+        entry: found[rest(entry)]
+        for entry in entries
+        if found.get(rest(entry), entry) != entry and (asked or entry.loss == CHALLENGER)
     }
 
 
-def compare(study: Study, cells: Sequence[Cell]) -> dict[Entry, Row]:
+def compare(study: Study, cells: Sequence[Cell]) -> dict[Place, Row]:
     """Return one dataset's finished comparisons, by challenger.
 
     They are corrected together, and the unfinished ones count in that.
     """
-    seeds_of = grouped(cells, lambda cell: Entry(cell.method, cell.shot, cell.loss))
+    seeds_of = grouped(cells, lambda cell: Place(cell.method, cell.shot, cell.loss))
     pairs, tables = baselines(study, cells), {}
     for entry, baseline in pairs.items():
-        sides = [results_of(seeds_of[each]) for each in (entry, baseline)]
-        if all(len(each) == len(seeds_of[entry]) for each in sides):
+        sides = [results_of(seeds_of[place]) for place in (entry, baseline)]
+        if all(len(side) == len(seeds_of[entry]) for side in sides):
             tables[entry] = subtract(*sides)
     differences, unfinished = [*map(paired, tables.values())], [1.0] * (len(pairs) - len(tables))
-    different = holm([each.p_different() for each in differences] + unfinished)
-    within = holm([each.p_within(TOLERANCE) for each in differences] + unfinished)
+    different = holm([delta.p_different() for delta in differences] + unfinished)
+    within = holm([delta.p_within(TOLERANCE) for delta in differences] + unfinished)
     rows = {}
     for i, (entry, table) in enumerate(tables.items()):
         delta, seeds, (method, variant) = differences[i], len(table), parts_of(entry.method)
@@ -91,7 +92,7 @@ def compare(study: Study, cells: Sequence[Cell]) -> dict[Entry, Row]:
     return rows
 
 
-def winners(study: Study, cells: Sequence[Cell]) -> set[Entry]:
+def winners(study: Study, cells: Sequence[Cell]) -> set[Place]:
     """Return the entries to set in bold.
 
     Each is the highest along the axis. It is a challenger that the test finds better than the
@@ -99,13 +100,13 @@ def winners(study: Study, cells: Sequence[Cell]) -> set[Entry]:
     """
     pairs, grid, axis = baselines(study, cells), Grid(cells), axis_of(study)
     verdicts = {entry: row["verdict"] for entry, row in compare(study, cells).items()}
-    entries = {Entry(cell.method, cell.shot, cell.loss) for cell in cells}
+    entries = {Place(cell.method, cell.shot, cell.loss) for cell in cells}
     untested, found = entries - {*pairs, *pairs.values()}, set()
     for baseline, challengers in grouped(pairs, pairs.__getitem__).items():
         # Those that stand beside it in the table: in its row for losses, and else in its column.
         line = (0, 1) if axis == "loss" else (1, 2)
         beside = (x for x in untested if all(x[i] == baseline[i] for i in line))
-        rivals = {each: grid.entry(*each) for each in (baseline, *challengers, *beside)}
+        rivals = {rival: grid.entry(*rival) for rival in (baseline, *challengers, *beside)}
         accuracies = {key: x.accuracy for key, x in rivals.items() if isinstance(x, Estimate)}
         if len(accuracies) == len(rivals):
             best = max(accuracies, key=accuracies.__getitem__)
@@ -119,7 +120,7 @@ def bold_note(study: Study, cells: Sequence[Cell]) -> str:
     if not (pairs := baselines(study, cells)):
         return ""
     if "compare" not in study.settings:
-        better = "loss" if len(study.settings["seeds"]) > 1 else "of two models"
+        better = "loss" if seed_count(study) > 1 else "of two models"
         return f"Bold marks the better {better}, where a corrected paired test finds one."
     return (
         f"Bold marks the best {axis_of(study)}, where corrected paired tests against "
@@ -127,7 +128,7 @@ def bold_note(study: Study, cells: Sequence[Cell]) -> str:
     )
 
 
-def title_of(study: Study, entry: Entry) -> str:
+def title_of(study: Study, entry: Place) -> str:
     """Return what a reader calls an entry on the axis that the study compares along."""
     axis = axis_of(study)
     if axis == "loss":
@@ -135,7 +136,7 @@ def title_of(study: Study, entry: Entry) -> str:
     return study.info(entry.method).title if axis == "method" else value_of(study, entry)
 
 
-def _coordinates(study: Study, entry: Entry) -> dict[str, str]:
+def _coordinates(study: Study, entry: Place) -> dict[str, str]:
     row = study.settings_of(entry.method)
     method = name_of(row["method"], row["variant"])
     return {"method": method, "loss": entry.loss, **{x: row[x] for x in ("variant", "backbone")}}

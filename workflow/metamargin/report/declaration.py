@@ -10,10 +10,13 @@ from typing import Any
 
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.storage.files import write_csv
+from metamargin.report.tables import latex
+from metamargin.report.tables.table import Table
+from metamargin.storage.files import write_csv, write_text
 
 Row = dict[str, Any]
 Writer = Callable[[Study, Path], None]
+NO_TABLE = "% This study has no such table.\n"
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,10 @@ class Report:
     needs_model: bool = False
     #: A regular expression for the earlier reports that it copies in.
     includes: str = ""
-    #: Its part of the page: a template, from the package's folder, that is given `rows`.
-    section: str = ""
-    rows: Callable[[Study], Sequence[Any]] | None = None
-    #: Whether that part is about a paper, and so follows the study's own results and figures.
+    #: The heading that the page shows it under, and the tables to show there if it is no picture.
+    heading: str = ""
+    tables: Callable[[Study], Sequence[Table]] | None = None
+    #: Whether the page has it after the study's own results and figures.
     after_figures: bool = False
     #: What the workflow's last message says of it, or of its folder.
     about: str = ""
@@ -73,14 +76,23 @@ def lazy(function: str) -> Writer:
     return lambda study, path: resolve_name(f"metamargin.{function}")(study, path)
 
 
-def latex_table(name: str, text: Callable[[Study], str], **fields: Any) -> Report:
-    """Declare tables/NAME.tex."""
-    fields["about"] = "each table, to \\input"
+def write_tables(study: Study, path: Path, tables: Sequence[Table]) -> None:
+    """Write tables as LaTeX to tables/NAME.tex, and their tabulars alone to bare/NAME.tex."""
+    tabulars = "\n".join(f"{latex.tabular(part)}\n" for table in tables for part in table.parts())
+    write_text(bare(path), tabulars or NO_TABLE)
+    write_text(path, "\n".join(latex.render(table, study.label) for table in tables) or NO_TABLE)
+
+
+def table_file(
+    name: str, tables: Callable[[Study], Sequence[Table]], heading: str, **fields: Any
+) -> Report:
+    """Declare tables/NAME.tex, whose tables the page shows under `heading`."""
 
     def write(study: Study, path: Path) -> None:
-        resolve_name("metamargin.report.tables.latex:save")(path, text(study))
+        write_tables(study, path, tables(study))
 
-    return Report(f"tables/{name}.tex", write, **fields)
+    fields["about"] = "each table, to \\input"
+    return Report(f"tables/{name}.tex", write, heading=heading, tables=tables, **fields)
 
 
 def csv_file(
@@ -94,7 +106,7 @@ def csv_file(
     def write(study: Study, path: Path) -> None:
         write_csv(path, columns(study) if callable(columns) else columns, map(rounded, rows(study)))
 
-    return Report(f"{name}.csv", write, rows=rows, **fields)
+    return Report(f"{name}.csv", write, **fields)
 
 
 def figure(name: str, draw: str, **fields: Any) -> Report:

@@ -1,19 +1,20 @@
 """The results behind one table, by method, shot and loss."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from metamargin.catalogue import MethodInfo
 from metamargin.planning.cells import Cell
-from metamargin.report.results import Estimate, Gap, estimate, finished, grouped, outcome
+from metamargin.report.notes import accuracy_notes, marked_title
+from metamargin.report.results import Estimate, Gap, Result, estimate, finished, grouped, outcome
 
 
 class Grid:
-    """The cells of one dataset."""
+    """The cells of one dataset. With `dagger`, methods that the bounds omit are marked †."""
 
-    def __init__(self, cells: Sequence[Cell]) -> None:
-        self.cells = cells
+    def __init__(self, cells: Sequence[Cell], *, dagger: bool = False) -> None:
+        self.cells, self.dagger = cells, dagger
         self.methods = {cell.method: cell.info for cell in cells}
+        self.titles = {cell.method: marked_title(cell.info, dagger=dagger) for cell in cells}
         self.loss_titles = {cell.loss: cell.loss_info.title for cell in cells}
         self.losses = list(self.loss_titles)
         self.shots = sorted({cell.shot for cell in cells})
@@ -35,41 +36,29 @@ class Grid:
         for gap in (Gap.FAILED, Gap.PENDING):
             if gap in outcomes:
                 return gap
-        mean, seeds = (
-            estimate(finished(outcomes)),
-            (fmean(x.accuracies) for x in finished(outcomes)),
-        )
-        return Estimate(mean.accuracy, stdev(seeds)) if by_seed else mean
+        results = finished(outcomes)
+        mean = estimate(results)
+        return Estimate(mean.accuracy, _seed_spread(results)) if by_seed else mean
+
+    def notes(self, *, brief: bool = False) -> list[str]:
+        """Return the notes on its data and recipe, and on the marks in its `titles`."""
+        return accuracy_notes(self.cells, self.methods.values(), dagger=self.dagger, brief=brief)
 
     @property
     def interval_note(self) -> str:
         """Say what the intervals cover, and how much the seeds differ."""
         text = "Intervals cover the draw of episodes from these images, not the luck of training."
-        if spreads := self.seed_spreads():
+        entries = map(finished, self._outcomes.values())
+        if spreads := [_seed_spread(own) for own in entries if len(own) == len(self.seeds) > 1]:
             text += f" Between seeds, the standard deviation is at most {max(spreads):.2f}."
         return text
 
-    @property
-    def dagger_note(self) -> str:
-        """Return the footnote to the dagger, if one of its methods has it."""
-        return dagger_note(self.methods.values())
 
-    def seed_spreads(self) -> list[float]:
-        """Return the standard deviation between seeds, in each finished entry with several."""
-        entries = (finished(seeds) for seeds in self._outcomes.values())
-        return [
-            stdev(fmean(each.accuracies) for each in seeds)
-            for seeds in entries
-            if len(seeds) == len(self.seeds) > 1
-        ]
-
-
-def dagger_note(methods: Iterable[MethodInfo]) -> str:
-    """Return the footnote to the dagger, if one of the methods is outside the theory."""
-    marked = any(not info.within_theory for info in methods)
-    return "†Not covered by the paper's transfer bounds." if marked else ""
-
-
-def grids(cells: Sequence[Cell]) -> dict[str, Grid]:
+def grids(cells: Sequence[Cell], *, dagger: bool = False) -> dict[str, Grid]:
     """Return a grid for each dataset, by its name."""
-    return {name: Grid(own) for name, own in grouped(cells, lambda cell: cell.dataset).items()}
+    datasets = grouped(cells, lambda cell: cell.dataset)
+    return {name: Grid(own, dagger=dagger) for name, own in datasets.items()}
+
+
+def _seed_spread(seeds: Sequence[Result]) -> float:
+    return stdev(fmean(result.accuracies) for result in seeds)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from metamargin import datasets
+from metamargin.catalogue import MethodInfo
 from metamargin.planning.cells import Cell
 from metamargin.report.results import Result, key_title, results_of, value_text
 from metamargin.wording import count
@@ -84,7 +85,8 @@ def search_note(results: Sequence[Result]) -> str:
         return f"{key_title(key)}{choice} (from {', '.join(offered[key])}){methods}"
 
     keys = "; ".join(map(describe, offered))
-    mean = ", by the mean over seeds" * any(len(each.cell.of_all_seeds) > 1 for each in results)
+    over_seeds = any(len(result.cell.of_all_seeds) > 1 for result in results)
+    mean = ", by the mean over seeds" if over_seeds else ""
     return f"Chosen on validation classes{mean}: {keys}." if keys else ""
 
 
@@ -121,13 +123,52 @@ def sample_note(results: Sequence[Result]) -> str:
     for result in (each for each in results if "classes" in each.record):
         classes, images = len(result.record["classes"]), sum(result.record["classes"].values())
         text = f"The episodes come from {classes:,} test classes with {images:,} images."
-        few = classes < 2 * result.evaluation.test.way or images < FEW_IMAGES
-        return text + " That is few, so other classes may differ far beyond the intervals." * few
+        if classes < 2 * result.evaluation.test.way or images < FEW_IMAGES:
+            text += " That is few, so other classes may differ far beyond the intervals."
+        return text
     return ""
 
 
-def training_notes(cells: Sequence[Cell]) -> list[str]:
-    """Return the notes on the data and the recipe, which every table of accuracies has."""
+def marked_title(info: MethodInfo, *, dagger: bool) -> str:
+    """Return a method's title, with ‡ if it is transductive.
+
+    With `dagger`, it also gets † if the transfer bounds do not cover it.
+    """
+    title = f"{info.title}†" if dagger and not info.within_theory else info.title
+    return f"{title}‡" if info.transductive else title
+
+
+def accuracy_notes(
+    cells: Sequence[Cell], methods: Collection[MethodInfo], *, dagger: bool, brief: bool = False
+) -> list[str]:
+    """Return the notes of every table of accuracies: on the data, the recipe and the marks.
+
+    `methods` are those that label the cells' queries. Brief notes say only what is unusual.
+    """
     results = results_of(cells)
-    recipe = [budget_note(cells), *recipe_notes(results), search_note(results), rho_note(results)]
-    return [*data_notes(results), sample_note(results), *recipe, *divergence_notes(results)]
+    notes, recipe = data_notes(results), recipe_notes(results)
+    if brief:
+        notes += recipe
+    else:
+        notes += [sample_note(results), budget_note(cells), *recipe]
+        notes += [search_note(results), rho_note(results), *divergence_notes(results)]
+    if dagger and any(not info.within_theory for info in methods):
+        notes.append("†Not covered by the paper's transfer bounds.")
+    if any(info.transductive for info in methods):
+        notes.append("‡Transductive: a query's label depends on the other queries.")
+    if balanced := dict.fromkeys(info.title for info in methods if info.assumes_balance):
+        verb = "assumes" if len(balanced) == 1 else "assume"
+        notes.append(f"{' and '.join(balanced)} {verb} that every class has as many queries.")
+    return [note for note in notes if note]
+
+
+def merge_notes(parts: Sequence[Sequence[str]]) -> tuple[list[str], list[str]]:
+    """Return a mark for each part of a table, and the table's notes, given those of each part.
+
+    Notes that hold for every part come first. A part with no others has an empty mark.
+    """
+    shared = [note for note in parts[0] if all(note in part for part in parts)]
+    others = [" ".join(note for note in part if note not in shared) for part in parts]
+    marks = {text: str(i) for i, text in enumerate(dict.fromkeys(filter(None, others)), 1)}
+    footnotes = [f"({mark}) {text}" for text, mark in marks.items()]
+    return [marks.get(text, "") for text in others], shared + footnotes

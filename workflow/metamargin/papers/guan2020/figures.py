@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from metamargin.planning.study import Study
 from metamargin.report.figures.canvas import MARKERS, STYLE, colour, log_ticks, save
+from metamargin.report.headings import task_title
 from metamargin.report.notes import data_notes
 from metamargin.report.results import Result, estimate, grouped, results_of
 from metamargin.report.summary import identify
@@ -43,7 +44,7 @@ def draw_sweep(study: Study, stem: Path, key: str) -> None:
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     title = (
         f"{first.cell.loss_info.title} {first.cell.info.title} on "
-        f"{study.datasets[first.cell.dataset].title}, {study.settings['way']}-way, {fixed}"
+        f"{study.datasets[first.cell.dataset].title}, {task_title(study)}, {fixed}"
     )
     axes.set(title=textwrap.fill(title, 68), ylabel="Test accuracy (%)")
     save(figure, ["Bands are 95% intervals over episodes.", *data_notes(results)], stem)
@@ -53,7 +54,7 @@ draw_budgets, draw_rhos = (partial(draw_sweep, key=key) for key in ("train_episo
 
 
 def _points(results: list[Result]) -> list[dict[str, Any]]:
-    seeds = grouped(results, lambda each: (each.cell.shot, each.rho, each.evaluation.budget))
+    seeds = grouped(results, lambda run: (run.cell.shot, run.rho, run.evaluation.budget))
     points = []
     for (_, rho, budget), group in seeds.items():
         cell, mean = group[0].cell, estimate(group)
@@ -66,15 +67,14 @@ def _points(results: list[Result]) -> list[dict[str, Any]]:
 
 def _curves(axes: Axes, points: list[dict[str, Any]], swept: str) -> None:
     curves = sorted(grouped(points, lambda point: point["shot"]).items())
-    palette = [*map(colour, range(len(curves)))]
     for number, (shot, curve) in enumerate(curves):
         x, y, half_width = (
             np.array([point[key] for point in curve]) for key in (swept, "accuracy", "ci95")
         )
         marker = MARKERS[number % len(MARKERS)]
-        axes.plot(x, y, color=palette[number], marker=marker, markersize=4, label=f"{shot}-shot")
+        axes.plot(x, y, color=colour(number), marker=marker, markersize=4, label=f"{shot}-shot")
         axes.fill_between(
-            x, y - half_width, y + half_width, color=palette[number], alpha=0.2, linewidth=0
+            x, y - half_width, y + half_width, color=colour(number), alpha=0.2, linewidth=0
         )
     axes.margins(y=0.12)
     axes.legend(frameon=False, reverse=True)

@@ -1,15 +1,15 @@
 """Our accuracies beside the published ones, which never stand in for ours."""
 
-from metamargin.papers.guan2020.others import others_in, others_table
+from metamargin.papers.guan2020.others import others_in, others_tables
 from metamargin.papers.guan2020.paper import PAPER, published
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
-from metamargin.report.marks import mark_notes
 from metamargin.report.notes import data_notes
+from metamargin.report.paper import shows_bounds
 from metamargin.report.results import Estimate
-from metamargin.report.tables import latex
-from metamargin.report.tables.entries import by_loss, typeset
+from metamargin.report.tables.layouts import table_by_loss
+from metamargin.report.tables.table import Entry, Number, Table, accuracy_entry
 
 #: Reruns and reimplementations differ by about this many points.
 TOLERANCE = 2
@@ -23,41 +23,41 @@ def cells_of(study: Study) -> list[Cell]:
     return [cell for cell in study.cells if cell.dataset in datasets and cell.method in rows]
 
 
-def published_tables(study: Study) -> str:
+def published_tables(study: Study) -> list[Table]:
     """Return each dataset's table of our accuracies beside the published ones."""
-    datasets = grids(cells_of(study))
+    datasets = grids(cells_of(study), dagger=shows_bounds(study))
     own = (_table(study, name, grid) for name, grid in datasets.items() if name in DATASETS)
-    return "\n".join([*own, others_table(study)])
+    return [*own, *others_tables(study)]
 
 
-def _table(study: Study, dataset: str, grid: Grid) -> str:
+def _table(study: Study, dataset: str, grid: Grid) -> Table:
     other_data, quoted = data_notes(grid.results), PAPER.published(study, dataset)
     other_recipe = {method: PAPER.differences(study, [method], dataset) for method in grid.methods}
 
-    def entries(method: str, shot: int, loss: str) -> list[str]:
+    def entries(method: str, shot: int, loss: str) -> list[Entry]:
         ours = grid.entry(method, shot, loss)
         theirs = quoted.get((method, shot, loss))
-        gap = ""
+        gap: Entry = ""
         if isinstance(ours, Estimate) and theirs:
             points = ours.accuracy - theirs.accuracy
             flagged = abs(points) > TOLERANCE and not other_data and not other_recipe[method]
-            gap = f"${points:+.2f}$" + (r"\rlap{$^*$}" if flagged else "")
-        return [typeset(ours), typeset(theirs), gap]
+            gap = Number(points, format="+.2f", mark="*" if flagged else "")
+        return [accuracy_entry(ours), accuracy_entry(theirs), gap]
 
-    notes = [
-        "Published accuracies are quoted from Guan et al. (2020).",
-        *mark_notes(study, grid),
-        *other_data,
-    ]
+    notes = ["Published accuracies are quoted from Guan et al. (2020).", *grid.notes()]
     if differences := PAPER.differences(study, grid.methods, dataset):
         notes.append(f"The recipe is not the paper's: {differences}.")
     if other_data or differences:
         notes.append("Where data or recipe differ, a difference is no test of the paper.")
     if not other_data and not all(other_recipe.values()):
         notes.append(f"* marks a difference of more than {TOLERANCE} points.")
-    return latex.table(
-        f"Our test accuracy (%) on {study.datasets[dataset].title} beside the published ones.",
-        f"tab:{study.label}-published-{dataset}",
-        by_loss(study, grid, ["Ours", "Published", "Difference"], entries),
-        notes,
+    title = study.datasets[dataset].title
+    return table_by_loss(
+        study,
+        grid,
+        ["Ours", "Published", "Difference"],
+        entries,
+        name=f"published-{dataset}",
+        caption=f"Our test accuracy (%) on {title} beside the published ones.",
+        notes=notes,
     )

@@ -2,17 +2,17 @@
 
 from functools import partial
 
-from metamargin.papers.hao2019 import tables
 from metamargin.papers.hao2019.claims import claim_rows
 from metamargin.papers.hao2019.paper import PAPER, aligned_cells
-from metamargin.report.declaration import Report, latex_table, lazy
+from metamargin.papers.hao2019.tables import DATASETS, cells_of, saml_tables
+from metamargin.report.declaration import Report, lazy, table_file
 
 __all__ = ["PAPER", "REPORTS", "claim_rows"]
 
 REPORTS = [
     *(
-        latex_table(name, partial(tables.text, name), cells=partial(tables.cells_of, name))
-        for name in tables.DATASETS
+        table_file(name, partial(saml_tables, name), "Published", cells=partial(cells_of, name))
+        for name in DATASETS
     ),
     Report(
         "alignments/{}.png",
@@ -21,8 +21,7 @@ REPORTS = [
         varies="[0-9]+-[^/]*",
         needs_images=True,
         needs_model=True,
-        section="papers/hao2019/alignments.html.j2",
-        rows=lambda study: [*aligned_cells(study).items()],
+        heading="The regions that are matched",
         about="the regions that a model matches",
     ),
 ]

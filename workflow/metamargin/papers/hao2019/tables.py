@@ -1,6 +1,6 @@
 """The supplement's Tables 6 to 8: our accuracies beside the published ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -10,10 +10,10 @@ from metamargin.papers.hao2019.paper import LOSS, METRICS, PAPER, QUOTED, WIDE, 
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
-from metamargin.report.notes import budget_note, data_notes, rho_note
-from metamargin.report.results import Estimate, results_of
-from metamargin.report.tables import latex
-from metamargin.report.tables.entries import typeset
+from metamargin.report.headings import task_title
+from metamargin.report.notes import data_notes
+from metamargin.report.results import Estimate
+from metamargin.report.tables.table import Entry, Group, Number, Table, accuracy_entry
 
 SHOTS_ACROSS = 2
 DATASETS = {"saml_table6": "mini_imagenet", "saml_table7": "cub", "saml_table8": "mini_imagenet"}
@@ -24,9 +24,9 @@ def cells_of(name: str, study: Study) -> list[Cell]:
     return [x for x in study.cells if x.dataset == DATASETS[name] and PAPER.has(study, x.method)]
 
 
-def text(name: str, study: Study) -> str:
-    """Return one of the tables as LaTeX."""
-    return SamlTable(study, name).text()
+def saml_tables(name: str, study: Study) -> list[Table]:
+    """Return the one table that has this name."""
+    return [SamlTable(study, name).table()]
 
 
 class Line(NamedTuple):
@@ -54,21 +54,18 @@ class SamlTable:
         self.ours = Grid([cell for cell in PAPER.cells(study) if cell.dataset == self.dataset])
         self.doubts: list[str] = []
 
-    def text(self) -> str:
-        """Return the table as LaTeX."""
-        sections, tabulars = self._sections(), []
-        for start in range(0, len(self.grid.shots), SHOTS_ACROSS):
-            shots = self.grid.shots[start : start + SHOTS_ACROSS]
-            rows = [[self._row(line, shots) for line in lines] for lines in sections]
-            columns = ["Ours", "Published", "Diff."]
-            groups = [(f"{self.study.settings['way']}-way {shot}-shot", columns) for shot in shots]
-            tabulars.append(latex.tabular(["Method" if self.deep else "Metric"], groups, rows))
+    def table(self) -> Table:
+        """Return the table, with a note on each printed accuracy that we doubt."""
+        sections = [[self._row(line) for line in lines] for lines in self._sections()]
+        columns = ["Ours", "Published", "Diff."]
+        groups = [Group(task_title(self.study, shot), columns) for shot in self.grid.shots]
         subject = "with deeper backbones" if self.deep else "by metric, without and with attention"
         caption = (
             f"SAML's test accuracy (%) on {self.study.datasets[self.dataset].title}, {subject}, "
             f"beside Table {self.name[-1]} of the supplement of Hao et al. (2019)."
         )
-        return latex.table(caption, f"tab:{self.study.label}-{self.name}", tabulars, self._notes())
+        stubs = ["Method" if self.deep else "Metric"]
+        return Table(self.name, caption, stubs, groups, sections, [*self._notes()], SHOTS_ACROSS)
 
     def _sections(self) -> list[list[Line]]:
         if self.deep:
@@ -97,21 +94,23 @@ class SamlTable:
                 aside = ", ".join(filter(None, details))
                 yield Line(title + (f" ({aside})" if aside else ""), variant, method, loss)
 
-    def _row(self, line: Line, shots: Sequence[int]) -> list[str]:
-        entries = [latex.escape(line.title)]
-        for shot in shots:
+    def _row(self, line: Line) -> list[Entry]:
+        entries: list[Entry] = [line.title]
+        for shot in self.grid.shots:
             ours = self.ours.entry(line.method, shot, line.loss)
             theirs = printed().get((self.dataset, line.subject, shot))
             if not theirs or line.loss != LOSS:
-                entries += [typeset(ours), typeset(None), ""]
+                entries += [accuracy_entry(ours), None, ""]
                 continue
             mark = ""
             if theirs.doubt:
                 self.doubts += [] if theirs.doubt in self.doubts else [theirs.doubt]
-                mark = rf"\rlap{{$^{ascii_lowercase[self.doubts.index(theirs.doubt)]}$}}"
-            gap = f"${ours.accuracy - theirs.accuracy:+.2f}$" if isinstance(ours, Estimate) else ""
-            own = "" if line.subject in QUOTED else typeset(ours)
-            entries += [own, typeset(theirs) + mark, gap]
+                mark = ascii_lowercase[self.doubts.index(theirs.doubt)]
+            gap: Entry = ""
+            if isinstance(ours, Estimate):
+                gap = Number(ours.accuracy - theirs.accuracy, format="+.2f")
+            own = "" if line.subject in QUOTED else accuracy_entry(ours)
+            entries += [own, accuracy_entry(theirs, mark=mark), gap]
         return entries
 
     def _notes(self) -> Iterator[str]:
@@ -125,12 +124,12 @@ class SamlTable:
         yield "A dash marks what the study leaves out, or what was not published."
         if not (cells := [cell for cell in self.grid.cells if cell.method in self.variants]):
             return
-        results = results_of(cells)
-        yield f"Ours are means with 95% intervals. {budget_note(cells)} {rho_note(results)}"
-        yield from (other_data := data_notes(results))
+        grid = Grid(cells)
+        yield "Ours are means with 95% intervals."
+        yield from grid.notes()
         if differences := PAPER.differences(self.study, self.variants):
             yield f"The recipe is not that of the authors' code: {differences}."
-        if other_data or differences:
+        if data_notes(grid.results) or differences:
             yield "Where data or recipe differ, a difference is no test of the paper."
         yield (
             "The attention formula is our reading. We choose checkpoints on validation classes; "

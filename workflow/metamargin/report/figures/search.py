@@ -10,22 +10,17 @@ from matplotlib.figure import Figure
 
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.report.candidates import cells_with, figure_names
+from metamargin.report.candidates import cells_with, csv_value, figure_names
 from metamargin.report.declaration import Row, rounded
 from metamargin.report.figures.canvas import MARKERS, STYLE, colour, log_ticks, save
+from metamargin.report.headings import seed_count
 from metamargin.report.results import candidates_of, grouped, key_title, value_text
 from metamargin.report.summary import identify
 from metamargin.storage.files import write_csv
 
 COLUMNS = (
-    "dataset",
-    "method",
-    "variant",
-    "loss",
-    "shot",
-    "value",
-    "validation_accuracy",
-    "seed_sd",
+    *("dataset", "method", "variant", "loss", "shot"),
+    *("value", "validation_accuracy", "seed_sd"),
 )
 
 
@@ -60,17 +55,14 @@ def draw_search(study: Study, path: Path) -> None:
     axes.set(xlabel=title if key == "rho" else title.capitalize(), ylabel="Validation accuracy (%)")
     axes.margins(0.08, 0.12)
     figure.legend(loc="outside upper center", frameon=False)
-    bars = "Bars are standard deviations over seeds." * (len(study.settings["seeds"]) > 1)
-    others = "Other searched settings are at their best." * (len(cells[0].points[0]) > 1)
+    bars = "Bars are standard deviations over seeds." if seed_count(study) > 1 else ""
+    others = "Other searched settings are at their best." if len(cells[0].points[0]) > 1 else ""
     save(figure, [bars, others], path)
 
 
 def _points(seeds: Sequence[Cell], key: str) -> Iterator[Row]:
-    def value_of(point: dict[str, Any]) -> object:
-        return point[key] if type(point[key]) in (int, float) else value_text(point[key])
-
     results = [each for cell in seeds for each in candidates_of(cell) if key in each.point]
-    for value, own in grouped(results, lambda each: value_of(each.point)).items():
+    for value, own in grouped(results, lambda each: csv_value(each.point[key])).items():
         best = max(
             (
                 [
@@ -88,6 +80,8 @@ def _points(seeds: Sequence[Cell], key: str) -> Iterator[Row]:
 def _label(study: Study, cell: Cell, cells: Sequence[Cell]) -> str:
     """Name a line by its method and loss, and by whatever else differs among the lines."""
     words = [cell.info.title, cell.loss_info.title]
-    words += [f"{cell.shot}-shot"] * (len({each.shot for each in cells}) > 1)
-    words += [study.datasets[cell.dataset].title] * (len({each.dataset for each in cells}) > 1)
+    if any(other.shot != cell.shot for other in cells):
+        words.append(f"{cell.shot}-shot")
+    if any(other.dataset != cell.dataset for other in cells):
+        words.append(study.datasets[cell.dataset].title)
     return ", ".join(words)

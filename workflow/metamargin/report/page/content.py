@@ -1,110 +1,122 @@
 """What the page says. The template decides how it looks, and escapes all text."""
 
-import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
 
-from metamargin.catalogue import name_of
 from metamargin.fingerprint import training_fingerprint
 from metamargin.planning.study import Study
-from metamargin.report import contests, registry
-from metamargin.report.grid import Grid, grids
-from metamargin.report.marks import mark_notes, marked_title
-from metamargin.report.notes import training_notes
+from metamargin.report import registry
+from metamargin.report.declaration import Report
 from metamargin.report.page import pictures
-from metamargin.report.paper import papers
-from metamargin.report.results import Result, results_of
-from metamargin.report.summary import row
-from metamargin.report.tables.claims import claim_notes
-from metamargin.runtime.project import PACKAGE
+from metamargin.report.results import Result, grouped, results_of
+from metamargin.report.tables import html
+from metamargin.report.tables.table import Entry, Group, Table, Text
 from metamargin.storage.files import write_text
 from metamargin.wording import duration
 
 
 def write_page(study: Study, path: Path) -> None:
-    """Write a finished study's page, with the section of each report that has one."""
+    """Write a finished study's page, with the tables and pictures of its other reports."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(PACKAGE),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["duration"] = duration
-    environment.globals |= {
-        "study": study,
-        "name_of": name_of,
-        "marked_title": marked_title,
-        "claim_notes": claim_notes,
-        "anchors": re.compile(r'<h2 id="(\w+)"').findall,
-        "picture": lambda name: pictures.figure(Path(study.folder, name)),
-    }
-    sections: dict[str, list[Markup]] = {"results": [], "papers": [], "images": []}
-    for report in dict.fromkeys(registry.shown(study).values()):
-        if report.section:
-            template = environment.get_template(report.section)
-            text = template.render(rows=report.rows(study) if report.rows else [])
-            place = "papers" if report.after_figures else "results"
-            sections["images" if report.needs_images else place].append(Markup(text))
-    page = environment.get_template("report/page/page.html.j2")
-    write_text(path, page.render(_content(study), sections=sections))
+    environment.filters["table"] = html.render
+    environment.filters["picture"] = lambda name: pictures.figure(Path(study.folder, name))
+    write_text(path, environment.get_template("page.html.j2").render(_content(study)))
 
 
 def _content(study: Study) -> dict[str, Any]:
     results, files = results_of(study.cells), registry.files(study, only_shown=True)
+    reports = dict.fromkeys(registry.shown(study).values())
     # A run that several heads score is listed once, under its own method if that is in the study.
-    first = {x.evaluation.model: x for x in sorted(results, key=lambda x: not x.evaluation.head)}
-    runs = [row(each) | _flags(each) for each in first.values()]
-    provenance = {
-        repr(entry): entry
-        for each in results
-        for entry in [*each.record["training"]["provenance"], each.record["provenance"]]
-    }
+    heads_first = sorted(results, key=lambda result: not result.evaluation.head)
+    runs = [*{result.evaluation.model: result for result in heads_first}.values()]
+    datasets = grouped(results, lambda result: result.cell.dataset)
     return {
-        "datasets": [_dataset(study, *each) for each in grids(study.cells).items()],
-        "figures": [name for name in files if re.match(r"figures/.*png$", name)],
-        "runs": list(runs),
-        "provenance": list(provenance.values()),
+        "study": study,
+        "first_tables": _tables(study, (x for x in reports if not x.after_figures)),
+        "last_tables": _tables(study, (x for x in reports if x.after_figures)),
+        "figures": [name for name in files if Path(name).match("figures/*.png")],
+        "pictures": [
+            (f"{report.heading} in {study.datasets[cells[0].dataset].title}", name)
+            for name, (report, cells) in registry.planned(study).items()
+            if report.heading and not report.tables
+        ],
+        "datasets": [_dataset(study, name, own) for name, own in datasets.items()],
+        "runs": len(runs),
+        "improving": sum(map(_is_still_improving, runs)),
+        "outdated": sum(map(_is_outdated, runs)),
+        "run_tables": [_runs_table(study, runs), _provenance_table(study, results)],
         "settings": {key: value for key, value in study.settings.items() if key != "plugins"},
     }
 
 
-def _flags(result: Result) -> dict[str, bool]:
-    training = result.record["training"]
-    code = training_fingerprint(result.evaluation.training.run)
-    validates = not result.evaluation.training.run.info.pretrains
-    return {
-        "still_improving": validates and training["chosen_step"] == training["steps"] > 0,
-        "outdated": any(each["code"] != code for each in training["provenance"]),
-    }
+def _tables(study: Study, reports: Iterable[Report]) -> dict[str, list[Table]]:
+    """Return the reports' tables, by the heading that they go under."""
+    found: dict[str, list[Table]] = {}
+    for report in reports:
+        for table in report.tables(study) if report.tables else ():
+            found.setdefault(report.heading, []).append(table)
+    return found
 
 
-def _dataset(study: Study, name: str, grid: Grid) -> dict[str, Any]:
+def _dataset(study: Study, name: str, results: Sequence[Result]) -> dict[str, Any]:
     # Chosen by validation, like everything else.
-    best = max(grid.results, key=lambda each: each.record["validation_accuracy"])
-    quoted = {paper: paper.published(study, name) for paper in papers()}
-    differences = (x.differences(study, (key[0] for key in own), name) for x, own in quoted.items())
-    by_seed = study.settings.get("interval") == "seeds"
-    spread = "± is the standard deviation over seeds."
-    if not by_seed:
-        episodes = study.settings["test_episodes"]
-        spread = f"± is the 95% interval over {episodes:,} episodes. {grid.interval_note}"
-    return {
-        "published": {key: each for own in quoted.values() for key, each in own.items()},
-        "other_recipe": "; ".join(filter(None, differences)),
-        "title": study.datasets[name].title,
-        "grid": grid,
-        "by_seed": by_seed,
-        "bold": contests.winners(study, grid.cells),
-        "notes": [
-            *(spread, contests.bold_note(study, grid.cells)),
-            *(*mark_notes(study, grid), *training_notes(grid.cells)),
-        ],
-        "stores": best.record["data"],
-        "curves": pictures.learning_curves(grid.results),
-        "best": best,
-        **pictures.gallery(best),
-    }
+    best = max(results, key=lambda result: result.record["validation_accuracy"])
+    curves = pictures.learning_curves(results)
+    title = study.datasets[name].title
+    return {"title": title, "best": best, "curves": curves, **pictures.gallery(best)}
+
+
+def _is_still_improving(result: Result) -> bool:
+    training = result.record["training"]
+    validates = not result.evaluation.training.run.info.pretrains
+    return validates and training["chosen_step"] == training["steps"] > 0
+
+
+def _is_outdated(result: Result) -> bool:
+    code = training_fingerprint(result.evaluation.training.run)
+    return any(entry["code"] != code for entry in result.record["training"]["provenance"])
+
+
+def _runs_table(study: Study, runs: Sequence[Result]) -> Table:
+    def row(result: Result) -> list[Entry]:
+        cell, training = result.cell, result.record["training"]
+        flags = {"best is last": _is_still_improving(result), "older code": _is_outdated(result)}
+        return [
+            *(study.datasets[cell.dataset].title, cell.info.title, cell.loss_info.title),
+            "all" if result.evaluation.training.run.info.pretrains else str(cell.shot),
+            f"{result.rho:g}" if result.rho else "",
+            str(cell.seed),
+            duration(training["seconds"]),
+            f"{training['chosen_step']:,}",
+            training["precision"],
+            "; ".join(flag for flag, holds in flags.items() if holds),
+            Text(aside=result.evaluation.model, width=0.2),
+        ]
+
+    columns = ["Shots", "ρ", "Seed", "Time", "Chosen step", "Precision", "Notes", "Model"]
+    stubs, caption = ["Dataset", "Method", "Loss"], "The runs behind the accuracies."
+    return Table("runs", caption, stubs, [Group("", columns)], [[*map(row, runs)]])
+
+
+def _provenance_table(study: Study, results: Sequence[Result]) -> Table:
+    rows = dict.fromkeys(
+        (
+            f"Training, with code {entry['code']}" if "code" in entry else "Evaluation",
+            *(str(entry[key]) for key in ("device", "threads", "kernels")),
+            ", ".join(f"{library} {version}" for library, version in entry["versions"].items()),
+        )
+        for result in results
+        for entry in [*result.record["training"]["provenance"], result.record["provenance"]]
+    )
+    data = ", ".join(f"{dataset.title} is {dataset.key}" for dataset in study.datasets.values())
+    stubs = ["Job", "Device", "Threads", "Kernels", "Versions"]
+    return Table("provenance", "Provenance.", stubs, [], [[*rows]], [f"Data: {data}."])

@@ -1,1 +1,1 @@
-"""The LaTeX tables."""
+"""The table as a value, and its LaTeX, HTML and text."""

@@ -5,13 +5,12 @@ from pathlib import Path
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report import contests
-from metamargin.report.declaration import Report
+from metamargin.report.declaration import Report, write_tables
 from metamargin.report.grid import Grid
-from metamargin.report.marks import mark_notes, marked_title
-from metamargin.report.notes import training_notes
+from metamargin.report.headings import episodes_title, spread_is_over_seeds, task_title
+from metamargin.report.paper import shows_bounds
 from metamargin.report.results import grouped
-from metamargin.report.tables import latex
-from metamargin.report.tables.entries import typeset
+from metamargin.report.tables.table import Entry, Group, Table, accuracy_entry
 
 #: More columns of accuracies than this overflow a page, so they continue below.
 MOST_COLUMNS = 6
@@ -32,54 +31,50 @@ def layout(study: Study) -> dict[str, tuple[list[Cell], list[Cell]]]:
     return {str(number): table for number, table in enumerate(tables, 1)}
 
 
-def write_table(study: Study, path: Path) -> None:
-    """Write the table of accuracies whose number `path` has."""
-    shown, dataset = layout(study)[path.stem.removeprefix("table")]
-    grid, settings = Grid(shown), study.settings
-    losses = [*map(latex.escape, grid.loss_titles.values())]
-    across = max(1, MOST_COLUMNS // len(losses))
-    by_seed = settings.get("interval") == "seeds"
+def accuracy_table(study: Study, number: str) -> Table:
+    """Return the table of accuracies that has this number in `layout`."""
+    shown, dataset = layout(study)[number]
+    grid, by_seed = Grid(shown, dagger=shows_bounds(study)), spread_is_over_seeds(study)
     try:
         winners, bold = contests.winners(study, dataset), contests.bold_note(study, dataset)
     except ModuleNotFoundError:  # a failed study gets its accuracies even where there is no SciPy
         winners, bold = set(), ""
-    tabulars = []
-    for start in range(0, len(grid.shots), across):
-        shots = grid.shots[start : start + across]
-        rows = [
-            [latex.escape(marked_title(study, info))]
-            + [
-                typeset(
-                    grid.entry(method, shot, loss, by_seed=by_seed),
-                    bold=(method, shot, loss) in winners,
-                )
-                for shot in shots
-                for loss in grid.losses
-            ]
-            for method, info in grid.methods.items()
-        ]
-        groups = [(f"{settings['way']}-way {shot}-shot", losses) for shot in shots]
-        tabulars.append(latex.tabular(["Method"], groups, [rows]))
 
+    def entry(method: str, shot: int, loss: str) -> Entry:
+        found = grid.entry(method, shot, loss, by_seed=by_seed)
+        return accuracy_entry(found, bold=(method, shot, loss) in winners)
+
+    rows = [
+        [title, *(entry(method, shot, loss) for shot in grid.shots for loss in grid.losses)]
+        for method, title in grid.titles.items()
+    ]
+    groups = [Group(task_title(study, shot), [*grid.loss_titles.values()]) for shot in grid.shots]
     seeds = f" and {len(grid.seeds)} seeds" if len(grid.seeds) > 1 else ""
     spread = "the standard deviation over seeds" if by_seed else "its 95% interval"
     caption = (
         f"Test accuracy (%) on {study.datasets[shown[0].dataset].title}: the mean over "
-        f"{settings['test_episodes']:,} episodes{seeds}, with {spread}."
+        f"{episodes_title(study)}{seeds}, with {spread}."
     )
-    whole = len(grid.cells) == len(grid.methods) * len(grid.shots) * len(losses) * len(grid.seeds)
-    notes = [
-        *training_notes(grid.cells),
-        "" if by_seed else grid.interval_note,
-        bold,
-        "" if whole else "A dash marks a setting that the study leaves out.",
-        *mark_notes(study, grid),
-    ]
-    latex.save(path, latex.table(caption, f"tab:{study.label}-{path.stem}", tabulars, notes))
+    notes = [*grid.notes(), "" if by_seed else grid.interval_note, bold]
+    if any(None in row for row in rows):
+        notes.append("A dash marks a setting that the study leaves out.")
+    across = max(1, MOST_COLUMNS // len(grid.losses))
+    return Table(f"table{number}", caption, ["Method"], groups, [rows], notes, across)
+
+
+def _write(study: Study, path: Path) -> None:
+    write_tables(study, path, [accuracy_table(study, path.stem.removeprefix("table"))])
 
 
 def _cells(study: Study) -> dict[str, list[Cell]]:
     return {number: dataset for number, (_, dataset) in layout(study).items()}
 
 
-REPORTS = [Report("tables/table{}.tex", write_table, _cells, varies="[0-9]+")]
+def _whole_tables(study: Study) -> list[Table]:
+    numbers = (number for number, (shown, dataset) in layout(study).items() if shown is dataset)
+    return [accuracy_table(study, number) for number in numbers]
+
+
+REPORTS = [
+    Report("tables/table{}.tex", _write, _cells, "[0-9]+", heading="Accuracy", tables=_whole_tables)
+]

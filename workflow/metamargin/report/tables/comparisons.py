@@ -1,83 +1,71 @@
 """The table and the CSV file of the paired comparisons."""
 
-from collections.abc import Sequence
-
 from metamargin.planning.study import Study
 from metamargin.report import contests
-from metamargin.report.contests import TOLERANCE, Entry
-from metamargin.report.declaration import Row, csv_file, latex_table
+from metamargin.report.contests import TOLERANCE, Place
+from metamargin.report.declaration import Row, csv_file, table_file
 from metamargin.report.grid import Grid, grids
-from metamargin.report.marks import mark_notes, marked_title
-from metamargin.report.notes import data_notes
+from metamargin.report.headings import episodes_title
+from metamargin.report.paper import shows_bounds
 from metamargin.report.results import Estimate, grouped
-from metamargin.report.tables import latex
-from metamargin.report.tables.entries import typeset
+from metamargin.report.tables.table import Entry, Group, Math, Number, Table, Text, section
 from metamargin.storage.naming import slug
 from metamargin.wording import count
 
 COLUMNS = (
     *("dataset", "method", "variant", "shot", "seeds", "episodes", "difference", "low", "high"),
     *("seed_sd", "p", "p_holm", "p_equivalence_holm", "verdict", "concerns"),
+    *("loss", "challenger", "baseline"),
 )
-#: Those that `compare` adds.
-NAMING_COLUMNS = ("loss", "challenger", "baseline")
 
 
 def comparison_rows(study: Study) -> list[Row]:
-    """Return a row for each finished comparison, with its `title` and its baseline's."""
-    rows = []
-    for cells in grouped(study.cells, lambda cell: cell.dataset).values():
-        pairs = contests.baselines(study, cells)
-        for entry, row in contests.compare(study, cells).items():
-            against = contests.title_of(study, pairs[entry])
-            rows.append(row | {"title": _label(study, entry), "against": against})
-    return rows
+    """Return a row for each finished comparison."""
+    datasets = grouped(study.cells, lambda cell: cell.dataset).values()
+    return [row for cells in datasets for row in contests.compare(study, cells).values()]
 
 
-def comparison_tables(study: Study) -> str:
-    """Return each dataset's table of the differences from the baseline."""
-    tables = (_table(study, name, grid) for name, grid in grids(study.cells).items())
-    return "\n".join(filter(None, tables)) or "% This study compares nothing. Give it `compare`.\n"
+def comparison_tables(study: Study) -> list[Table]:
+    """Return the table of the differences from the baseline, for each dataset that has one."""
+    return [
+        _table(study, name, grid)
+        for name, grid in grids(study.cells, dagger=shows_bounds(study)).items()
+        if contests.baselines(study, grid.cells)
+    ]
 
 
-def _label(study: Study, entry: Entry) -> str:
-    """Name a challenger by its row, and by its loss too where that is not plain."""
-    title, asked = marked_title(study, study.info(entry.method)), "compare" in study.settings
-    several = asked and len(study.settings["losses"]) > 1
-    return f"{title}, {study.loss_info(entry.loss).title}" if several else title
+def _table(study: Study, dataset: str, grid: Grid) -> Table:
+    pairs, asked = contests.baselines(study, grid.cells), "compare" in study.settings
+    found = contests.compare(study, grid.cells)
 
+    def title(place: Place) -> Text:
+        """Name a challenger by its row, and by its loss too where that is not plain."""
+        loss = f", {grid.loss_titles[place.loss]}" if asked and len(grid.losses) > 1 else ""
+        return Text(grid.titles[place.method] + loss, width=0.2 if asked else 0)
 
-def _table(study: Study, dataset: str, grid: Grid) -> str:
-    if not (pairs := contests.baselines(study, grid.cells)):
-        return ""
-    found, asked = contests.compare(study, grid.cells), "compare" in study.settings
-
-    def entries(entry: Entry) -> list[str]:
-        both = (grid.entry(*each) for each in (pairs[entry], entry))
-        sides = [f"${x.accuracy:.2f}$" if isinstance(x, Estimate) else typeset(x) for x in both]
-        if not (row := found.get(entry)):
+    def entries(place: Place) -> list[Entry]:
+        both = (grid.entry(*side) for side in (pairs[place], place))
+        sides = [Number(side.accuracy) if isinstance(side, Estimate) else side for side in both]
+        if not (row := found.get(place)):
             return [*sides, *[""] * 6]
         return [
             *sides,
-            f"${row['difference']:+.2f}$",
-            f"$[{row['low']:+.2f}, {row['high']:+.2f}]$",
-            "--" if row["seed_sd"] is None else f"${row['seed_sd']:.2f}$",
-            *(_p(row[key]) for key in ("p_holm", "p_equivalence_holm")),
+            Number(row["difference"], format="+.2f"),
+            Math(f"[{row['low']:+.2f}, {row['high']:+.2f}]"),
+            None if row["seed_sd"] is None else Number(row["seed_sd"]),
+            *(_p_value(row[key]) for key in ("p_holm", "p_equivalence_holm")),
             row["verdict"],
         ]
 
-    def stub(label: str) -> str:
-        return latex.paragraph(latex.escape(label), 0.2) if asked else latex.escape(label)
-
     sections = [
-        [["" if i else stub(label), str(x.shot), *entries(x)] for i, x in enumerate(sorted(own))]
-        for label, own in grouped(pairs, lambda entry: _label(study, entry)).items()
+        section(label, ([str(place.shot), *entries(place)] for place in sorted(places)))
+        for label, places in grouped(pairs, title).items()
     ]
     groups = [
-        (r"Accuracy (\%)", ["Base", "This"] if asked else ["CE", "MM"]),
-        ("Paired difference", [r"$\Delta$", r"95\% interval", "Seed s.d."]),
-        ("Holm's $p$", ["Differ", "Equiv."]),
-        ("", ["Verdict"]),
+        Group("Accuracy (%)", ["Base", "This"] if asked else ["CE", "MM"]),
+        Group("Paired difference", ["Δ", "95% interval", "Seed s.d."]),
+        Group("Holm's p", ["Differ", "Equiv."]),
+        Group("", ["Verdict"]),
     ]
     axis, baseline = contests.axis_of(study), contests.title_of(study, next(iter(pairs.values())))
     subject = (
@@ -85,32 +73,27 @@ def _table(study: Study, dataset: str, grid: Grid) -> str:
     )
     caption = (
         f"{subject} on {study.datasets[dataset].title}, on the same "
-        f"{study.settings['test_episodes']:,} episodes with {count(len(grid.seeds), 'seed')}."
+        f"{episodes_title(study)} with {count(len(grid.seeds), 'seed')}."
     )
     plural = contests.PLURALS[axis]
     notes = [
-        *data_notes(grid.results),
+        *grid.notes(),
         "Intervals of Δ cover the luck of both training and episodes."
         if len(grid.seeds) > 1
         else f"With one seed, a verdict concerns those two models, and not the {plural}.",
         "" if asked else "The verdict is on multi-margin.",
         f"Equivalent means within {TOLERANCE} points, by two one-sided tests. The p-values are "
         "corrected over this table; the intervals are not.",
-        *mark_notes(study, grid),
     ]
-    tabular = latex.tabular(["Method", "Shots"], groups, sections)
-    return latex.table(caption, f"tab:{study.label}-comparisons-{slug(dataset)}", [tabular], notes)
+    name = f"comparisons-{slug(dataset)}"
+    return Table(name, caption, ["Method", "Shots"], groups, sections, notes)
 
 
-def _p(value: float) -> str:
-    return "$<0.001$" if value < 0.001 else f"${value:.3f}$"
-
-
-def _columns(study: Study) -> Sequence[str]:
-    return COLUMNS + NAMING_COLUMNS if "compare" in study.settings else COLUMNS
+def _p_value(value: float) -> Entry:
+    return Math("<0.001") if value < 0.001 else Number(value, format=".3f")
 
 
 REPORTS = [
-    csv_file("comparisons", _columns, comparison_rows, section="report/page/comparisons.html.j2"),
-    latex_table("comparisons", comparison_tables),
+    csv_file("comparisons", COLUMNS, comparison_rows),
+    table_file("comparisons", comparison_tables, "Comparisons"),
 ]

@@ -1,69 +1,100 @@
 """The study's models at other ways and shots, on other datasets, or with other heads."""
 
-from collections.abc import Iterator
 from itertools import chain
 
-from metamargin.catalogue import parts_of
+from metamargin.catalogue import MethodInfo, parts_of
+from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.report.declaration import Row, csv_file, latex_table
-from metamargin.report.notes import data_notes
-from metamargin.report.results import Estimate, Result, estimate, grouped, results_of
-from metamargin.report.tables import latex
-from metamargin.report.tables.entries import typeset
+from metamargin.report.declaration import Row, csv_file, table_file
+from metamargin.report.grid import Grid
+from metamargin.report.notes import accuracy_notes, marked_title, merge_notes
+from metamargin.report.paper import shows_bounds
+from metamargin.report.results import Estimate, grouped
+from metamargin.report.tables.table import Entry, Group, Table, Text, accuracy_entry
 
 COLUMNS = (
     *("dataset", "method", "variant", "loss", "shot", "seeds"),
     *("test_dataset", "test_method", "test_way", "test_shot", "test_query", "accuracy", "ci95"),
 )
+#: The share of a line that each of the two titles of a row may take.
+TITLE_WIDTH = 0.36
 
 
 def rows_of_tests(study: Study) -> list[Row]:
-    """Return a row for each finished entry of the tables and of `tests`, with its titles."""
-    return [_row(study, results) for results in _finished(study)]
+    """Return a row for each finished entry of the tables and of `tests`."""
+    rows = []
+    for grid in _grids(study):
+        for cell in _one_seed(grid):
+            if isinstance(mean := grid.entry(cell.method, cell.shot, cell.loss), Estimate):
+                test = cell.candidates[0].test
+                trained = (cell.dataset, *parts_of(cell.method), cell.loss, cell.shot)
+                tested = (test.dataset.name, _head(cell), test.way, test.shot, test.query)
+                numbers = (round(mean.accuracy, 4), round(mean.ci95, 4))
+                values = (*trained, len(grid.seeds), *tested, *numbers)
+                rows.append(dict(zip(COLUMNS, values, strict=True)))
+    return rows
 
 
-def table_of_tests(study: Study) -> str:
-    """Return the table of those rows."""
+def tables_of_tests(study: Study) -> list[Table]:
+    """Return one table, with a section for each test of each dataset's models."""
+    grids, dagger = _grids(study), shows_bounds(study)
+    marks, notes = merge_notes(
+        [
+            accuracy_notes(grid.cells, [_scorer(study, cell) for cell in grid.cells], dagger=dagger)
+            for grid in grids
+        ]
+    )
 
-    def line(row: Row) -> list[str]:
-        titles = (latex.paragraph(latex.escape(row[key]), 0.36) for key in ("trained", "tested"))
-        return [*titles, typeset(Estimate(row["accuracy"], row["ci95"]))]
+    def row(grid: Grid, cell: Cell, mark: str) -> list[Entry]:
+        test, method = cell.candidates[0].test, marked_title(_scorer(study, cell), dagger=dagger)
+        tested = f"{test.dataset.title}, {test.way}-way {test.shot}-shot {test.query}-query"
+        if _has_other_head(cell):
+            method, tested = cell.info.title, f"{tested}, by {method}"
+        dataset = study.datasets[cell.dataset].title
+        return [
+            Text(f"{method}, {cell.loss_info.title}, {dataset}, {cell.shot}-shot", TITLE_WIDTH),
+            Text(tested, TITLE_WIDTH, mark=mark),
+            accuracy_entry(grid.entry(cell.method, cell.shot, cell.loss)),
+        ]
 
-    tests = grouped(rows_of_tests(study), lambda row: row["tested"]).values()
-    tabular = latex.tabular(["Model", "Test", r"Accuracy (\%)"], [], [map(line, x) for x in tests])
+    sections = [
+        [row(grid, cell, mark) for cell in _one_seed(grid)]
+        for grid, mark in zip(grids, marks, strict=True)
+    ]
     caption = "The same models in further tests: the mean accuracy, with its 95% interval."
-    notes = data_notes(chain(*_finished(study)))
-    return latex.table(caption, f"tab:{study.label}-tests", [tabular], notes)
+    groups = [Group("", ["Accuracy (%)"])]
+    return [Table("tests", caption, ["Model", "Test"], groups, sections, notes)]
 
 
-def _finished(study: Study) -> Iterator[list[Result]]:
-    for cells in study.tests:
-        for seeds in grouped(cells, lambda x: (x.dataset, x.method, x.loss, x.shot)).values():
-            if len(results := results_of(seeds)) == len(seeds):
-                yield results
+def _grids(study: Study) -> list[Grid]:
+    """Return a grid for each test of each dataset's models."""
+    datasets = (grouped(cells, lambda cell: cell.dataset).values() for cells in study.tests)
+    return [Grid(cells) for cells in chain(*datasets)]
 
 
-def _row(study: Study, results: list[Result]) -> Row:
-    cell, job, mean = results[0].cell, results[0].evaluation, estimate(results)
-    test, (method, variant) = job.test, parts_of(cell.method)
-    head = job.head["name"] if job.head else method
-    values = (cell.dataset, method, variant, cell.loss, cell.shot, len(results), test.dataset.name)
-    numbers = (test.way, test.shot, test.query, round(mean.accuracy, 4), round(mean.ci95, 4))
-    trained = (cell.info.title, cell.loss_info.title, study.datasets[cell.dataset].title)
-    tested = f"{test.dataset.title}, {test.way}-way {test.shot}-shot {test.query}-query"
-    return dict(zip(COLUMNS, (*values, head, *numbers), strict=True)) | {
-        "trained": ", ".join([*trained, f"{cell.shot}-shot"]),
-        "tested": tested + (f", by {study.info(head).title}" if head != method else ""),
-    }
+def _one_seed(grid: Grid) -> list[Cell]:
+    return [cell for cell in grid.cells if cell.seed == min(grid.seeds)]
+
+
+def _head(cell: Cell) -> str:
+    """Return the name of the method that labels a cell's queries."""
+    head = cell.candidates[0].head
+    return head["name"] if head else parts_of(cell.method)[0]
+
+
+def _has_other_head(cell: Cell) -> bool:
+    return _head(cell) != parts_of(cell.method)[0]
+
+
+def _scorer(study: Study, cell: Cell) -> MethodInfo:
+    return study.info(_head(cell)) if _has_other_head(cell) else cell.info
+
+
+def _cells(study: Study) -> list[Cell]:
+    return [*chain(*study.tests)]
 
 
 REPORTS = [
-    csv_file(
-        "tests",
-        COLUMNS,
-        rows_of_tests,
-        cells=lambda study: [*chain(*study.tests)],
-        section="report/page/tests.html.j2",
-    ),
-    latex_table("tests", table_of_tests, cells=lambda study: [*chain(*study.tests)]),
+    csv_file("tests", COLUMNS, rows_of_tests, cells=_cells),
+    table_file("tests", tables_of_tests, "Tests", cells=_cells),
 ]

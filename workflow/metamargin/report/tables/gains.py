@@ -3,13 +3,12 @@
 from metamargin.catalogue import parts_of
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.report.declaration import Row, csv_file, latex_table
+from metamargin.report.declaration import Row, csv_file, table_file
 from metamargin.report.grid import Grid, grids
-from metamargin.report.marks import mark_notes
-from metamargin.report.notes import training_notes
+from metamargin.report.paper import shows_bounds
 from metamargin.report.results import Gap, estimate, grouped, results_of, subtract
-from metamargin.report.tables import latex
-from metamargin.report.tables.entries import by_loss, typeset
+from metamargin.report.tables.layouts import table_by_loss
+from metamargin.report.tables.table import Entry, Number, Table
 from metamargin.report.verdicts.statistics import paired
 from metamargin.storage.naming import slug
 
@@ -24,9 +23,10 @@ def gain_rows(study: Study) -> list[Row]:
     return [*_gains(study).values()]
 
 
-def gain_tables(study: Study) -> str:
+def gain_tables(study: Study) -> list[Table]:
     """Return each dataset's table of accuracies before and after training."""
-    return "\n".join(_table(study, name, grid) for name, grid in grids(study.cells).items())
+    datasets = grids(study.cells, dagger=shows_bounds(study))
+    return [_table(study, name, grid) for name, grid in datasets.items()]
 
 
 def _gains(study: Study) -> dict[tuple[str, str, int, str], Row]:
@@ -45,23 +45,25 @@ def _gains(study: Study) -> dict[tuple[str, str, int, str], Row]:
     return rows
 
 
-def _table(study: Study, dataset: str, grid: Grid) -> str:
+def _table(study: Study, dataset: str, grid: Grid) -> Table:
     found = _gains(study)
     untrained = Grid([cell for cell in study.untrained if cell.dataset == dataset])
 
-    def entries(method: str, shot: int, loss: str) -> list[str]:
+    def entries(method: str, shot: int, loss: str) -> list[Entry]:
         if row := found.get((dataset, method, shot, loss)):
-            gain = rf"${row['gain']:+.2f} \pm {row['high'] - row['gain']:.2f}$"
-            return [f"${row['untrained']:.2f}$", f"${row['trained']:.2f}$", gain]
+            gain = Number(row["gain"], row["high"] - row["gain"], "+.2f")
+            return [Number(row["untrained"]), Number(row["trained"]), gain]
         sides = (grid.entry(method, shot, loss), untrained.entry(method, shot, loss))
-        return ["", "", typeset(next((each for each in sides if isinstance(each, Gap)), None))]
+        return ["", "", next((side for side in sides if isinstance(side, Gap)), None)]
 
-    paired_note = "A gain is paired on the same episodes, and has its 95% interval."
-    return latex.table(
-        f"Test accuracy (%) on {study.datasets[dataset].title} before and after training.",
-        f"tab:{study.label}-gains-{slug(dataset)}",
-        by_loss(study, grid, ["Untrained", "Trained", "Gain"], entries),
-        [*training_notes(grid.cells), paired_note, *mark_notes(study, grid)],
+    return table_by_loss(
+        study,
+        grid,
+        ["Untrained", "Trained", "Gain"],
+        entries,
+        name=f"gains-{slug(dataset)}",
+        caption=f"Test accuracy (%) on {study.datasets[dataset].title} before and after training.",
+        notes=[*grid.notes(), "A gain is paired on the same episodes, and has its 95% interval."],
     )
 
 
@@ -70,6 +72,6 @@ def _cells(study: Study) -> list[Cell]:
 
 
 REPORTS = [
-    csv_file("gains", COLUMNS, gain_rows, cells=_cells, section="report/page/gains.html.j2"),
-    latex_table("gains", gain_tables, cells=_cells),
+    csv_file("gains", COLUMNS, gain_rows, cells=_cells),
+    table_file("gains", gain_tables, "Gains", cells=_cells),
 ]

@@ -1,12 +1,12 @@
-"""LaTeX that needs booktabs alone, in which any text stays text."""
+"""Tables as LaTeX that needs booktabs alone, in which any text stays text."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
-from metamargin.report.declaration import bare
-from metamargin.storage.files import readable, write_text
+from metamargin.report.results import Gap
+from metamargin.report.tables.table import DECISIVE, Entry, Math, Number, Span, Table, Text
+from metamargin.storage.files import readable
 
 SYMBOLS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -65,58 +65,44 @@ def _character(character: str) -> str:
     return letter
 
 
-def tabular(
-    stubs: Sequence[str],
-    groups: Sequence[tuple[str, Sequence[str]]],
-    sections: Iterable[Iterable[Sequence[str]]],
-) -> str:
-    """Return a tabular with columns of `stubs`, then `groups` of (heading, subheadings).
-
-    Rows come in `sections`. Every entry is LaTeX already.
-    """
-    top, rules, bottom = [""] * len(stubs), [], list(stubs)
-    for heading, subheadings in groups:
-        top.append(rf"\multicolumn{{{len(subheadings)}}}{{c}}{{{heading}}}")
-        if heading:
-            rules.append(rf"\cmidrule(lr){{{len(bottom) + 1}-{len(bottom) + len(subheadings)}}}")
-        bottom += subheadings
-    body = "\n\\addlinespace\n".join("\n".join(map(_row, rows)) for rows in sections)
-    return "\n".join(
-        [
-            rf"\begin{{tabular}}{{{'l' * len(stubs)}{'c' * (len(bottom) - len(stubs))}}}",
-            *(r"\toprule", *([_row(top), " ".join(rules)] if groups else []), _row(bottom)),
-            *(r"\midrule", body, r"\bottomrule", r"\end{tabular}"),
-        ]
-    )
-
-
-def paragraph(entry: str, share: float) -> str:
-    """Return an entry that wraps, in a `share` of the line's width."""
-    return rf"\parbox[t]{{{share}\linewidth}}{{\raggedright {entry}\strut}}"
-
-
-def table(caption: str, label: str, tabulars: Sequence[str], notes: Iterable[str]) -> str:
-    """Return a floating table. `caption` and `notes` are plain text."""
-    footer = escape(" ".join(note for note in notes if note))
+def render(table: Table, study_label: str) -> str:
+    """Return a floating table, with its caption, label and notes."""
     return "\n".join(
         [
             r"\begin{table*}[tbp]",
             r"\centering",
-            rf"\caption{{{escape(caption)}}}",
-            rf"\label{{{label}}}",
+            rf"\caption{{{escape(table.caption)}}}",
+            rf"\label{{tab:{study_label}-{table.name}}}",
             r"\smallskip\small\setlength{\tabcolsep}{4.5pt}",
-            "\n\\par\\medskip\n".join(tabulars),
-            rf"\par\smallskip\parbox{{0.92\linewidth}}{{\footnotesize {footer}}}",
+            "\n\\par\\medskip\n".join(map(tabular, table.parts())),
+            rf"\par\smallskip\parbox{{0.92\linewidth}}{{\footnotesize {escape(table.footer)}}}",
             "\\end{table*}\n",
         ]
     )
 
 
-def save(path: Path, text: str) -> None:
-    """Write tables/NAME.tex, and its tabulars alone to bare/NAME.tex."""
-    tabulars = re.findall(r"^\\begin\{tabular\}.*?^\\end\{tabular\}$", text, re.M | re.S)
-    write_text(bare(path), "\n\n".join(tabulars or ["% There is no table."]) + "\n")
-    write_text(path, text)
+def tabular(table: Table) -> str:
+    """Return a table's headings and rows alone."""
+    stubs, width = len(table.stubs), len(table.headings)
+    top, rules, last = [""] * stubs, [], stubs
+    for heading, columns in table.groups:
+        first, last = last + 1, last + len(columns)
+        top.append(rf"\multicolumn{{{len(columns)}}}{{c}}{{{escape(heading)}}}")
+        if heading:
+            rules.append(rf"\cmidrule(lr){{{first}-{last}}}")
+    sections = ("\n".join(_row(row, width) for row in rows) for rows in table.sections)
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{'l' * stubs}{'c' * (width - stubs)}}}",
+            r"\toprule",
+            *([" & ".join(top) + r" \\", " ".join(rules)] if rules else []),
+            _row(table.headings, width),
+            r"\midrule",
+            "\n\\addlinespace\n".join(sections),
+            r"\bottomrule",
+            r"\end{tabular}",
+        ]
+    )
 
 
 def document(title: str, fragments: Iterable[str]) -> str:
@@ -137,5 +123,46 @@ def document(title: str, fragments: Iterable[str]) -> str:
     )
 
 
-def _row(entries: Iterable[str]) -> str:
-    return " & ".join(entries) + r" \\"
+def _row(entries: Sequence[Entry], width: int) -> str:
+    return " & ".join(_entry(entry, width - i) for i, entry in enumerate(entries)) + r" \\"
+
+
+def _entry(entry: Entry, columns_left: int) -> str:
+    match entry:
+        case Number():
+            return _number(entry)
+        case Text():
+            return _text(entry)
+        case Math():
+            return f"${entry.latex or entry.text}$"
+        case Span():
+            return rf"\multicolumn{{{columns_left}}}{{c}}{{\emph{{{escape(entry.reason)}}}}}"
+        case Gap():
+            return rf"\emph{{{entry.value}}}"
+    return "--" if entry is None else escape(entry)
+
+
+def _number(number: Number) -> str:
+    parts = []
+    for digits in number.digits():
+        mantissa, _, power = digits.replace(",", "{,}").replace("inf", r"\infty").partition("e")
+        parts.append(rf"{mantissa}{{\cdot}}10^{{{int(power)}}}" if power else mantissa)
+    if number.bold:
+        parts[0] = rf"\mathbf{{{parts[0]}}}"
+    mark = rf"\rlap{{$^{number.mark}$}}" if number.mark else ""
+    return "$" + r" \pm ".join(parts) + "$" + mark
+
+
+def _text(entry: Text) -> str:
+    text = escape(entry.text)
+    if entry.verdict:
+        style = "textbf" if entry.verdict in DECISIVE else "emph"
+        text = rf"\{style}{{{escape(entry.verdict.capitalize())}.}} {text}"
+    if entry.aside:
+        text += rf" {{\scriptsize {escape(entry.aside)}}}"
+    if entry.mark:
+        text += f"$^{{{entry.mark}}}$"
+    if not entry.width:
+        return text
+    text = text.replace("/", r"/\allowbreak{}")
+    return rf"\parbox[t]{{{entry.width}\linewidth}}{{\raggedright {text}\strut}}"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row
+from metamargin.report.headings import seed_count
 from metamargin.report.notes import data_notes
 from metamargin.report.paper import Paper
 from metamargin.report.results import results_of
@@ -44,7 +45,7 @@ def check_claims(
     If the study is not `about` the paper, only the claims that it happens to test are listed.
     """
     cells = [*chain(study.cells, *study.sweep_cells.values())]
-    partial, seeds, rows = len(results_of(cells)) < len(cells), len(study.settings["seeds"]), []
+    partial, seeds, rows = len(results_of(cells)) < len(cells), seed_count(study), []
     for number, claim in enumerate(claims, 1):
         found, published = claim.check(ours), claim.check(theirs)
         results = [x for each in found.conditions for point in each.points for x in point.results]
@@ -82,7 +83,6 @@ def check_claims(
             )
         scope = f"{seeds} seeds" if seeds > 1 else "one seed, so only these models"
         row["tested_on"] = " ".join([f"{titles}; {scope}.", *other]) if results else ""
-        row["scope"] = f"{titles}; {scope}."
         rows += [row] if about or found.conditions else []
     return rows
 

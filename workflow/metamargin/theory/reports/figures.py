@@ -17,6 +17,7 @@ from metamargin.planning.jobs import Evaluation
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, rounded
 from metamargin.report.figures.canvas import MARKERS, STYLE, colour, log_ticks, save
+from metamargin.report.headings import seed_count, task_title
 from metamargin.report.notes import store_notes
 from metamargin.report.results import results_of
 from metamargin.report.summary import identify
@@ -42,7 +43,7 @@ def draw_theory(study: Study, stem: Path) -> None:
         for symbol, cells in study.theory_sweeps.items()
         for cell in cells
     ]
-    rows = [_theory_point(*each) for each in models]
+    rows = [_theory_point(*model) for model in models]
     write_csv(stem.with_suffix(".csv"), [*rows[0]], map(rounded, rows))
     symbols, settings = [*study.theory_sweeps], study.settings["bounds"]
     figure = Figure(figsize=(max(4.2, 0.6 + 1.65 * len(symbols)), 4.4), layout="constrained")
@@ -68,8 +69,8 @@ def draw_theory(study: Study, stem: Path) -> None:
     own_settings = study.settings_of(study.sweeps["method"])
     notes = [
         f"{study.loss_info(study.sweeps['loss']).title} {method.title} on {dataset.title}, "
-        f"{count(len(study.settings['seeds']), 'seed')}. Unless varied: "
-        f"{own_settings['way']}-way, {min(own_settings['shots'])}-shot, "
+        f"{count(seed_count(study), 'seed')}. Unless varied: "
+        f"{task_title(study)}, {min(own_settings['shots'])}-shot, "
         f"ρ = {study.sweeps['rho']:g}, {count(own_settings['train_episodes'], 'episode')}.",
         "The gap is the ramp loss on test queries minus the empirical one, which the terms' sum "
         "is meant to bound. Bands are 95% intervals over episodes.",
@@ -113,8 +114,8 @@ def draw_margins(study: Study, stem: Path) -> None:
     handles = grid[0, 0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside upper center", ncols=2, frameon=False)
     notes = [
-        f"Margins of queries on {study.datasets[dataset].title}, {study.settings['way']}-way, "
-        f"{count(len(study.settings['seeds']), 'seed')}: the true class's score minus the best "
+        f"Margins of queries on {study.datasets[dataset].title}, {task_title(study)}, "
+        f"{count(seed_count(study), 'seed')}: the true class's score minus the best "
         "other. A curve crosses zero at the error rate."
     ]
     save(figure, [*notes, *store_notes(models[0][1].data)], stem)
@@ -139,9 +140,9 @@ def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
     above.axhline(0, color="0.6", linewidth=0.6)
     above.plot(x, gap, color="0.15", marker="o", markersize=3.5)
     above.fill_between(x, gap - half_width, gap + half_width, color="0.15", alpha=0.15, linewidth=0)
-    palette = [*map(colour, range(10))]
-    for (term, label), shade, marker in zip(CURVES.items(), palette, MARKERS, strict=False):
-        below.plot(x, curve[term], color=shade, marker=marker, markersize=3.5, label=label)
+    for number, (term, label) in enumerate(CURVES.items()):
+        style: dict[str, Any] = {"color": colour(number), "marker": MARKERS[number]}
+        below.plot(x, curve[term], markersize=3.5, label=label, **style)
     below.axhline(1, color="0.3", linestyle="--", linewidth=0.8, label="Vacuous above")
     below.set(yscale="log")
     below.yaxis.set_major_locator(LogLocator(numticks=6))
@@ -152,7 +153,7 @@ def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
 def _distributions(axes: Axes, points: pd.DataFrame, study: Study) -> None:
     losses = study.settings["losses"]
     axes.axvline(0, color="0.5", linewidth=0.6)
-    colours = dict(zip(losses, [*map(colour, range(len(losses)))], strict=True))
+    colours = {loss: colour(number) for number, loss in enumerate(losses)}
     for (loss, part), own in points.groupby(["loss", "classes"], sort=False):
         curve = own.groupby("percentile")["margin"].mean()
         classes = "test" if part == "test" else "training"

@@ -1,24 +1,23 @@
 """Each dataset's tables of certificates, of measurements and of the transfer bounds."""
 
-import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
 from metamargin.catalogue import name_of, parts_of
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row
-from metamargin.report.grid import Grid, dagger_note
-from metamargin.report.notes import data_notes
+from metamargin.report.grid import Grid
+from metamargin.report.headings import episodes_title
+from metamargin.report.notes import marked_title
 from metamargin.report.results import Gap, grouped
-from metamargin.report.tables import latex
-from metamargin.report.tables.entries import method_label
+from metamargin.report.tables.table import Entry, Group, Math, Number, Span, Table, Text, section
 from metamargin.storage.naming import slug
 from metamargin.theory.reports.rows import LAYERS, OBSERVED_B, TERMS, bound_rows
 
 INITIALS = {"cross_entropy": "CE", "multi_margin": "MM"}
-
-Groups = Sequence[tuple[str, Sequence[str]]]
+PENDING = Span(Gap.PENDING.value)
 
 
 class Seeds:
@@ -30,26 +29,25 @@ class Seeds:
         self.rows = [row for row in rows if row["of"] == "error"] if unmeasured else rows
 
     @property
-    def why_no_bound(self) -> str:
+    def why_no_bound(self) -> Span:
         """Return the words that stand in for a missing transfer bound."""
         reasons = (row["holds_for"] for row in self.rows if row["bound"] == "theorem_1")
-        return next(reasons, Gap.PENDING.value)
+        return next(map(Span, reasons), PENDING)
 
     def values(self, column: str, bound: str = "theorem_1", of: str = "ramp") -> list[float]:
         """Return each seed's value in a column of one bound."""
         rows = (row for row in self.rows if (row["bound"], row["of"]) == (bound, of))
         return [row[column] for row in rows if row[column] is not None]
 
-    def mean(self, column: str, bound: str = "theorem_1") -> str:
-        """Return a column's mean over the seeds, as LaTeX."""
+    def mean(self, column: str, bound: str = "theorem_1") -> Number | None:
+        """Return a column's mean over the seeds."""
         values = self.values(column, bound)
-        return _number(fmean(values)) if values else "--"
+        return Number(fmean(values), format=None) if values else None
 
-    def bound(self, name: str) -> str:
-        """Return a bound's mean as LaTeX, starred if it is vacuous."""
-        values = self.values("value", name)
-        vacuous = values and fmean(values) >= 1
-        return self.mean("value", name) + (r"\rlap{$^*$}" if vacuous else "")
+    def bound(self, name: str) -> Number | None:
+        """Return a bound's mean, starred if it is vacuous."""
+        mean = self.mean("value", name)
+        return replace(mean, mark="*") if mean and mean.value >= 1 else mean
 
 
 class BoundTables:
@@ -65,26 +63,23 @@ class BoundTables:
         )
         self.measured = list(filter(study.measures, self.grid.methods))
 
-    def all(self) -> list[str]:
-        """Return each table that the dataset has, as LaTeX."""
+    def all(self) -> list[Table]:
+        """Return each table that the dataset has."""
         more = (self._measurements, self._theorem_1, self._other_bounds) if self.measured else ()
         return [self._certificates(), *(table() for table in more), *self._spectral()]
 
-    def _certificates(self) -> str:
-        def entries(seeds: Seeds) -> list[str]:
-            found = []
+    def _certificates(self) -> Table:
+        def entries(seeds: Seeds) -> list[Entry]:
+            found: list[Entry] = []
             for of in ("error", "ramp"):
                 both = [seeds.values("value", name, of) for name in ("binomial_kl", "bernstein")]
                 columns = [seeds.values("empirical", "bernstein", of), *both, [*map(min, *both)]]
-                means = [fmean(each) if each else None for each in columns]
-                found += ["--" if x is None else f"${100 * x:.2f}$" for x in means]
+                found += [Number(100 * fmean(values)) if values else None for values in columns]
             return found
 
         columns = ["Measured", "KL", "Bern.", "Certified"]
-        caption = (
-            f"Held-out certificates on {self.title}, in percent, from "
-            f"{self.study.settings['test_episodes']:,} test episodes."
-        )
+        episodes = episodes_title(self.study)
+        caption = f"Held-out certificates on {self.title}, in percent, from the test's {episodes}."
         note = (
             f"With probability {1 - self.settings['delta']:g}, a model's expected loss is at most "
             "the certified one: the smaller of the binomial KL and empirical Bernstein bounds, "
@@ -93,13 +88,13 @@ class BoundTables:
         )
         if any(rows[0]["gap"] is None for rows in self.rows.values()):
             note += " A dash marks a ramp loss that has not been measured."
-        groups = [("Error", columns), ("Ramp loss", columns)]
+        groups = [Group("Error", columns), Group("Ramp loss", columns)]
         return self._table("certificates", caption, groups, entries, note, [*self.grid.methods])
 
-    def _measurements(self) -> str:
-        def entries(seeds: Seeds) -> list[str] | str:
+    def _measurements(self) -> Table:
+        def entries(seeds: Seeds) -> list[Entry]:
             if not seeds.values("gap"):
-                return Gap.PENDING.value
+                return [PENDING]
             losses = [
                 seeds.mean(f"{part}_{role}_{loss}")
                 for loss in ("ramp", "multi_margin")
@@ -107,14 +102,12 @@ class BoundTables:
                 for role in ("support", "query")
             ]
             gap, half_width = (fmean(seeds.values(key)) for key in ("gap", "gap_ci95"))
-            return [
-                f"${fmean(seeds.values('ramp_rho')):.3g}$",
-                *losses,
-                rf"${gap:+.3f} \pm {half_width:.3f}$",
-            ]
+            rho = Number(fmean(seeds.values("ramp_rho")), format=".3g")
+            return [rho, *losses, Number(gap, half_width, "+.3f")]
 
-        headings = [rf"$\{x}$, {part}" for x in ("Phi", "Psi") for part in ("training", "test")]
-        groups = [("", [r"$\rho$"]), *((x, ["Supp.", "Query"]) for x in headings), ("", ["Gap"])]
+        headings = [f"{loss}, {part}" for loss in "ΦΨ" for part in ("training", "test")]
+        losses = [Group(heading, ["Supp.", "Query"]) for heading in headings]
+        groups = [Group("", ["ρ"]), *losses, Group("", ["Gap"])]
         caption = f"Ramp (Φ) and multi-margin (Ψ) losses of the frozen models on {self.title}."
         note = (
             f"Training losses are from {self.settings['episodes']:,} episodes of training classes. "
@@ -127,35 +120,37 @@ class BoundTables:
         )
         return self._table("measurements", caption, groups, entries, note)
 
-    def _theorem_1(self) -> str:
-        def entries(seeds: Seeds) -> list[str] | str:
+    def _theorem_1(self) -> Table:
+        def entries(seeds: Seeds) -> list[Entry]:
             if not seeds.values("value"):
-                return seeds.why_no_bound
+                return [seeds.why_no_bound]
             sizes = [f"{seeds.values(key)[0]:,}" for key in "mn"]
             return [*sizes, seeds.mean("b"), *map(seeds.mean, TERMS), seeds.bound("theorem_1")]
 
-        terms = [r"$\hat\Phi$", r"$c/\sqrt n$", r"$A/\sqrt n$", r"$A/\sqrt m$"]
-        groups = [("", ["$m$", "$n$", "$b$"]), ("Terms", terms), ("", ["Bound"])]
+        roots = [Math(f"{top}/√{root}", rf"{top}/\sqrt {root}") for top, root in ("cn", "An", "Am")]
+        terms = Group("Terms", [Math("Φ̂", r"\hat\Phi"), *roots])
+        groups = [Group("", [Math("m"), Math("n"), Math("b")]), terms, Group("", ["Bound"])]
         caption = f"Theorem 1's bound on the ramp risk on {self.title}, term by term."
         return self._table("theorem1", caption, groups, entries, self._assumptions())
 
-    def _other_bounds(self) -> str:
-        def entries(seeds: Seeds) -> list[str] | str:
+    def _other_bounds(self) -> Table:
+        def entries(seeds: Seeds) -> list[Entry]:
             if not seeds.values("value"):
-                return seeds.why_no_bound
-            gamma = rf"{seeds.mean('gamma_task')} $\pm$ {seeds.mean('gamma_task_se')}"
+                return [seeds.why_no_bound]
+            gamma, error = seeds.mean("gamma_task"), seeds.mean("gamma_task_se")
             return [
                 seeds.mean("empirical", "theorem_1_surrogate"),
                 *map(seeds.bound, ("theorem_1_surrogate", "covering")),
-                gamma if seeds.values("gamma_task") else "--",
+                replace(gamma, spread=error.value) if gamma and error else None,
                 *(seeds.mean(term, "theorem_2") for term in ("tasks_term", "examples_term")),
                 seeds.bound("theorem_2"),
             ]
 
+        gamma_task = Math("Γ task", r"\Gamma_\mathrm{task}")
         groups = [
-            ("Surrogate", [r"$(k{-}1)\hat\Psi$", "Bound"]),
-            ("Covering", ["Bound"]),
-            ("Theorem 2, lower estimate", [r"$\Gamma_\mathrm{task}$", "Tasks", "Examples", "Sum"]),
+            Group("Surrogate", [Math("(k−1)Ψ̂", r"(k{-}1)\hat\Psi"), "Bound"]),
+            Group("Covering", ["Bound"]),
+            Group("Theorem 2, lower estimate", [gamma_task, "Tasks", "Examples", "Sum"]),
         ]
         note = (
             f"{self._assumptions()} The Gaussian complexities Γ are lower estimates by gradient "
@@ -165,24 +160,24 @@ class BoundTables:
         caption = f"The other transfer bounds on {self.title}."
         return self._table("bounds", caption, groups, entries, note)
 
-    def _spectral(self) -> list[str]:
+    def _spectral(self) -> list[Table]:
         found = {key[0] for key, rows in self.rows.items() if any(row["capacity"] for row in rows)}
         if not (methods := [method for method in self.measured if method in found]):
             return []
 
-        def norms(seeds: Seeds, kind: str) -> list[str] | str:
+        def norms(seeds: Seeds, kind: str) -> list[Entry]:
             if not seeds.values("capacity", "spectral"):
-                return Gap.PENDING.value
+                return [PENDING]
             return [seeds.mean(f"{kind}_norm_{layer}", "spectral") for layer in LAYERS]
 
-        def with_bound(seeds: Seeds) -> list[str] | str:
-            if isinstance(layers := norms(seeds, "spectral"), str):
+        def with_bound(seeds: Seeds) -> list[Entry]:
+            if (layers := norms(seeds, "spectral")) == [PENDING]:
                 return layers
             return [*layers, seeds.mean("capacity", "spectral"), seeds.bound("spectral")]
 
-        def groups(symbol: str) -> Groups:
-            columns = [f"${symbol}_{layer}$" for layer in LAYERS]
-            return [("Convolutions", columns[:4]), ("MLP", columns[4:])]
+        def groups(symbol: str) -> list[Group]:
+            columns = [Math(f"{symbol}{layer}", f"{symbol}_{layer}") for layer in LAYERS]
+            return [Group("Convolutions", columns[:4]), Group("MLP", columns[4:])]
 
         images = next(row["images"] for rows in self.rows.values() for row in rows if row["images"])
         caption = f"A diagnostic: the spectral-norm bound on {self.title}, and each layer's norm."
@@ -192,7 +187,7 @@ class BoundTables:
             f"once 3R reaches the {images:,} training images. It guarantees nothing here: SAML is "
             "no chain of layers, biases are left out, and test classes are another distribution."
         )
-        columns = [*groups("s"), ("", ["$R$", "Bound"])]
+        columns = [*groups("s"), Group("", [Math("R"), "Bound"])]
         first = self._table("spectral", caption, columns, with_bound, note, methods)
         caption = f"The same diagnostic's other norms on {self.title}."
         note = f"Each is the sum, over a layer's units, of their weights' norms. {folding}"
@@ -210,61 +205,44 @@ class BoundTables:
         self,
         name: str,
         caption: str,
-        groups: Groups,
-        entries: Callable[[Seeds], list[str] | str],
+        groups: Sequence[Group],
+        entries: Callable[[Seeds], list[Entry]],
         note: str,
         methods: Sequence[str] = (),
-    ) -> str:
-        """Of `methods`, or else the measured ones. `entries` gives a row, or why there is none."""
-        grid, width = self.grid, sum(len(columns) for _, columns in groups)
+    ) -> Table:
+        """Return a table of `methods`, or else of the measured ones. `entries` fills a row."""
         methods = methods or self.measured
+        grid = Grid([cell for cell in self.grid.cells if cell.method in methods], dagger=True)
 
-        def line(method: str, shot: int, loss: str) -> list[str]:
+        def row(method: str, shot: int, loss: str) -> list[Entry]:
             state, rows = grid.entry(method, shot, loss), self.rows.get((method, shot, loss), [])
-            found = state.value if isinstance(state, Gap) else entries(Seeds(rows))
-            if isinstance(found, str):
-                found = [rf"\multicolumn{{{width}}}{{c}}{{\emph{{{found}}}}}"]
-            return [str(shot), latex.escape(INITIALS.get(loss, loss)), *found]
+            found = [Span(state.value)] if isinstance(state, Gap) else entries(Seeds(rows))
+            return [str(shot), INITIALS.get(loss, loss), *found]
 
         sections = []
         for method in methods:
             shots = sorted(self.study.settings_of(method)["shots"])
-            lines = [line(method, shot, loss) for shot in shots for loss in grid.losses]
-            labels = [_narrow_label(self.study, method), *[""] * (len(lines) - 1)]
-            sections.append([[label, *each] for label, each in zip(labels, lines, strict=True)])
+            rows = (row(method, shot, loss) for shot in shots for loss in grid.losses)
+            sections.append(section(_narrow_title(self.study, method), rows))
         seeds = len(grid.seeds)
         means = f"Values are means over {seeds} seeds; bounds.csv has each model's own."
         key = (
             f"{INITIALS[x]}: {grid.loss_titles[x].lower()}." for x in grid.losses if x in INITIALS
         )
-        notes = [*data_notes(grid.results), *key, note, means if seeds > 1 else ""]
-        notes.append(dagger_note(map(self.study.info, methods)))
-        tabular = latex.tabular(["Method", "$s$", "Loss"], groups, sections)
-        return latex.table(
-            caption, f"tab:{self.study.label}-{name}-{slug(self.dataset)}", [tabular], notes
-        )
+        notes = [*grid.notes(brief=True), *key, note, means if seeds > 1 else ""]
+        stubs: list[Entry] = ["Method", Math("s"), "Loss"]
+        return Table(f"{name}-{slug(self.dataset)}", caption, stubs, groups, sections, notes)
 
 
-def bound_tables(study: Study) -> str:
+def bound_tables(study: Study) -> list[Table]:
     """Return every dataset's tables of bounds."""
     rows = bound_rows(study)
     datasets = dict.fromkeys(cell.dataset for cell in study.cells)
-    return "\n".join(table for name in datasets for table in BoundTables(study, name, rows).all())
+    return [table for name in datasets for table in BoundTables(study, name, rows).all()]
 
 
-def _narrow_label(study: Study, method: str) -> str:
-    """These tables have no room for a variant's name at full size."""
+def _narrow_title(study: Study, method: str) -> Text:
+    """Return a method's title with its variant in small type, since these tables are wide."""
     name, variant = parts_of(method)
-    aside = rf" {{\scriptsize {latex.escape(variant)}}}" if variant else ""
-    return method_label(study.info(name)) + aside
-
-
-def _number(value: float) -> str:
-    """Three decimals below 1, and about three digits above."""
-    if math.isinf(value):
-        return r"$\infty$"
-    if value >= 1e5:
-        mantissa, _, power = f"{value:.1e}".partition("e")
-        return rf"${mantissa}{{\cdot}}10^{{{int(power)}}}$"
-    decimals = 3 if value < 1 else max(0, 2 - int(math.log10(value)))
-    return f"${value:,.{decimals}f}$".replace(",", "{,}")
+    info = replace(study.info(method), title=study.info(name).title)
+    return Text(marked_title(info, dagger=True), aside=variant)
