@@ -1,16 +1,20 @@
 import json
 import os
 import re
+import socket
+from collections import Counter
 from pathlib import Path
 
+import psutil
 import pytest
 
 from metamargin.cli import main
 from metamargin.fingerprint import training_fingerprint
 from metamargin.planning.planner import Planner
+from metamargin.report.progress import StudyWatch
 from metamargin.runtime import workflows
 from metamargin.storage.files import failure_note, log_file, try_lock, write_record, write_text
-from tests.planning.unfinished import MINE, finish, planned
+from tests.planning.unfinished import CONFIG, MINE, finish, planned
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -91,3 +95,25 @@ def test_a_run_between_two_jobs_is_running_while_its_workflow_lives(study, capsy
     write_text(other.file, json.dumps(other._asdict()))
     assert main(["status", *MINE]) == 0
     assert "0 done, 1 running, 0 failed, 3 left" in capsys.readouterr().out
+
+
+def test_status_and_the_live_view_agree(capsys):
+    write_text(Path("mine.yaml"), CONFIG.replace(", bounds: {methods: []}", ""))
+    plan = Planner({}, [Path("mine.yaml")]).plan("mine")
+    measured, unmeasured, failed_before, failed_now = plan.study.evaluations
+    process = psutil.Process(os.getppid())
+    age = round(process.create_time() - psutil.boot_time(), 1)
+    workflow = workflows.Workflow(socket.gethostname(), process.pid, age, ["mine"])
+    write_text(workflow.file, json.dumps(workflow._asdict()))
+    old_note = failure_note(Path(failed_before.training.path))
+    write_text(old_note, "It broke last time.")
+    os.utime(old_note, (1, 1))
+
+    watch = StudyWatch(plan)
+    finish(measured), finish(unmeasured)
+    write_text(Path(plan.study.measurement_of(measured).path), "")
+    write_text(failure_note(Path(failed_now.training.path)), "It broke.")
+    watch.update()
+    assert Counter(watch.states.values()) == {"done": 1, "running": 1, "failed": 1, "left": 1}
+    assert main(["status", *MINE]) == 0
+    assert "1 done, 1 running, 1 failed, 1 left" in capsys.readouterr().out

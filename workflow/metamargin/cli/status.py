@@ -1,30 +1,30 @@
 """`metamargin status`: what is done, running, failed and left."""
 
+import socket
 from collections import Counter
 from pathlib import Path
+from typing import get_args
+
+import psutil
 
 from metamargin.planning import outdated
 from metamargin.planning.jobs import Training
 from metamargin.planning.study import Study
+from metamargin.report.progress import State, run_outputs, run_state
 from metamargin.run import checkpoint_files, title_of
 from metamargin.runtime import workflows
-from metamargin.storage.files import failure_note, is_locked, log_file
+from metamargin.storage.files import failure_note
 from metamargin.wording import count
-
-STATES = ("done", "running", "failed", "left")
 
 
 def status(study: Study) -> str:
-    """Describe a study's runs. One is done once it is trained, evaluated and measured."""
-    outputs = {folder: [Path(training.path)] for folder, training in study.trainings.items()}
-    for job in study.scorings:
-        outputs[job.training.folder].append(Path(job.path))
-    alive = any(study.name in each.studies and each.is_alive() for each in workflows.recorded())
-    states = {folder: _state(paths, alive) for folder, paths in outputs.items()}
+    """Describe a study's runs."""
+    outputs, began = run_outputs(study), _workflow_began(study)
+    states = {folder: run_state(paths, began) for folder, paths in outputs.items()}
     tally = Counter(states.values())
-    summary = ", ".join(f"{tally[state]} {state}" for state in STATES)
+    summary = ", ".join(f"{tally[state]} {state}" for state in get_args(State))
     lines = [f"The study '{study.name}' has {count(len(states), 'run')}: {summary}."]
-    lines += ["Its workflow is running."] if alive else []
+    lines += [] if began is None else ["Its workflow is running."]
     for folder, state in states.items():
         training = study.trainings[folder]
         name = title_of(Path(folder))
@@ -38,20 +38,17 @@ def status(study: Study) -> str:
     return "\n".join(filter(None, [*lines, outdated.note(study)]))
 
 
-def _state(outputs: list[Path], workflow_is_alive: bool) -> str:
-    missing = [path for path in outputs if not path.exists()]
-    if missing in ([], outputs[:1]):  # another study may have trained it
-        return "done"
-    if any(is_locked(log_file(path)) for path in missing):
-        return "running"
-    if _reasons(missing):
-        return "failed"
-    started = outputs[0].exists() or checkpoint_files(outputs[0].parent)
-    return "running" if workflow_is_alive and started else "left"  # it may be between two jobs
+def _workflow_began(study: Study) -> float | None:
+    """Return when the study's live workflow started, or 0 if it is on another host."""
+    for workflow in workflows.recorded():
+        if study.name in workflow.studies and workflow.is_alive():
+            is_here = workflow.host == socket.gethostname()
+            return psutil.boot_time() + workflow.started if is_here else 0
+    return None
 
 
 def _reasons(outputs: list[Path]) -> list[str]:
-    """Each ends with the path of its log."""
+    """Return why jobs failed. Each reason ends with the path of its log."""
     notes = [failure_note(path) for path in outputs]
     return [note.read_text("utf-8").strip() for note in notes if note.exists()]
 
@@ -64,9 +61,7 @@ def _progress(training: Training) -> str:
 
 
 def _data_failures(study: Study) -> list[str]:
-    episodes = {
-        Path(part.path) for each in study.evaluations for part in (each.validation, each.test)
-    }
+    episodes = {Path(part.path) for job in study.evaluations for part in (job.validation, job.test)}
     splits = [Path(dataset.split) for dataset in study.datasets.values()]
     outputs = [*splits, *sorted(episodes)]
     if not all(split.exists() for split in splits):

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
@@ -15,10 +16,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from metamargin.planning.jobs import Training
 from metamargin.planning.plans import Plan
 from metamargin.report import messages
-from metamargin.report.progress import Progress
+from metamargin.report.progress import StudyWatch
 from metamargin.runtime import console
 from metamargin.storage.files import readable
 from metamargin.wording import duration
@@ -40,12 +40,10 @@ class View:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self.studies: list[Progress] = []
+        self.studies: list[StudyWatch] = []
         self.folder, self.started = Path.cwd(), False
-        self._stop, self._thread = (
-            threading.Event(),
-            threading.Thread(target=self._follow, daemon=True),
-        )
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
 
     def say(self, text: str) -> None:
         """Print a message above the live view."""
@@ -53,7 +51,7 @@ class View:
 
     def watch(self, plan: Plan) -> None:
         """Add a study. Snakemake is in its working directory by now."""
-        self.studies.append(Progress(plan))
+        self.studies.append(StudyWatch(plan))
         self.folder = Path.cwd()
 
     def start(self) -> None:
@@ -71,28 +69,28 @@ class View:
             self.live.stop()
 
     def _follow(self) -> None:
-        last = False
+        last, ended = False, {study: _ended(study) for study in self.studies}
         while not last:
             last = self._stop.wait(POLL_SECONDS)
-            for study in self.studies:
-                ended = [*study.update()]
-                for later, training in zip(range(len(ended))[::-1], ended, strict=True):
+            for study, known in ended.items():
+                study.update()
+                for folder in sorted(_ended(study) - known):
+                    known.add(folder)
                     if not self.console.is_terminal:
-                        self.say(_line(study, training, later))
+                        tally = f"[{len(known)}/{len(study.states)}]"
+                        self.say(f"{tally} {study.states[folder]}: {study.titles[folder]}")
             if self.console.is_terminal:
                 self.live.update(Group(*map(_panel, self.studies)), refresh=True)
 
 
-def _line(study: Progress, training: Training, later: int) -> str:
-    number, word = len(study.done | study.failed) - later, "done"
-    word = word if training.folder in study.done else "failed"
-    return f"[{number}/{len(study.study.trainings)}] {word}: {study.titles[training.folder]}"
+def _ended(study: StudyWatch) -> set[str]:
+    return {folder for folder, state in study.states.items() if state in ("done", "failed")}
 
 
-def _panel(study: Progress) -> RenderableType:
-    total, seconds = len(study.study.trainings), study.seconds_left()
-    heading = Text(f"{len(study.done)} of {total} runs done, {study.runs_running} running", "bold")
-    heading.append(f", {len(study.failed)} failed", "red" if study.failed else None)
+def _panel(study: StudyWatch) -> RenderableType:
+    runs, total, seconds = Counter(study.states.values()), len(study.states), study.seconds_left()
+    heading = Text(f"{runs['done']} of {total} runs done, {runs['running']} running", "bold")
+    heading.append(f", {runs['failed']} failed", "red" if runs["failed"] else None)
     heading.append(f". About {duration(seconds)} left." if seconds else ".")
     table = Table.grid(padding=(0, 1))
     table.add_column(width=BAR_WIDTH)
@@ -104,7 +102,7 @@ def _panel(study: Progress) -> RenderableType:
         table.add_row(bar, "" if share is None else f"{share:.0%}", Text(readable(title)))
     if len(study.running) > SHOWN_JOBS:
         table.add_row("", "", f"and {len(study.running) - SHOWN_JOBS} more")
-    if len(study.done) == total and not study.running:
+    if runs["done"] == total and not study.running:
         table.add_row(ProgressBar(width=BAR_WIDTH, pulse=True), "", "Writing the reports")
     return Group(heading, table)
 
@@ -134,7 +132,7 @@ def run_with_view(arguments: Sequence[str]) -> int:
             print(status, file=sys.stderr)
         elif not status and view.studies:
             with chdir(view.folder):
-                view.say("".join(f"\n{messages.closing(each.study)}" for each in view.studies))
+                view.say("".join(f"\n{messages.closing(watch.study)}" for watch in view.studies))
         elif not view.started:  # so only Snakemake can say what happened
             aside.seek(0)
             print(aside.read(), end="", file=sys.stderr)

@@ -1,10 +1,10 @@
 """How far a study has come, going by its files."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from metamargin.planning import cost
 from metamargin.planning.datasets import Download, ImageSet
@@ -12,10 +12,12 @@ from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Job, Plan
 from metamargin.planning.study import Study
+from metamargin.report.headings import seed_count
 from metamargin.report.results import grouped, key_title, value_text
-from metamargin.run import Run, progress_file
+from metamargin.run import Run, checkpoint_files, progress_file
 from metamargin.storage.files import failure_note, is_locked, log_file
 
+State = Literal["done", "running", "failed", "left"]
 VERBS = {
     Download: "Downloading",
     ImageSet: "Preparing",
@@ -32,11 +34,46 @@ class Running(NamedTuple):
     share: float | None
 
 
+def run_outputs(study: Study) -> dict[str, list[Path]]:
+    """Return each run's outputs by its folder: its training's receipt, then its records."""
+    outputs = {folder: [Path(training.path)] for folder, training in study.trainings.items()}
+    for job in study.scorings:
+        outputs[job.training.folder].append(Path(job.path))
+    return outputs
+
+
+def run_state(outputs: Sequence[Path], workflow_began: float | None) -> State:
+    """Return a run's state. It is done once it is evaluated and measured.
+
+    `workflow_began` is the time at which the study's workflow started, if one is alive. That
+    workflow will try earlier failures again, and a run that it has begun is running even between
+    two jobs.
+    """
+    receipt, *records = outputs
+    if all(map(Path.exists, records)):  # with no receipt, if another study trained it
+        return "done"
+    missing = [path for path in outputs if not path.exists()]
+    if any(is_locked(log_file(path)) for path in missing):
+        return "running"
+    if any(_written_since(failure_note(path), workflow_began or 0) for path in missing):
+        return "failed"
+    if workflow_began is None:
+        return "left"
+    work = [*outputs, *checkpoint_files(receipt.parent).values()]
+    return "running" if any(_written_since(path, workflow_began) for path in work) else "left"
+
+
+def _written_since(path: Path, moment: float) -> bool:
+    with suppress(FileNotFoundError):
+        return path.stat().st_mtime >= moment - 1  # some file systems keep whole seconds
+    return False
+
+
 def run_titles(study: Study) -> dict[str, str]:
     """Name each run, by its folder, with what tells it from the study's others."""
     titles = {}
     for title, alike in grouped(study.trainings.values(), lambda x: _title(study, x)).items():
-        settings = [_settings(each.run) for each in alike]
+        settings = [_settings(training.run) for training in alike]
         for training, own in zip(alike, settings, strict=True):
             differing = (
                 f"{key_title(key)} {value_text(value)}"
@@ -52,8 +89,9 @@ def _title(study: Study, training: Training) -> str:
     words = [run.info.title, study.loss_info(run.loss).title]
     words += [f"ρ = {run.rho:g}"] if run.rho else []
     words += [f"{run.training_shape[1]}-shot"] if run.validate_every else []
-    words += [f"seed {run.seed}"] * (len(study.settings["seeds"]) > 1)
-    return ", ".join(words + [training.dataset.title] * (len(study.datasets) > 1))
+    words += [f"seed {run.seed}"] if seed_count(study) > 1 else []
+    words += [training.dataset.title] if len(study.datasets) > 1 else []
+    return ", ".join(words)
 
 
 def _settings(run: Run) -> dict[str, object]:
@@ -61,43 +99,35 @@ def _settings(run: Run) -> dict[str, object]:
     return plain | run.options | (run.loss_options or {}) | (run.backbone_options or {})
 
 
-class Progress:
-    """Follows a plan's runs. A run is done once it is trained and scored."""
+class StudyWatch:
+    """Follows the runs and jobs of a plan that this process has started."""
 
     def __init__(self, plan: Plan) -> None:
         self.study, self.began = plan.study, time.time()
-        self.titles = run_titles(self.study)
+        self.titles, self._outputs = run_titles(self.study), run_outputs(self.study)
         jobs = (job for job in plan.jobs.values() if type(job) in VERBS)
         self._left = {job.path: job for job in jobs if not Path(job.path).exists()}
         self._seconds = {path: _modelled_seconds(job) for path, job in self._left.items()}
         self._first_shares: dict[str, float] = {}
         self._computing_since: float | None = None
+        #: The jobs in progress by their outputs, and the runs' states by their folders.
         self.running: dict[str, Running] = {}
-        #: The folders of the runs in each state.
-        self.failed: set[str] = set()
-        self.done = self.study.trainings.keys() - self._unfinished()
+        self.states: dict[str, State] = dict.fromkeys(self._outputs, "left")
+        self.update()
 
-    def update(self) -> Iterator[Training]:
-        """Look at the files again, and yield the runs that have ended since the last look."""
-        self.running, before = {}, self.done | self.failed
-        for path, job in list(self._left.items()):
-            note = failure_note(Path(path))
-            if Path(path).exists():
-                del self._left[path]
-                self.failed.discard(_folder(job))
-            elif is_locked(log_file(Path(path))):
-                self.running[path] = Running(self._title(job), self._share(job))
-            elif _folder(job) and note.exists() and note.stat().st_mtime >= self.began - 1:
-                self.failed.add(_folder(job))
-        self.done = self.study.trainings.keys() - self._unfinished()
+    def update(self) -> None:
+        """Look at the files again."""
+        self._left = {path: job for path, job in self._left.items() if not Path(path).exists()}
+        self.running = {
+            path: Running(self._title(job), self._share(job))
+            for path, job in self._left.items()
+            if is_locked(log_file(Path(path)))
+        }
+        for folder, outputs in self._outputs.items():
+            if self.states[folder] != "done":
+                self.states[folder] = run_state(outputs, self.began)
         if any(self._seconds[path] for path in self.running):
             self._computing_since = self._computing_since or time.time()
-        return (self.study.trainings[x] for x in sorted((self.done | self.failed) - before))
-
-    @property
-    def runs_running(self) -> int:
-        """The number of runs that have a job in progress."""
-        return len({_folder(self._left[path]) for path in self.running} - {""} - self.done)
 
     def seconds_left(self) -> float | None:
         """Return the modelled time of the work left, at the pace of the work done so far."""
@@ -105,18 +135,15 @@ class Progress:
         for path, seconds in self._seconds.items():
             share = (self.running[path].share or 0) if path in self.running else 0
             share = share if path in self._left else 1
-            if path not in self._left or _folder(self._left[path]) not in self.failed:
+            if path not in self._left or self.states.get(_folder(self._left[path])) != "failed":
                 done += seconds * max(0, share - self._first_shares.get(path, 0))
                 left += seconds * (1 - share)
         if not (done and self._computing_since):
             return None
         return (time.time() - self._computing_since) * left / done
 
-    def _unfinished(self) -> set[str]:
-        return {_folder(job) for job in self._left.values() if isinstance(job, Evaluation)}
-
     def _title(self, job: Job) -> str:
-        name = self.titles[x] if (x := _folder(job)) else vars(job)["name"]
+        name = self.titles[folder] if (folder := _folder(job)) else vars(job)["name"]
         return f"{VERBS[type(job)]} {name}"
 
     def _share(self, job: Job) -> float | None:
