@@ -10,9 +10,9 @@ import yaml
 from metamargin import __version__
 from metamargin.catalogue import METHODS
 from metamargin.cli import main, make_parser
+from metamargin.outputs.tables import claims, comparisons, gains
 from metamargin.planning import config, schema
 from metamargin.report import summary
-from metamargin.report.tables import claims, comparisons, gains
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import FORMAT_VERSIONS
 from metamargin.theory.reports import rows as bounds

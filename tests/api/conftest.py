@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 from metamargin.jobs import dispatch
+from metamargin.outputs import registry
 from metamargin.planning.planner import Planner
-from metamargin.report import registry
 from tests.small import write_class_folders
 
 STUDY = {

@@ -10,7 +10,7 @@ import metamargin
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.splits import Split
 from metamargin.evaluation import features
-from metamargin.report import messages
+from metamargin.outputs import messages
 from tests.api.conftest import STUDY, finish
 from tests.report.invented import fragment, plan
 from tests.small import write_class_folders

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from metamargin.errors import UserError
+from metamargin.outputs import registry
+from metamargin.outputs.tables.accuracy import layout
 from metamargin.planning.planner import Planner
-from metamargin.report import registry
-from metamargin.report.tables.accuracy import layout
 from metamargin.runtime.project import PACKAGE, ROOT
 from metamargin.storage.files import write_text
 
@@ -147,7 +147,7 @@ def test_a_missing_source_stops_only_the_studies_that_use_it():
 
 def test_planning_imports_only_what_snakemake_brings():
     code = (
-        "import sys, metamargin.report.messages, metamargin.planning.planner;"
+        "import sys, metamargin.outputs.messages, metamargin.planning.planner;"
         "print({'torch', 'numpy', 'pandas', 'scipy', 'matplotlib', 'filelock', 'snakemake'}"
         " & sys.modules.keys())"
     )

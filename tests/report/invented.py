@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from metamargin.outputs import registry
 from metamargin.planning.planner import Planner
-from metamargin.report import registry
 from metamargin.storage.files import write_record
 
 FULL_CUB = {"layout": "cub", "classes": 200, "images": 11_788, "source_side": 357}

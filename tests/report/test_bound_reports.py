@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from metamargin.outputs.partial import write_partial
 from metamargin.planning.planner import Planner
-from metamargin.report.partial import write_partial
 from metamargin.theory import vc_bound
 from metamargin.theory.certificates import binomial_kl
 from metamargin.theory.reports.rows import TERMS, bound_rows

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from metamargin.cli import main
-from metamargin.report.partial import write_partial
+from metamargin.outputs.partial import write_partial
 from metamargin.storage.files import write_record
 from tests.report.invented import invent, plan, rows
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from metamargin.report import registry
-from metamargin.report.partial import write_partial
+from metamargin.outputs import registry
+from metamargin.outputs.partial import write_partial
 from metamargin.storage.files import failure_note, write_text
 from tests.report.invented import compile_latex, fragment, invent, plan, rows
 

@@ -6,9 +6,9 @@ import pytest
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.evaluation.job import evaluate
+from metamargin.outputs import registry
+from metamargin.outputs.page.content import write_page
 from metamargin.papers.hao2019.alignments import draw_alignments
-from metamargin.report import registry
-from metamargin.report.page.content import write_page
 from metamargin.storage.files import read_record, write_record
 from tests.report.invented import plan
 from tests.small import CPU, SHAPE, trainer, write_class_folders, write_small_split

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from metamargin.report import registry
+from metamargin.outputs import registry
+from metamargin.outputs.export import export
+from metamargin.outputs.partial import write_partial
+from metamargin.outputs.tables.claims import claim_rows
 from metamargin.report.declaration import table_file
-from metamargin.report.export import export
-from metamargin.report.partial import write_partial
-from metamargin.report.tables.claims import claim_rows
 from metamargin.report.tables.table import Table
 from metamargin.runtime.project import ROOT
 from tests.report.invented import FULL_CUB, fragment, invent, plan

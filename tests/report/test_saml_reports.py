@@ -3,11 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from metamargin.outputs import registry
+from metamargin.outputs.partial import write_partial
+from metamargin.outputs.tables.claims import claim_rows
 from metamargin.papers.hao2019.paper import printed, variants_of
 from metamargin.planning.planner import Planner
-from metamargin.report import registry
-from metamargin.report.partial import write_partial
-from metamargin.report.tables.claims import claim_rows
 from metamargin.storage.files import failure_note, write_text
 from metamargin.theory.reports.rows import bound_rows
 from tests.report.invented import (

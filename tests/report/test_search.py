@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from metamargin.errors import UserError
-from metamargin.report import registry
-from metamargin.report.partial import write_partial
+from metamargin.outputs import registry
+from metamargin.outputs.partial import write_partial
 from metamargin.report.progress import run_titles
 from metamargin.report.results import results_of
 from tests.report.invented import compile_latex, fragment, invent, plan, rows, write

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from metamargin.cli import main
+from metamargin.outputs.export import export
+from metamargin.outputs.partial import write_partial
 from metamargin.papers.guan2020.paper import published
 from metamargin.planning.planner import Planner
-from metamargin.report.export import export
-from metamargin.report.partial import write_partial
 from metamargin.report.results import estimate, outcome
 from metamargin.report.tables import latex
 from metamargin.runtime.project import ROOT

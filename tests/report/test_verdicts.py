@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from metamargin.errors import UserError
-from metamargin.report import registry
-from metamargin.report.partial import write_partial
-from metamargin.report.tables.claims import claim_rows
-from metamargin.report.tables.comparisons import comparison_rows
+from metamargin.outputs import registry
+from metamargin.outputs.partial import write_partial
+from metamargin.outputs.tables.claims import claim_rows
+from metamargin.outputs.tables.comparisons import comparison_rows
 from metamargin.storage.files import read_record, write_record
 from tests.report.invented import compile_latex, fragment, invent, plan, rows
 

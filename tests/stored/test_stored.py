@@ -21,10 +21,10 @@ from metamargin.data.transforms import Transform
 from metamargin.evaluation.job import evaluate
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building, saved
+from metamargin.outputs.export import rebuild
+from metamargin.outputs.partial import write_partial
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
-from metamargin.report.export import rebuild
-from metamargin.report.partial import write_partial
 from metamargin.storage.files import FORMAT_VERSIONS, read_record
 from metamargin.training import checkpoints
 from metamargin.training.loop import Trainer

@@ -13,8 +13,8 @@ from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.kernels.plain_images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from metamargin.models import saved
+from metamargin.outputs import messages
 from metamargin.planning.planner import Planner
-from metamargin.report import messages
 from tests.small import SHAPE
 from tests.workflow.project import Project
 

@@ -15,7 +15,7 @@ from metamargin.runtime import console, gpus, machine, project, slurm, workflows
 from metamargin.doctor import quick
 from metamargin.errors import UserError, suggest
 from metamargin.storage.files import SCRATCH, log_file
-from metamargin.report import messages, registry
+from metamargin.outputs import messages, registry
 from metamargin.report.declaration import by_products
 from metamargin.planning import cost, damage, graph, order, outdated
 from metamargin.planning.jobs import Training

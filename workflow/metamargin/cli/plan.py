@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
+from metamargin.outputs import registry
 from metamargin.planning import cost, order
 from metamargin.planning.datasets import Splitting
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
 from metamargin.planning.survey import survey
-from metamargin.report import registry
 from metamargin.run import checkpoint_files
 from metamargin.runtime import devices, machine
 from metamargin.training.stopwatch import Stopwatch

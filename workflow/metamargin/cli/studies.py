@@ -88,7 +88,7 @@ def _status(options: Namespace) -> None:
 
 
 def _tables(options: Namespace) -> None:
-    from metamargin.report.partial import write_partial
+    from metamargin.outputs.partial import write_partial
 
     print(write_partial(_as_started(options)))
 
@@ -113,7 +113,7 @@ def _retrain(options: Namespace) -> None:
 
 
 def _export(options: Namespace) -> None:
-    from metamargin.report.export import export
+    from metamargin.outputs.export import export
 
     folder = options.to.absolute()
     export(_as_started(options), folder)
@@ -121,7 +121,7 @@ def _export(options: Namespace) -> None:
 
 
 def _rebuild(options: Namespace) -> None:
-    from metamargin.report.export import rebuild
+    from metamargin.outputs.export import rebuild
 
     for folder in options.folders:
         rebuild(folder)

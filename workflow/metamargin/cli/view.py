@@ -16,8 +16,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from metamargin.outputs import messages
 from metamargin.planning.plans import Plan
-from metamargin.report import messages
 from metamargin.report.progress import StudyWatch
 from metamargin.runtime import console
 from metamargin.storage.files import readable

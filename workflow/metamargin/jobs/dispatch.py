@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from metamargin.jobs import data
+from metamargin.outputs import registry
+from metamargin.outputs.tables.document import PARTIAL
 from metamargin.planning import damage
 from metamargin.planning.datasets import Download, ImageSet, Splitting
 from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Plan
 from metamargin.planning.study import Study
-from metamargin.report import registry
 from metamargin.report.declaration import by_products
-from metamargin.report.tables.document import PARTIAL
 from metamargin.run import PretrainedWeights, kept_features
 from metamargin.storage.files import write_record, write_text
 

@@ -1,13 +1,10 @@
-"""What the reports know about a paper, and how they find the papers."""
+"""What the reports know about a paper."""
 
 import csv
 import inspect
-import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import yaml
@@ -16,7 +13,6 @@ from metamargin.catalogue import LOSSES, parts_of
 from metamargin.datasets import BENCHMARKS
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
-from metamargin.planning.entries import BOUNDS_UNASKED
 from metamargin.planning.recipes import departures
 from metamargin.planning.study import Study
 from metamargin.report.results import Estimate, results_of
@@ -103,29 +99,6 @@ class Paper(ABC):
             difference if len(some) == len(rows) else f"{difference} ({', '.join(some)})"
             for difference, some in titles.items()
         )
-
-
-def paper_packages() -> list[ModuleType]:
-    """Return the packages under papers/. Each has a `PAPER`, its `REPORTS` and `claim_rows`."""
-    parent = import_module("metamargin.papers")
-    names = (f"{parent.__name__}.{each.name}" for each in pkgutil.iter_modules(parent.__path__))
-    return [*map(import_module, names)]
-
-
-def papers() -> list[Paper]:
-    """Return every paper."""
-    return [package.PAPER for package in paper_packages()]
-
-
-def shows_claims(study: Study) -> bool:
-    """Return whether the page and tables.tex have the claims: if asked, or if a paper is tested."""
-    return study.settings.get("claims", any(each.is_tested_by(study) for each in papers()))
-
-
-def shows_bounds(study: Study) -> bool:
-    """Return the same for the transfer bounds, which a study asks for by its `bounds` block."""
-    asked = not study.settings.get(BOUNDS_UNASKED)
-    return bool(study.measurements) and (asked or any(x.is_tested_by(study) for x in papers()))
 
 
 def _differences(settings: Settings, recipe: Settings) -> list[str]:

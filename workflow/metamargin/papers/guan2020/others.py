@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from metamargin.catalogue import CONV4, parts_of
+from metamargin.papers import shows_bounds
 from metamargin.papers.guan2020.paper import PAPER
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
 from metamargin.report.headings import task_title
 from metamargin.report.notes import merge_notes
-from metamargin.report.paper import shows_bounds
 from metamargin.report.tables.table import Entry, Table, Text, accuracy_entry
 
 OTHERS = PAPER.read("others.csv")

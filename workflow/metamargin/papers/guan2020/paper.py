@@ -2,10 +2,11 @@
 
 from functools import cache
 
+from metamargin.papers import papers
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.report.paper import Paper, papers
+from metamargin.report.paper import Paper
 from metamargin.report.results import Estimate
 
 

@@ -1,12 +1,12 @@
 """Our accuracies beside the published ones, which never stand in for ours."""
 
+from metamargin.papers import shows_bounds
 from metamargin.papers.guan2020.others import others_in, others_tables
 from metamargin.papers.guan2020.paper import PAPER, published
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
 from metamargin.report.notes import data_notes
-from metamargin.report.paper import shows_bounds
 from metamargin.report.results import Estimate
 from metamargin.report.tables.layouts import table_by_loss
 from metamargin.report.tables.table import Entry, Number, Table, accuracy_entry

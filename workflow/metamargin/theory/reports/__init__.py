@@ -4,8 +4,8 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from metamargin.papers import shows_bounds
 from metamargin.report.declaration import csv_file, figure, table_file
-from metamargin.report.paper import shows_bounds
 from metamargin.theory.reports.rows import COLUMNS, bound_rows, measured_cells
 from metamargin.theory.reports.tables import bound_tables
 

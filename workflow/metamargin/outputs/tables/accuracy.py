@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from metamargin.papers import shows_bounds
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report import contests
 from metamargin.report.declaration import Report, write_tables
 from metamargin.report.grid import Grid
 from metamargin.report.headings import episodes_title, spread_is_over_seeds, task_title
-from metamargin.report.paper import shows_bounds
 from metamargin.report.results import grouped
 from metamargin.report.tables.table import Entry, Group, Table, accuracy_entry
 

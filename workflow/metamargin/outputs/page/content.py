@@ -7,10 +7,10 @@ from typing import Any
 import jinja2
 
 from metamargin.fingerprint import training_fingerprint
+from metamargin.outputs import registry
+from metamargin.outputs.page import pictures
 from metamargin.planning.study import Study
-from metamargin.report import registry
 from metamargin.report.declaration import Report
-from metamargin.report.page import pictures
 from metamargin.report.results import Result, grouped, results_of
 from metamargin.report.tables import html
 from metamargin.report.tables.table import Entry, Group, Table, Text

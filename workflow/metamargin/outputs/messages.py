@@ -4,12 +4,12 @@ from pathlib import Path
 
 import yaml
 
+from metamargin.outputs.partial import write_partial
+from metamargin.outputs.registry import REPORTS, outputs
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
 from metamargin.report.headings import spread_is_over_seeds, task_title
-from metamargin.report.partial import write_partial
-from metamargin.report.registry import REPORTS, outputs
 from metamargin.report.results import grouped
 from metamargin.report.tables import text as text_tables
 from metamargin.report.tables.layouts import table_by_loss

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from metamargin.outputs import registry
+from metamargin.outputs.tables.document import PARTIAL
 from metamargin.planning.study import Study
-from metamargin.report import registry
 from metamargin.report.results import results_of
-from metamargin.report.tables.document import PARTIAL
 
 
 def write_partial(study: Study) -> str:

@@ -1,11 +1,11 @@
 """What training gained over the untrained network, paired by seed and by episode."""
 
 from metamargin.catalogue import parts_of
+from metamargin.papers import shows_bounds
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, csv_file, table_file
 from metamargin.report.grid import Grid, grids
-from metamargin.report.paper import shows_bounds
 from metamargin.report.results import Gap, estimate, grouped, results_of, subtract
 from metamargin.report.tables.layouts import table_by_loss
 from metamargin.report.tables.table import Entry, Number, Table

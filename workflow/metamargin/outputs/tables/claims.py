@@ -2,10 +2,10 @@
 
 from itertools import chain
 
+from metamargin.papers import paper_packages, papers, shows_claims
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, csv_file, table_file
-from metamargin.report.paper import paper_packages, papers, shows_claims
 from metamargin.report.tables.table import Entry, Table, Text
 from metamargin.report.verdicts.claims import COLUMNS
 

@@ -2,5 +2,5 @@
 
 from metamargin.report.declaration import Report, lazy
 
-_write = lazy("report.page.content:write_page")
+_write = lazy("outputs.page.content:write_page")
 REPORTS = [Report("report.html", _write, needs_images=True, includes=".*")]

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from metamargin.errors import UserError
+from metamargin.outputs import registry
 from metamargin.planning.study import Study
-from metamargin.report import registry
 from metamargin.run import RUNS
 from metamargin.storage.files import DamagedFile, atomic, read_record, write_record
 from metamargin.wording import count

@@ -13,7 +13,7 @@ PARTIAL = "partial"
 
 def write_document(study: Study, path: Path) -> None:
     """Copy the tables that lie beside `path` into one LaTeX document."""
-    from metamargin.report.registry import shown  # which imports this module
+    from metamargin.outputs.registry import shown  # which imports this module
 
     tables = [path.parent / name for name in shown(study) if name.startswith("tables/")]
     title = f"metamargin: study {study.name}"

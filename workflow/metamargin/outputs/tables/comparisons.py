@@ -1,12 +1,12 @@
 """The table and the CSV file of the paired comparisons."""
 
+from metamargin.papers import shows_bounds
 from metamargin.planning.study import Study
 from metamargin.report import contests
 from metamargin.report.contests import TOLERANCE, Place
 from metamargin.report.declaration import Row, csv_file, table_file
 from metamargin.report.grid import Grid, grids
 from metamargin.report.headings import episodes_title
-from metamargin.report.paper import shows_bounds
 from metamargin.report.results import Estimate, grouped
 from metamargin.report.tables.table import Entry, Group, Math, Number, Table, Text, section
 from metamargin.storage.naming import slug

@@ -3,12 +3,12 @@
 from itertools import chain
 
 from metamargin.catalogue import MethodInfo, parts_of
+from metamargin.papers import shows_bounds
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, csv_file, table_file
 from metamargin.report.grid import Grid
 from metamargin.report.notes import accuracy_notes, marked_title, merge_notes
-from metamargin.report.paper import shows_bounds
 from metamargin.report.results import Estimate, grouped
 from metamargin.report.tables.table import Entry, Group, Table, Text, accuracy_entry
 

@@ -2,30 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 
+from metamargin.outputs import page
+from metamargin.outputs.tables import accuracy, claims, comparisons, document, further_tests, gains
+from metamargin.papers import paper_packages
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
+from metamargin.report import candidates, classes, summary
 from metamargin.report.declaration import Report, by_products
-from metamargin.report.paper import paper_packages
+from metamargin.theory import reports as bounds
 
 #: Each has a list `REPORTS`. They are shown in this order, and may include earlier ones.
 MODULES = [
-    "metamargin.report.summary",
-    "metamargin.report.tables.accuracy",
-    "metamargin.report.tables.comparisons",
-    *(package.__name__ for package in paper_packages()),
-    "metamargin.report.tables.further_tests",
-    "metamargin.report.tables.gains",
-    "metamargin.report.candidates",
-    "metamargin.report.classes",
-    "metamargin.report.tables.claims",
-    "metamargin.theory.reports",
-    "metamargin.report.tables.document",
-    "metamargin.report.page",
+    *(summary, accuracy, comparisons, *paper_packages(), further_tests, gains),
+    *(candidates, classes, claims, bounds, document, page),
 ]
-REPORTS: list[Report] = [report for name in MODULES for report in import_module(name).REPORTS]
+REPORTS: list[Report] = [report for module in MODULES for report in module.REPORTS]
 
 
 def planned(study: Study) -> dict[str, tuple[Report, Sequence[Cell]]]:
@@ -61,12 +54,12 @@ def outputs(study: Study) -> list[str]:
 def inputs(study: Study, name: str) -> list[str]:
     """Return the records, and the other reports, that the report `name` is made from."""
     report, cells = planned(study)[name]
-    evaluations = [each for cell in cells for each in cell.candidates]
+    evaluations = [job for cell in cells for job in cell.candidates]
     measurements = map(study.measurement_of, evaluations if report.needs_measurements else ())
     records = dict.fromkeys(job.path for job in (*evaluations, *measurements) if job)
     included = files(study, only_shown=True) if report.includes else []
-    others = [each for each in included if each != name and re.fullmatch(report.includes, each)]
-    return [*records, *(f"{study.folder}/{each}" for each in others)]
+    others = [file for file in included if file != name and re.fullmatch(report.includes, file)]
+    return [*records, *(f"{study.folder}/{file}" for file in others)]
 
 
 def image_inputs(study: Study, name: str) -> list[str]:
@@ -86,5 +79,5 @@ def remove_reports(folder: Path) -> None:
                 else path
             )
             if re.fullmatch(report.pattern, main.relative_to(folder).as_posix()):
-                for each in (path, *by_products(path)):
-                    each.unlink(missing_ok=True)
+                for file in (path, *by_products(path)):
+                    file.unlink(missing_ok=True)
