@@ -21,7 +21,7 @@ LAYERS = re.findall(r"^\| `([\w/.]+)` \|", section("docs/architecture.md", "The 
 def layer_of(path):
     """The most specific of the layers that hold a file or a package."""
     return max(
-        (each for each in LAYERS if f"{path}/".startswith(each.removesuffix(".py"))), key=len
+        (layer for layer in LAYERS if f"{path}/".startswith(layer.removesuffix(".py"))), key=len
     )
 
 
@@ -30,9 +30,37 @@ def imports(tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for name in (prefix + each.name for each in node.names):
+            for name in (prefix + alias.name for alias in node.names):
                 if re.match(r"metamargin\.(?!__version__|load$)", name):
                     yield name.removeprefix("metamargin.").replace(".", "/")
+    yield from dynamic_imports(tree)
+
+
+def dynamic_imports(tree):
+    """The modules that strings name: as "module:function" anywhere, and by themselves in a file
+    that imports by name. A name that is put together counts as its fixed start."""
+    by_name = re.search(r"\b(import_module|resolve_name|__import__)\(", ast.unparse(tree))
+    for node in ast.walk(tree):
+        text = node.value if isinstance(node, ast.Constant) else None
+        found = isinstance(text, str) and re.fullmatch(r"(\w+\.[\w.]+)(:\w*)?", text)
+        if found and (by_name or found[2]):
+            path = found[1].removeprefix("metamargin.").strip(".").replace(".", "/")
+            if f"{path}.py" in TREES or f"{path}/__init__.py" in TREES:
+                yield path
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from metamargin.cli import view",
+        "import_module('metamargin.cli.view')",
+        "NAMES = ['cli.view']; [import_module(f'metamargin.{name}') for name in NAMES]",
+        "importlib.import_module(f'metamargin.cli.{name}')",
+        "lazy('cli.view:run_with_view')",
+    ],
+)
+def test_an_import_is_seen_however_it_is_written(code):
+    assert [*map(layer_of, imports(ast.parse(code)))] == ["cli/"]
 
 
 def test_a_layer_imports_only_from_those_above_it_in_the_table():
@@ -47,9 +75,10 @@ def test_a_layer_imports_only_from_those_above_it_in_the_table():
 
 @pytest.mark.parametrize("home", ["papers/", "datasets/", "methods/"])
 def test_nothing_general_imports_one_paper_benchmark_or_method(home):
-    members = {"papers/": r"\w+", "datasets/": "|".join(BENCHMARKS), "methods/": "|".join(METHODS)}
+    papers = [path.parent.name for path in PACKAGE.glob("papers/*/paper.py")]
+    members = {"papers/": papers, "datasets/": BENCHMARKS, "methods/": METHODS}
     outside = {path: tree for path, tree in TREES.items() if not path.startswith(home)}
-    pattern = rf"{home}({members[home]})\b"
+    pattern = rf"{home}({'|'.join(members[home])})\b"
     assert [path for path in outside for x in imports(outside[path]) if re.match(pattern, x)] == []
 
 
