@@ -72,7 +72,7 @@ def test_whatever_an_earlier_run_left_ends_well(mirror, path, left, size):
 def test_pauses_double_and_heed_retry_after(mirror, path, pauses):
     busy = answer(429, {"Retry-After": 17})
     fetch(path, mirror(answer(503), answer(503), busy, serve()).url)
-    assert pauses == [0, 2, 17]
+    assert pauses == [1, 2, 17]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_pauses_double_and_heed_retry_after(mirror, path, pauses):
         (answer(429, {"Retry-After": 3600}), "pause of 60 minutes", 1),
         (answer(302, {"Location": "/file"}), "redirects", 31),
         (PAGE, "web page", 1),
-        (answer(200, body=b"Quota exceeded"), r"no \.parquet file", 1),
+        (serve(b"Quota exceeded"), "offered 14 bytes", 1),
         (serve(WRONG), "checksum", 1),
         (serve(DATA[:999]), "offered 999 bytes", 1),
         (answer(200, body=DATA + b"x"), "wrong size", 1),
@@ -94,13 +94,25 @@ def test_a_bad_mirror_is_described_and_passed_over(mirror, path, step, message, 
     with pytest.raises(UserError, match=f"{bad.url}/{path.name} .*{message}"):
         fetch(path, bad.url)
     assert len(bad.starts) == requests
-    assert all(left.suffix == ".lock" for left in path.parent.iterdir())
+    assert not any(left.stat().st_size for left in path.parent.glob("*.part")) and not path.exists()
     fetch(path, bad.url, mirror(serve()).url)
 
 
-def test_a_cut_off_parquet_file_is_noticed_without_a_checksum(mirror, path):
-    with pytest.raises(UserError, match="cut off"):
-        fetch(path, mirror(serve(DATA[:-9])).url, sha256=None, size=None)
+@pytest.mark.parametrize("size", [SIZE, None])
+@pytest.mark.parametrize("headers", [{}, {"Content-Length": 0}])
+def test_an_empty_reply_while_resuming_loses_nothing(mirror, path, headers, size):
+    server = mirror(serve(only=999), answer(200, headers), serve())
+    fetch(path, server.url, size=size)
+    assert server.starts == [0, 999, 999]
+
+
+def test_a_file_placed_by_hand_is_checked(mirror, path, refusing):
+    path.write_bytes(WRONG)
+    with pytest.raises(UserError, match=r"What lies at .*train\.parquet is a file with the sha256"):
+        fetch(path, refusing)
+    assert path.read_bytes() == WRONG
+    fetch(path, mirror(serve()).url)
+    fetch(path, refusing)
 
 
 def test_a_mirror_out_of_reach_is_not_waited_for(mirror, path, refusing, pauses):
@@ -129,12 +141,12 @@ def test_a_file_of_no_known_length_counts_only_once_its_end_is_confirmed(mirror,
         assert (tmp_path / folder / "images.tar").read_bytes() == DATA
 
 
-def test_mirrors_are_probed_once_and_not_for_files_that_are_there(mirror, tmp_path):
+def test_mirrors_are_probed_once_a_run_and_files_fetched_once(mirror, tmp_path):
     probes = []
     server = mirror(serve(), head=lambda request: (probes.append(1), request.reply(200, {})))
     for _ in range(2):
         download([server.url], [{"name": name} for name in "abc"], tmp_path)
-    assert (len(probes), len(server.starts)) == (1, 3)
+    assert (len(probes), len(server.starts)) == (2, 3)
 
 
 def test_a_download_says_whether_it_can_be_reached(mirror, refusing):

@@ -97,3 +97,11 @@ def test_a_partial_file_is_resumed(fetch, mirror, tmp_path):
     storage = mirror(serve())
     fetch(redirect(storage.url))
     assert storage.starts == [999]
+
+
+def test_a_file_placed_by_hand_is_checked_against_the_hubs_checksum(fetch, mirror, tmp_path):
+    (tmp_path / "x.parquet").write_bytes(WRONG)
+    storage = mirror(serve())
+    for _ in range(2):
+        fetch(redirect(storage.url))
+    assert storage.starts == [0]

@@ -6,10 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from time import monotonic, sleep
@@ -19,6 +16,7 @@ from urllib.parse import urlsplit
 import huggingface_hub.constants
 import huggingface_hub.utils
 import requests
+import tenacity
 import urllib3
 from tqdm import tqdm
 
@@ -33,42 +31,27 @@ STALL_SECONDS = 30.0
 #: Tries on one mirror. The count starts again whenever the file has grown.
 ATTEMPTS = 5
 #: A mirror that asks for a longer pause is given up.
-MAX_RETRY_AFTER_SECONDS = 300.0
-
-_MAGIC = {".parquet": b"PAR1", ".zip": b"PK", ".gz": b"\x1f\x8b", ".tgz": b"\x1f\x8b"}
+MAX_RETRY_AFTER_SECONDS = 300
+WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml)", re.IGNORECASE)
 
 
 class _Failure(Exception):
     """What a mirror did wrong, worded to follow its address."""
 
 
-class _Retry(urllib3.Retry):
-    """Announces each pause, and refuses a long one."""
-
-    def sleep(self, response: urllib3.BaseHTTPResponse | None = None) -> None:
-        pause = self.get_backoff_time()
-        with suppress(urllib3.exceptions.InvalidHeader):
-            pause = (response and self.get_retry_after(response)) or pause
-        if pause > MAX_RETRY_AFTER_SECONDS:
-            raise _Failure(f"asked for a pause of {pause / 60:.0f} minutes")
-        log.warning("The mirror failed to send the file. Trying again in %.0f s.", pause)
-        sleep(pause)
+class _Setback(_Failure):
+    """A failure that another try may not meet."""
 
 
 def download(mirrors: Sequence[str], files: Sequence[Mapping[str, Any]], folder: Path) -> None:
-    """Fetch into `folder` each missing one of the config's `download.files`."""
+    """Fetch into `folder` each of the config's `download.files` that is missing or wrong."""
     mirrors = [_routed(mirror) for mirror in mirrors]
-    out_of_reach = cache(lambda: unreachable(mirrors, files[0]["name"]))
+    out_of_reach = unreachable(mirrors, files[0]["name"])
     folder.mkdir(parents=True, exist_ok=True)
     for file in files:
-        transfer = _Transfer(
-            folder / file["name"], file.get("sha256") or file.get("md5"), file.get("bytes")
-        )
-        with locked(Path(f"{transfer.destination}.lock"), "downloading this file"):
-            if not transfer.destination.exists():
-                if not transfer.is_whole():
-                    transfer.fetch(mirrors, dict(out_of_reach()))
-                transfer.part.replace(transfer.destination)
+        path, checksum = folder / file["name"], file.get("sha256") or file.get("md5")
+        with locked(Path(f"{path}.lock"), "downloading this file"):
+            _Transfer(path, checksum, file.get("bytes")).fetch(mirrors, dict(out_of_reach))
 
 
 def unreachable(mirrors: Sequence[str], name: str) -> dict[str, str]:
@@ -94,7 +77,8 @@ def unreachable(mirrors: Sequence[str], name: str) -> dict[str, str]:
 
     deadline, failures = monotonic() + CONNECT_SECONDS, {}
     with ThreadPool(len(mirrors)) as pool:
-        for mirror, result in [(it, pool.apply_async(probe, [it])) for it in map(_routed, mirrors)]:
+        probes = {mirror: pool.apply_async(probe, [mirror]) for mirror in map(_routed, mirrors)}
+        for mirror, result in probes.items():
             result.wait(deadline - monotonic())
             if cause := result.get() if result.ready() else "timed out":
                 target = answers[mirror].headers.get("Location") if mirror in answers else ""
@@ -104,71 +88,79 @@ def unreachable(mirrors: Sequence[str], name: str) -> dict[str, str]:
 
 @dataclass
 class _Transfer:
-    destination: Path
+    """One file, whose bytes are appended to a partial file until that is whole."""
+
+    path: Path
     #: A SHA-256 or an MD5, which its length tells apart.
     checksum: str | None
     size: int | None
+    #: The most bytes that the partial file has held after a setback.
+    furthest: int = 0
+    #: The pause that the latest answer asked for, in seconds.
+    retry_after: int = 0
 
     @property
     def part(self) -> Path:
-        return Path(f"{self.destination}.part")
+        return Path(f"{self.path}.part")
 
     @property
     def received(self) -> int:
         return self.part.stat().st_size if self.part.exists() else 0
 
-    def is_whole(self) -> bool:
-        """Return whether a run that was killed at the very end left nothing to fetch."""
-        return bool(self.checksum and self.received == self.size and not self._flaw(self.checksum))
-
     def fetch(self, mirrors: Sequence[str], failures: dict[str, str]) -> None:
-        """Complete the partial file from the first mirror that works."""
-        name = self.destination.name
-        for mirror in (each for each in mirrors if each not in failures):
+        """Get the file from the first mirror that works, unless it is there and right."""
+        name = self.path.name
+        for mirror in (mirror for mirror in mirrors if mirror not in failures):
             try:
                 return self._fetch_from(f"{mirror}/{name}")
             except _Failure as failure:
                 failures[mirror] = str(failure)
-        lines = [f"Could not download {name}:"]
-        lines += [f"  {mirror}/{name} {failure}." for mirror, failure in failures.items()]
+        lines = [f"  {mirror}/{name} {failure}." for mirror, failure in failures.items()]
+        if self.path.exists():
+            if not (flaw := self._flaw(self.path)):
+                return None
+            lines.append(f"What lies at {self.path} is {flaw}.")
         if self.received:
             lines.append(f"The next run resumes after the {self.received:,} bytes that came.")
-        raise UserError("\n".join(lines))
+        raise UserError("\n".join([f"Could not download {name}:", *lines]))
 
     def _fetch_from(self, url: str) -> None:
-        attempts, most = 0, self.received
-        while setback := self._attempt(url):
-            attempts, most = 1 if self.received > most else attempts + 1, max(most, self.received)
-            if attempts >= ATTEMPTS:
-                raise _Failure(f"{setback}, on the last of {attempts} tries")
-            log.warning("%s %s. Trying again.", url, setback)
+        if self.path.exists():
+            self._locate(url)  # for the hub's checksum
+            if not self._flaw(self.path):
+                return
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_Setback),
+            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            wait=lambda state: self.retry_after or 2 ** (state.attempt_number - 1),
+            before_sleep=lambda _: log.warning("%s failed to send the file. Trying again.", url),
+            sleep=sleep,
+            reraise=True,
+        )
+        while not retrying(self._advance, url):
+            log.warning("Resuming %s after %s bytes.", url, f"{self.received:,}")
+        self.part.replace(self.path)
 
-    def _attempt(self, url: str) -> str | None:
-        """Fetch the rest of the file. Return a setback that another try may not meet, if any."""
-        start = self.received
-        with _get(url, *self._located(url), start) as response:
-            # 416 says that nothing lies past `start`: the file is whole, or else wrong.
-            if response.status_code != 416:
-                start = start if response.status_code == 206 else 0
-                try:
-                    self._receive(response, start)
-                except urllib3.exceptions.HTTPError:
-                    return f"stalled or broke off after {self.received:,} bytes"
-                # The next try asks for what lies past the end, which confirms that it is the end.
-                if not (
-                    _total_size(response, start)
-                    or response.raw.chunked
-                    or self.size
-                    or self.checksum
-                ):
-                    return "gave no length, which the file's `bytes` can stand in for"
-        if flaw := self._flaw(self.checksum):
+    def _advance(self, url: str) -> bool:
+        """Return whether the partial file is now whole. A try that adds nothing to it raises."""
+        resumed = self.received > 0
+        try:
+            with self._get(url) as response:
+                # 416 says that nothing lies past the bytes that came: they are all, or wrong.
+                if response.status_code != 416:
+                    self._receive(response)
+        except _Setback:
+            if self.received <= self.furthest:
+                raise
+            self.furthest = self.received
+            return False
+        if flaw := self._flaw(self.part):
             self.part.unlink(missing_ok=True)
-            if not start:  # after a resume, the fault may lie in the earlier bytes
-                raise _Failure(flaw)
-        return flaw
+            # After a resume, the fault may lie in the earlier bytes.
+            raise (_Setback if resumed else _Failure)(f"sent {flaw}")
+        return True
 
-    def _located(self, url: str) -> tuple[str, dict[str, str]]:
+    def _locate(self, url: str) -> tuple[str, dict[str, str]]:
         """Return the file's real address and its headers, and note any checksum from the hub."""
         hub = f"{huggingface_hub.constants.ENDPOINT}/"
         if not url.startswith(hub):
@@ -184,51 +176,75 @@ class _Transfer:
         on_hub = found.location.startswith(hub)
         return found.location, huggingface_hub.utils.build_hf_headers() if on_hub else {}
 
-    def _receive(self, response: requests.Response, start: int) -> None:
-        # Undecoded, because some servers label a .tgz file as gzip-encoded.
-        chunks = response.raw.stream(2**16, decode_content=False)
-        first = next(chunks, b"")
-        # Checked before anything is written, so that a wrong answer costs no earlier bytes.
-        if not start and (flaw := self._flaw_at_start(first)):
-            raise _Failure(flaw)
-        total = _total_size(response, start) or self.size
-        if self.size is not None and total != self.size:
+    def _get(self, url: str) -> requests.Response:
+        """Ask for the rest of the file."""
+        location, headers = self._locate(url)
+        headers["Accept-Encoding"] = "identity"  # ranges and checksums are of the stored bytes
+        if self.received:
+            headers["Range"] = f"bytes={self.received}-"
+        timeout = (CONNECT_SECONDS, STALL_SECONDS)
+        try:
+            response = requests.get(location, headers=headers, stream=True, timeout=timeout)
+        except requests.RequestException as error:
+            via = _via(url, getattr(error.request, "url", ""))
+            kind = _Failure if isinstance(error, requests.TooManyRedirects) else _Setback
+            raise kind(f"{via}could not be fetched ({_root_cause(error)})") from error
+        status, pause = response.status_code, response.headers.get("Retry-After", "")
+        self.retry_after = int(pause) if pause.isdecimal() else 0
+        if status in (200, 206, 416):
+            return response
+        response.close()
+        if self.retry_after > MAX_RETRY_AFTER_SECONDS:
+            raise _Failure(f"asked for a pause of {self.retry_after / 60:.0f} minutes")
+        kind = _Setback if status in (408, 429) or status >= 500 else _Failure
+        raise kind(f"{_via(url, response.url)}answered {status} {response.reason}")
+
+    def _receive(self, response: requests.Response) -> None:
+        """Append what an answer adds to the partial file, so that a bad one costs no bytes."""
+        sent = re.match(r"bytes (\d+)-\d+/(\d*)", response.headers.get("Content-Range", ""))
+        position = int(sent[1]) if sent else 0  # a server may ignore the range
+        length = sent[2] if sent else response.headers.get("Content-Length", "")
+        total = int(length) if length.isdecimal() else self.size
+        if total and self.size not in (None, total):
             raise _Failure(f"offered {total:,} bytes, where {self.size:,} are expected")
-        name, patience = self.destination.name, 0.1 if sys.stderr.isatty() else 30
+        if position > self.received:
+            raise _Failure("sent another range of the file than was asked for")
+        name, patience = self.path.name, 0.1 if sys.stderr.isatty() else 30
         bar = tqdm(
-            None, name, total, initial=start, unit="B", unit_scale=True, mininterval=patience
+            None, name, total, initial=position, unit="B", unit_scale=True, mininterval=patience
         )
-        with bar, self.part.open("ab" if start else "wb") as file:
-            for chunk in chain([first], chunks):
-                bar.update(file.write(chunk))
-                if total and file.tell() > total:
-                    break
+        with bar, self.part.open("ab") as file:
+            try:
+                # Undecoded, because some servers label a .tgz file as gzip-encoded.
+                for chunk in response.raw.stream(2**16, decode_content=False):
+                    if position == 0 and WEB_PAGE.match(chunk):
+                        raise _Failure("sent a web page in place of the file")
+                    file.write(chunk[file.tell() - position :])
+                    position += len(chunk)
+                    bar.update(len(chunk))
+                    if total and position > total:
+                        break
+            except urllib3.exceptions.HTTPError as error:
+                raise _Setback(f"stalled or broke off after {position:,} bytes") from error
             file.flush()
             os.fsync(file.fileno())
-        if total and self.received < total:
-            raise urllib3.exceptions.IncompleteRead(self.received, total - self.received)
+        if position < max(total or 1, self.received):
+            raise _Setback(f"sent only {position:,} bytes")
+        # The next try asks for what lies past the end, which confirms that it is the end.
+        if not (total or response.raw.chunked or self.checksum):
+            raise _Setback("gave no length, which the file's `bytes` can stand in for")
 
-    def _flaw_at_start(self, head: bytes) -> str | None:
-        if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml)", head, re.IGNORECASE):
-            return "sent a web page in place of the file"
-        magic = _MAGIC.get(self.destination.suffix, b"")
-        if not magic.startswith(head[: len(magic)]):
-            return f"sent something that is no {self.destination.suffix} file"
-        return None
-
-    def _flaw(self, checksum: str | None) -> str | None:
-        if not self.received or self.size not in (None, self.received):
-            return f"sent a file of the wrong size, {self.received:,} bytes"
-        with self.part.open("rb") as file:
-            if flaw := self._flaw_at_start(file.read(1024)):
-                return flaw
-            file.seek(max(0, self.received - 4))
-            if self.destination.suffix == ".parquet" and file.read() != _MAGIC[".parquet"]:
-                return "sent a Parquet file that is cut off"
-            file.seek(0)
-            kind = "md5" if len(checksum or "") == 32 else "sha256"
-            if checksum and (found := hashlib.file_digest(file, kind).hexdigest()) != checksum:
-                return f"sent a file with the {kind} checksum {found}, where {checksum} is expected"
+    def _flaw(self, path: Path) -> str | None:
+        """Describe a file that has the wrong size or checksum."""
+        size = path.stat().st_size if path.exists() else 0
+        if not size or self.size not in (None, size):
+            return f"a file of the wrong size, {size:,} bytes"
+        if self.checksum:
+            kind = "md5" if len(self.checksum) == 32 else "sha256"
+            with path.open("rb") as file:
+                found = hashlib.file_digest(file, kind).hexdigest()
+            if found != self.checksum:
+                return f"a file with the {kind} checksum {found}, where {self.checksum} is expected"
         return None
 
 
@@ -236,38 +252,6 @@ def _routed(mirror: str) -> str:
     """Return a mirror's address, with HF_ENDPOINT in the place of the hub."""
     on_hub = mirror.startswith(HUB)
     return f"{huggingface_hub.constants.ENDPOINT}/{mirror.removeprefix(HUB)}" if on_hub else mirror
-
-
-def _get(url: str, location: str, headers: dict[str, str], start: int) -> requests.Response:
-    # Ranges and checksums refer to the bytes as they are stored.
-    headers |= {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
-    busy = (408, 429, *range(500, 600))
-    retry = _Retry(ATTEMPTS - 1, status_forcelist=busy, backoff_factor=1, raise_on_status=False)
-    timeout = (CONNECT_SECONDS, STALL_SECONDS)
-    with requests.Session() as session:
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
-        try:
-            response = session.get(location, headers=headers, stream=True, timeout=timeout)
-        except requests.RequestException as error:
-            via = _via(url, getattr(error.request, "url", ""))
-            raise _Failure(f"{via}could not be fetched ({_root_cause(error)})") from error
-    if response.status_code not in (200, 206, 416):
-        response.close()
-        raise _Failure(
-            f"{_via(url, response.url)}answered {response.status_code} {response.reason}"
-        )
-    return response
-
-
-def _total_size(response: requests.Response, start: int) -> int | None:
-    if response.status_code != 206:
-        length = response.headers.get("Content-Length", "")
-        return int(length) if length.isdecimal() else None
-    sent = re.fullmatch(rf"bytes {start}-\d+/(\d+|\*)", response.headers.get("Content-Range", ""))
-    if not sent:
-        raise _Failure("sent another range of the file than was asked for")
-    return None if sent[1] == "*" else int(sent[1])
 
 
 def _via(url: str, target: str) -> str:
