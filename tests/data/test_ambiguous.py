@@ -8,7 +8,6 @@ import shutil
 import sys
 import zipfile
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +26,7 @@ from metamargin.data.sources.entry import Entry, File
 from metamargin.data.sources.listing import Listing
 from metamargin.data.sources.source import Source
 from metamargin.data.splits import Images, Split, write_split
-from metamargin.data.store import Store, write_arrays
+from metamargin.data.store import Store
 from metamargin.errors import UserError
 from metamargin.jobs import data as jobs
 from metamargin.planning.datasets import image_set
@@ -109,15 +108,6 @@ def test_a_model_keeps_its_datasets_scale():
     )
     dark = np.full((8, 8), 1024, "u2")
     assert model.preprocess(Image.fromarray(dark)).equal(model.preprocess(np.full((8, 8), 64)))
-
-
-def test_a_released_store_of_deep_images_keeps_its_name_only_if_it_was_right():
-    job = planned(pack(Path("scans"), {f"{x}/1.tif": tiff(np.eye(4, dtype="u2")) for x in "ab"}))
-    released = replace(job, rescaled=None)
-    for divisor, kept in ((16, False), (1, True)):
-        shutil.rmtree(released.folder, ignore_errors=True)
-        write_arrays(Path(released.folder), {x: pixels(0)[None] // divisor for x in "ab"}, {})
-        assert (planned("scans").folder == released.folder) == kept
 
 
 def test_groups_of_classes_get_a_note_whose_advice_works(capsys):

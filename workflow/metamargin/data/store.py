@@ -10,10 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from metamargin.data.notes import Note
-from metamargin.data.store_check import IMAGES, INDEX, checksum_of
+from metamargin.data.store_check import IMAGES, INDEX, READER, checksum_of
 from metamargin.errors import UserError
 from metamargin.storage.files import atomic, read_record, remove_leftovers, write_record
 from metamargin.storage.locks import locked
+
+#: By how many of 255 levels two libraries' decodings of one image may differ, on average.
+ROUNDING = 2
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,13 @@ class Store:
             levels=index.get("levels"),
             digests=index.get("digests", []),
         )
+
+    def agrees_with(self, other: "Store") -> bool:
+        """Say whether two stores have the same classes and images, but for a decoder's rounding."""
+        if (self.classes, self.images.shape) != (other.classes, other.images.shape):
+            return False
+        pairs = zip(self.images, other.images, strict=True)
+        return all(np.abs(ours.astype(int) - theirs).mean() <= ROUNDING for ours, theirs in pairs)
 
 
 class Picture(NamedTuple):
@@ -162,6 +172,7 @@ def _write(folder: Path, contents: Contents) -> None:
             )
 
     index = {
+        "reader": READER,
         "side": contents.side,
         "classes": classes,
         "parts": dict(sorted(contents.parts.items())),

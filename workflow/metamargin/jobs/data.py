@@ -5,7 +5,7 @@ from pathlib import Path
 
 from metamargin.data.content_hash import content_digest
 from metamargin.data.store_check import IMAGES, INDEX
-from metamargin.datasets import BENCHMARKS, LAYOUTS
+from metamargin.datasets import BENCHMARKS
 from metamargin.errors import UserError
 from metamargin.planning.datasets import Download, ImageSet, Splitting
 from metamargin.storage.files import write_text
@@ -27,19 +27,9 @@ def download(job: Download) -> None:
 
 def prepare(job: ImageSet, threads: int) -> None:
     """Decode a dataset's images into its store."""
-    from metamargin.data.prepare import prepare
-
     if job.sources:
         is_new = not Path(job.folder, INDEX).exists()
-        prepare(
-            [Path(each) for each in job.sources],
-            Path(job.folder),
-            dataset=job.name,
-            layout=job.rules,
-            store_size=job.store_size,
-            threads=threads,
-            skip_unreadable=job.skip_unreadable,
-        )
+        job.prepare(Path(job.folder), threads)
         if is_new and not job.download:
             _refuse_if_changed(job)
     else:
@@ -65,9 +55,9 @@ def split(job: Splitting) -> None:
     from metamargin.data.splits import Images, write_split
 
     sets = []
-    for each in job.image_sets:
-        revision = each.download.settings.get("revision") if each.download else None
-        sets.append(Images(each.name, LAYOUTS[each.layout], each.folder, each.split, revision))
+    for images in job.image_sets:
+        revision = images.download.settings.get("revision") if images.download else None
+        sets.append(Images(images.name, images.rules, images.folder, images.split, revision))
     write_split(Path(job.path), sets)
 
 

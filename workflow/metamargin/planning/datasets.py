@@ -1,18 +1,20 @@
 """Which images a dataset is made of, and where its files go."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from metamargin.data import reading
-from metamargin.data.content_hash import survey_content
-from metamargin.data.deep_images import was_scaled_well
-from metamargin.data.layout import Layout
+from metamargin.data import reading, store_check
+from metamargin.data.content_hash import content_digest
+from metamargin.data.layout import FOLDERS, Layout
 from metamargin.data.split_fractions import SplitFractions
 from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.planning import Settings
+from metamargin.storage.files import SCRATCH, write_text
 from metamargin.storage.naming import digest, slug
 
 
@@ -28,7 +30,7 @@ class Download:
     def key(self) -> str:
         """A hash of the files. Mirrors are left out, since all serve the same bytes."""
         files = sorted(
-            (it["name"], it.get("sha256", it.get("md5"))) for it in self.settings["files"]
+            (file["name"], file.get("sha256", file.get("md5"))) for file in self.settings["files"]
         )
         return digest(files=files, revision=self.settings.get("revision"))
 
@@ -65,8 +67,8 @@ class ImageSet:
     split: Settings | None = None
     #: Its `class_depth`, `columns` and `drop_duplicates`, as far as they are set.
     reading: Settings | None = None
-    #: True where images of more than 8 bits get another scale than in release 0.1.
-    rescaled: bool | None = None
+    #: The reader's version, where an earlier one misread the images. It sets their runs apart.
+    reader: int | None = None
 
     @property
     def rules(self) -> Layout:
@@ -82,7 +84,8 @@ class ImageSet:
             store_size=self.store_size,
             skip_unreadable=self.skip_unreadable or None,
             reading=self.reading,
-            rescaled=self.rescaled,
+            # Stores and runs exist under this spelling of version 2.
+            **({"rescaled": True} if self.reader == 2 else {"reader": self.reader}),
         )
 
     @property
@@ -104,6 +107,20 @@ class ImageSet:
     def inputs(self) -> list[str]:
         """The receipt of its download, if it has one."""
         return [self.download.path] if self.download else []
+
+    def prepare(self, folder: Path, threads: int) -> None:
+        """Decode its sources into a store in `folder`."""
+        from metamargin.data.prepare import prepare
+
+        prepare(
+            [Path(source) for source in self.sources],
+            folder,
+            dataset=self.name,
+            layout=self.rules,
+            store_size=self.store_size,
+            threads=threads,
+            skip_unreadable=self.skip_unreadable,
+        )
 
 
 @dataclass(frozen=True)
@@ -161,12 +178,10 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
             for text in ([given] if isinstance(given, str) else given)
         ]
         try:
-            content, deep = survey_content(paths, LAYOUTS[layout].read_with(own))
+            content = content_digest(paths, LAYOUTS[layout].read_with(own))
         except UserError as error:
             raise UserError(f"{key}: {error}") from error
-        found = images(content, tuple(map(str, paths)))
-        kept = not deep or was_scaled_well(Path(found.folder))
-        return found if kept else replace(found, rescaled=True)
+        return _rightly_read(images(content, tuple(map(str, paths))))
     if "download" not in settings:
         raise UserError(
             f"datasets.{name}: it has no download. Name your copy of its images, as in "
@@ -174,7 +189,47 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
         )
     download = Download(name, settings["download"])
     files = tuple(f"{download.folder}/{file['name']}" for file in download.settings["files"])
-    return images(download.key, files, download)
+    return _rightly_read(images(download.key, files, download))
+
+
+def _rightly_read(images: ImageSet) -> ImageSet:
+    """Return an image set under the name that it has here, or a new one if it was misread."""
+    if images.layout != FOLDERS.name:  # no reader has misread a benchmark
+        return images
+    renamed = (replace(images, reader=version) for version in range(store_check.READER, 1, -1))
+    images = next(filter(_is_in_use, renamed), images)
+    return replace(images, reader=store_check.READER) if _was_misread(images) else images
+
+
+def _is_in_use(images: ImageSet) -> bool:
+    """Say whether an image set has a store here, or a study whose store was deleted since."""
+    key = dataset(images.name, {}, [images]).key.encode()
+    studies = Path("results").glob("*/study.json")
+    return Path(images.folder).exists() or any(key in path.read_bytes() for path in studies)
+
+
+def _was_misread(images: ImageSet) -> bool:
+    """Say whether an earlier reader's store differs from today's, which is made once to see."""
+    folder = Path(images.folder)
+    verdict = SCRATCH / "reread" / f"{folder.name}-{store_check.READER}"
+    if not (store_check.has_older_reader(folder) and store_check.is_whole(folder)):
+        return False
+    if not verdict.exists():
+        try:
+            from metamargin.data.store import Store
+
+            verdict.parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=verdict.parent) as scratch:
+                images.prepare(Path(scratch), images.threads)
+                is_same = Store.open(Path(scratch)).agrees_with(Store.open(folder))
+            write_text(verdict, "same" if is_same else "misread")
+        except (ModuleNotFoundError, OSError, UserError) as error:
+            logging.getLogger(__name__).warning(
+                f"An earlier release prepared {images.name}, and whether it read the images "
+                f"rightly could not be checked: {error}"
+            )
+            return False
+    return verdict.read_text() == "misread"
 
 
 def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Dataset:
@@ -187,7 +242,7 @@ def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Da
 def _split(name: str, given: Settings) -> Settings | None:
     """Check a `split` block now, rather than after a download, and sort its lists."""
     SplitFractions(name, given)
-    tidy = {key: sorted(each) if isinstance(each, list) else each for key, each in given.items()}
+    tidy = {key: sorted(part) if isinstance(part, list) else part for key, part in given.items()}
     return {"seed": 0, **tidy} if given else None
 
 
