@@ -2,6 +2,7 @@
 
 import pytest
 
+from metamargin.data.layout import FOLDERS
 from metamargin.data.sources.source import Source
 from metamargin.errors import UserError
 from tests.data.source_files import pack, png
@@ -58,7 +59,21 @@ def test_images_of_one_name_in_several_folders(tmp_path):
         "a/may/1.png": png(1),
         "a/june/1.png": png(2),
     }
-    assert "l.csv is not read" in Source([tmp_path]).notes[0].text
+
+
+@pytest.mark.parametrize("rows", [b"a/1.png,x\nb/2.png,x", b"a/1.png,x\ngone.png,y"])
+def test_folders_and_a_file_that_disagree_get_a_message_whose_advice_works(tmp_path, rows):
+    pack(tmp_path, {"a/1.png": png(1), "b/2.png": png(2), "l.csv": rows})
+    with pytest.raises(UserError, match=r"l\.csv.*give it as the source.*`class_depth: 1`"):
+        Source([tmp_path])
+    assert [*Source([tmp_path], FOLDERS.read_with({"class_depth": 1})).names] == ["a", "b"]
+
+
+@pytest.mark.parametrize("rows", [b"a/1.png,x\nb/2.png,y", b"day,rain\n1,0", b"cover.png,x"])
+def test_folders_hold_where_no_file_contradicts_them(tmp_path, rows):
+    files = {"a/1.png": png(1), "b/2.png": png(2), "cover.png": png(3), "l.csv": rows}
+    source = Source([pack(tmp_path, files)])
+    assert [*source.names] == ["a", "b"] and "l.csv is not read" in source.notes[0].text
 
 
 def test_parts_come_from_a_column(tmp_path):

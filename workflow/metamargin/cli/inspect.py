@@ -72,8 +72,8 @@ def _inspect(options: Namespace) -> None:
     print(readable("\n".join(describe(found, options.query, None if options.all else SHOWN))))
     if found.layout != (options.layout or "folders"):
         print(
-            f"\nYour own dataset has `layout: folders` unless you set `layout: {found.layout}`."
-            "\n`--layout folders` shows how these images are then read and split."
+            f"\nIn a config, call the dataset `{found.layout}`, or set `layout: {found.layout}`."
+            "\n`--layout folders` shows how these images are read and split otherwise."
         )
     write_contact_sheet(found, options.sheet)
     print(f"\nContact sheet: {options.sheet}")
@@ -82,7 +82,7 @@ def _inspect(options: Namespace) -> None:
 def _reading(options: Namespace) -> dict[str, object]:
     if options.class_depth is not None and options.class_depth < 1:
         raise UserError(f"--class-depth: must be at least 1, not {options.class_depth}.")
-    pairs = [each.partition("=") for given in options.columns for each in given.split(",")]
+    pairs = [pair.partition("=") for given in options.columns for pair in given.split(",")]
     for key, _, name in pairs:
         if key.strip() not in ("image", "label", "split") or not name:
             raise UserError(f"--columns: write image=NAME, label=NAME or split=NAME, not '{key}'.")

@@ -26,7 +26,7 @@ def within_store(store: Store, parts: dict[str, list[str]]) -> int:
     """Return how many test images are copies of training or validation images."""
     part_of = {row: part for part in parts for name in parts[part] for row in store.classes[name]}
     groups = ([part_of.get(row) for row in group] for group in store.duplicates)
-    return sum(each.count("test") for each in groups if {"train", "validation"} & {*each})
+    return sum(members.count("test") for members in groups if {"train", "validation"} & {*members})
 
 
 def across_stores(first: Store, second: Store, parts: dict[str, list[str]]) -> int:

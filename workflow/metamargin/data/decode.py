@@ -109,7 +109,7 @@ def _formats() -> list[str]:
 
         pillow_heif.register_heif_opener()
     Image.init()
-    return [each for each in FORMATS if each in Image.OPEN]
+    return [name for name in FORMATS if name in Image.OPEN]
 
 
 def _without_text(content: bytes) -> bytes:

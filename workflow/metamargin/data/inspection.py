@@ -49,14 +49,15 @@ def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
     counts = dict.fromkeys(sorted(source.names), 0)
     samples: dict[str, list[Picture]] = {name: [] for name in counts}
     sizes, unreadable, alike = [], [], defaultdict(list)
-    for each in decode_all(source, SIDE, threads, "Reading"):
-        if isinstance(each, Unreadable):
-            unreadable.append(each.problem)
+    for image in decode_all(source, SIDE, threads, "Reading"):
+        if isinstance(image, Unreadable):
+            unreadable.append(image.problem)
             continue
-        counts[each.label] += 1
-        sizes.append(each.size)
-        alike[hashlib.sha256(each.pixels.tobytes()).digest()].append((each.label, each.name))
-        samples[each.label] = sorted([*samples[each.label], each], key=lambda p: p.name)[:SAMPLES]
+        counts[image.label] += 1
+        sizes.append(image.size)
+        alike[hashlib.sha256(image.pixels.tobytes()).digest()].append((image.label, image.name))
+        by_name = sorted([*samples[image.label], image], key=lambda picture: picture.name)
+        samples[image.label] = by_name[:SAMPLES]
 
     problems = [f"No images in the class folder {folder}." for folder in source.empty]
     name = paths[0].absolute().name

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from metamargin.data.reading import Reading
-from metamargin.data.sources.csv_images import from_csv, from_csv_of_each_split
 from metamargin.data.sources.entry import Entry, File, Labels
-from metamargin.data.sources.labels import Tables, from_class_folders, is_flat
+from metamargin.data.sources.labels import Tables
+from metamargin.data.sources.readers import label_images
 
 if TYPE_CHECKING:
     from metamargin.data.store import Contents
@@ -52,13 +52,8 @@ class Layout:
         raise NotImplementedError
 
     def label(self, images: Sequence[File], tables: Tables) -> Labels:
-        """Return each image's class: by a CSV file where folders cannot say, else by its folder."""
-        reading = self.reading
-        if (reading.columns or is_flat(images)) and (listed := from_csv(images, tables, reading)):
-            return listed
-        by_folder = from_class_folders(images, reading.class_depth)
-        listed = from_csv_of_each_split(images, tables, reading)
-        return by_folder if not listed or _same_classes(listed, by_folder) else listed
+        """Return each image's class."""
+        return label_images(images, tables, self.reading)
 
     def standardise(self, labels: Labels) -> Labels:
         """Return the labels as they are stored, whichever form of the source gave them."""
@@ -75,13 +70,6 @@ class Layout:
     def standard_split(self, classes: Sequence[str]) -> Mapping[str, str] | None:
         """Return each class's split, or None if the source or the config decides."""
         return None
-
-
-def _same_classes(first: Labels, second: Labels) -> bool:
-    """Return whether two labellings group the images alike, whatever they call the groups."""
-    pairs = {(label.name, second[file].name) for file, label in first.items() if file in second}
-    sides = [len(set(each)) for each in zip(*pairs, strict=True)]
-    return first.keys() <= second.keys() and sides == [len(pairs)] * 2
 
 
 FOLDERS = Layout()

@@ -18,6 +18,17 @@ from metamargin.errors import UserError
 log = logging.getLogger(__name__)
 
 
+class UnreadableImage(UserError):
+    """An image that stops a store. `problem` says which and why, with no advice on a config."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(
+            f"{problem} To leave out all such images, give the dataset "
+            "`skip_unreadable: true`. `metamargin inspect` lists them."
+        )
+        self.problem = problem
+
+
 def prepare(
     sources: Sequence[Path],
     folder: Path,
@@ -73,32 +84,29 @@ def store_side(examples: Iterable[Example], limit: int) -> int:
 
 def _drop_unreadable(source: Source, dataset: str, threads: int) -> list[str]:
     found = decode_all(source, 1, threads, f"Checking {dataset}")
-    unreadable = [each for each in found if isinstance(each, Unreadable)]
-    for each in unreadable:
-        log.info(f"{dataset}: skipped an image. {each.problem}")
-    source.drop({(each.label, each.name) for each in unreadable})
-    return [f"{each.label}/{each.name}" for each in unreadable]
+    unreadable = [image for image in found if isinstance(image, Unreadable)]
+    for image in unreadable:
+        log.info(f"{dataset}: skipped an image. {image.problem}")
+    source.drop({(image.label, image.name) for image in unreadable})
+    return [f"{image.label}/{image.name}" for image in unreadable]
 
 
 def _drop_duplicates(source: Source, side: int, dataset: str, threads: int) -> None:
     """Of each group of identical images, keep the first by class and name."""
     alike = defaultdict(list)
-    for each in _pictures(source, side, dataset, threads):
-        alike[hashlib.sha256(each.pixels.tobytes()).digest()].append((each.label, each.name))
-    if copies := {each for group in alike.values() for each in sorted(group)[1:]}:
+    for image in _pictures(source, side, dataset, threads):
+        alike[hashlib.sha256(image.pixels.tobytes()).digest()].append((image.label, image.name))
+    if copies := {image for group in alike.values() for image in sorted(group)[1:]}:
         source.drop(copies)
         text = f"Left out as copies of other images: {len(copies):,}."
         source.notes.append(Note(text, affects_results=True))
 
 
 def _pictures(source: Source, side: int, dataset: str, threads: int) -> Iterator[store.Picture]:
-    for each in decode_all(source, side, threads, f"Preparing {dataset}"):
-        if isinstance(each, Unreadable):
-            raise UserError(
-                f"{each.problem} To leave out all such images, give the dataset "
-                "`skip_unreadable: true`. `metamargin inspect` lists them."
-            )
-        yield each
+    for image in decode_all(source, side, threads, f"Preparing {dataset}"):
+        if isinstance(image, Unreadable):
+            raise UnreadableImage(image.problem)
+        yield image
 
 
 def _describe(prepared: store.Store, dataset: str) -> None:

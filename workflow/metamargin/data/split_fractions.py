@@ -80,7 +80,7 @@ def shuffled(names: Iterable[str], seed: int = 0) -> list[str]:
 
 
 def _nearest(name: str, classes: Sequence[str]) -> str:
-    folded = {each.casefold(): each for each in classes}
+    folded = {known.casefold(): known for known in classes}
     (nearest,) = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0)
     hint = " Quote a name such as '007', which YAML reads as a number." if name.isdigit() else ""
     return f"The nearest is '{folded[nearest]}'.{hint}"

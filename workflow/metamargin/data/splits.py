@@ -44,8 +44,9 @@ class ClassSubset:
         return np.concatenate([np.arange(rows.start, rows.stop) for rows in self.classes.values()])
 
     def advice_on_few_classes(self, way: int) -> str:
-        """Say what to do if it has fewer classes than an episode needs."""
-        return advice_on_few_classes(len(self.store.classes), way, self.store.notes)
+        """Say what to do if it has too few classes, after any doubt on how they were read."""
+        doubts = [note.text for note in self.store.notes if note.affects_results]
+        return " ".join([*doubts, advice_on_few_classes(len(self.store.classes), way)])
 
     def class_of(self, row: int) -> str:
         """Return the class of a row of the store."""

@@ -73,7 +73,7 @@ class Store:
             source_side=int(np.median(sizes.min(axis=1))),
             overlaps=index["overlaps"],
             unreadable=index["unreadable"],
-            notes=[Note(*each) for each in index.get("notes", [])],
+            notes=[Note(*note) for note in index.get("notes", [])],
             levels=index.get("levels"),
             digests=index.get("digests", []),
         )

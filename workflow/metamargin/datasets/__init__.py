@@ -30,9 +30,11 @@ def _defined() -> Iterator[Benchmark]:
                 yield kind()
 
 
-BENCHMARKS = {each.name: each for each in _defined()}
+BENCHMARKS = {benchmark.name: benchmark for benchmark in _defined()}
 LAYOUTS: dict[str, Layout] = {FOLDERS.name: FOLDERS} | {
-    name: each for name, each in BENCHMARKS.items() if "train_on" not in each.settings
+    name: benchmark
+    for name, benchmark in BENCHMARKS.items()
+    if "train_on" not in benchmark.settings
 }
 
 

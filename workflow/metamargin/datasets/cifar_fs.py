@@ -63,8 +63,8 @@ class CifarFs(Benchmark):
     def label(self, images: Sequence[File], tables: Tables) -> Labels:
         """Label each image by its own folder, even the one for trains."""
         labels = {}
-        for file in (each for each in images if each.folders):
+        for file in (image for image in images if image.folders):
             *above, name = file.origin.name, *file.folders
-            splits = (PART_NAMES[each] for each in reversed(above) if each in PART_NAMES)
+            splits = (PART_NAMES[step] for step in reversed(above) if step in PART_NAMES)
             labels[file] = Label(name, next(splits, None), file.name)
         return labels

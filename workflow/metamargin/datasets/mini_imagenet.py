@@ -39,7 +39,7 @@ class MiniImageNet(Benchmark):
 
     def recognises(self, files: Sequence[File]) -> bool:
         """Return whether the paths hold WordNet ids, all of which are miniImageNet's."""
-        named = {each for file in files for each in re.findall(r"n\d{8}", file.path)}
+        named = {found for file in files for found in re.findall(r"n\d{8}", file.path)}
         return bool(named) and named <= self.splits.keys()
 
     def parquet_classes(self, path: Path) -> Sequence[str] | None:

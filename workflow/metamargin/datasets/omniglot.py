@@ -53,8 +53,8 @@ class Omniglot(Benchmark):
         import numpy as np
 
         pictures = (
-            each._replace(label=each.label + turn, pixels=np.rot90(each.pixels, quarters))
-            for each in contents.pictures
+            picture._replace(label=picture.label + turn, pixels=np.rot90(picture.pixels, quarters))
+            for picture in contents.pictures
             for quarters, turn in enumerate(TURNS)
         )
         names = {label + turn: files for label, files in contents.names.items() for turn in TURNS}

@@ -27,7 +27,7 @@ def survey(images: ImageSet, *, all_train: bool = False) -> Size:
         return Size(found, images.store_size)
     layout = images.rules
     with blamed_on(images.name):
-        source = Source([Path(each) for each in images.sources], layout)
+        source = Source([Path(path) for path in images.sources], layout)
         source.refuse_empty_classes()
         side = store_side(list(islice(source.examples(), SAMPLE)), images.store_size)
     names = list(source.names)

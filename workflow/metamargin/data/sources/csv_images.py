@@ -4,7 +4,6 @@ import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -26,8 +25,9 @@ def csv_entries(path: Path, among: Sequence[Path], reading: Reading) -> list[Ent
 
     @cache
     def nearby() -> Callable[[File, Row], list[File]]:
-        found = {each.file: each.path for each in folder_entries(path.parent) if each.file.is_image}
-        paths.update({file: where for file, where in found.items() if where})
+        entries = folder_entries(path.parent)
+        found = {entry.file: entry.path for entry in entries if entry.path and entry.file.is_image}
+        paths.update(found)
         return _finder(found)
 
     def find(row: Row) -> list[File]:
@@ -54,27 +54,19 @@ def from_csv(images: Sequence[File], tables: Mapping[File, bytes], reading: Read
     return _labels((table, row, find(table, row)) for table in chosen for row in chosen[table])
 
 
-def from_csv_of_each_split(
-    images: Sequence[File], tables: Mapping[File, bytes], reading: Reading
-) -> Labels:
-    """Return the images that a CSV file in each split's folder lists, if there are such files."""
-    inside = [x for x in tables if x.is_csv and not x.part]
-    with suppress(NoColumns):  # they may hold captions
-        return from_csv(images, {x: tables[x] for x in _parts_by_folder(inside)}, reading)
-    return {}
-
-
 def _parts_by_folder(tables: Sequence[File]) -> dict[File, str]:
     """Return the split in whose folder each table lies, if they lie in those of several."""
-    folders = {table: (table.origin.absolute().name, *table.folders)[-1] for table in tables}
-    parts = {
-        x: PART_NAMES[name.lower()] for x, name in folders.items() if name.lower() in PART_NAMES
-    }
+    parts = {}
+    for table in tables:
+        folder = (table.origin.absolute().name, *table.folders)[-1]
+        if part := PART_NAMES.get(folder.lower()):
+            parts[table] = part
     return parts if len({*parts.values()}) > 1 else {}
 
 
 def _chosen(tables: Mapping[File, bytes], reading: Reading) -> dict[File, list[Row]]:
-    if named := {x: read_rows(x, tables[x], reading) for x in tables if x.part}:
+    """Return the rows of the tables that are named after splits, or else of those with labels."""
+    if named := {table: read_rows(table, tables[table], reading) for table in tables if table.part}:
         return named
     found, failure, parts = {}, None, _parts_by_folder([*tables])
     for table, content in tables.items():
@@ -93,7 +85,10 @@ def _chosen(tables: Mapping[File, bytes], reading: Reading) -> dict[File, list[R
 
 
 def _finder(images: Iterable[File]) -> Callable[[File, Row], list[File]]:
-    """A row may lack folders or the extension, or have the folders and case of another machine."""
+    """Return a function that finds the images which fit a row best.
+
+    A row may lack folders or the extension, or have the folders and case of another machine.
+    """
     by_name, places = defaultdict(list), set()
     for file in images:
         places.add(file.folders)

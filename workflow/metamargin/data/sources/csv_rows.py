@@ -45,20 +45,19 @@ class NoColumns(UserError):
 
 
 def read_rows(
-    table: File, content: bytes, reading: Reading | None = None, usual_part: str | None = None
+    table: File, content: bytes, reading: Reading, usual_part: str | None = None
 ) -> list[Row]:
     """Return a CSV file's rows. A row without a split gets the file's name's, or `usual_part`."""
-    reading = reading or Reading()
     given = {key: _folded(name) for key, name in reading.columns.items()}
     known = {"image": FILE_COLUMNS, "label": LABEL_COLUMNS, "split": SPLIT_COLUMNS}
     names = [(given[key],) if key in given else usual for key, usual in known.items()]
     lines, written = _body(table, text_of(content), names[0], names[1])
     header = [*map(_folded, written)]
-    file, label, split = (_column(header, each) for each in names)
+    file, label, split = (_column(header, synonyms) for synonyms in names)
     if "split" in given and not split:
         raise UserError(f"{table} has no column for `columns.split`. {advice_on_columns(written)}")
     for name in filter(None, (file, label, split)):
-        twins = [i for i, each in enumerate(header) if each == name]
+        twins = [i for i, title in enumerate(header) if title == name]
         if any(len({cell for i, cell in enumerate(x) if i in twins}) > 1 for _, x in lines):
             raise UserError(f"{table} has two columns `{written[twins[0]]}`. Rename one of them.")
     spelt = dict(zip(header, written, strict=True))
@@ -142,7 +141,7 @@ def _lines(text: str, delimiter: str) -> Iterator[Line]:
 
 
 def _column(header: Sequence[str], names: Sequence[str]) -> str:
-    return next((each for name in names for each in (name, f"{name}s") if each in header), "")
+    return next((form for name in names for form in (name, f"{name}s") if form in header), "")
 
 
 def _refuse_overflow(table: File, lines: Sequence[Line], width: int, delimiter: str) -> None:

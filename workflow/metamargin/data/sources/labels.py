@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from metamargin.data.reading import Reading
 from metamargin.data.sources.entry import ARCHIVE_SUFFIX, PART_NAMES, File, Label, Labels
 
 Tables = Mapping[File, bytes]
@@ -34,7 +35,20 @@ def from_class_folders(images: Sequence[File], class_depth: int | None = None) -
     return {file: label for file, label in labels.items() if label.part not in unlabelled}
 
 
-def mixed_class(labels: Labels) -> tuple[str, str, str] | None:
+def note_pooled_folders(labels: Labels, reading: Reading) -> None:
+    """Note a class that pools several folders, and the least `class_depth` at which none does."""
+    if pooled := _pooled(labels):
+        name, first, second = pooled
+        depths = range(2, max(len(file.folders) for file in labels) + 1)
+        depth = next((n for n in depths if not _pooled(from_class_folders([*labels], n))), 2)
+        reading.note(
+            f"The class '{name}' pools the folders {first} and {second}. If those are classes, "
+            f"set `class_depth: {depth}`. If not, set `class_depth: 1`.",
+            affects_results=True,
+        )
+
+
+def _pooled(labels: Labels) -> tuple[str, str, str] | None:
     """Return a class that has no folder of its own for its images, and two of those that hold them.
 
     They may be classes themselves. Folders that only divide every class into splits do not count.
@@ -45,7 +59,7 @@ def mixed_class(labels: Labels) -> tuple[str, str, str] | None:
         homes[label.name, file.origin, label.part].add(file.folders[: -1 if by_split else None])
     for (name, _, _), folders in homes.items():
         first, *others = sorted(folders)
-        for other in (each for each in others if each[: len(first)] != first):
+        if other := next((path for path in others if path[: len(first)] != first), None):
             return name, "/".join(first), "/".join(other)
     return None
 

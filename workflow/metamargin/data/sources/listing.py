@@ -7,9 +7,9 @@ from pathlib import Path
 
 from metamargin.data.layout import FOLDERS, Layout
 from metamargin.data.notes import Note
-from metamargin.data.sources.csv_images import from_csv
 from metamargin.data.sources.entry import Entry, File, Labels
-from metamargin.data.sources.labels import empty_classes, from_class_folders, is_flat, mixed_class
+from metamargin.data.sources.labels import empty_classes, is_flat
+from metamargin.data.sources.readers import from_files
 from metamargin.data.split_fractions import PARTS
 from metamargin.errors import UserError
 
@@ -34,7 +34,7 @@ class Listing:
         self.layout = layout
         # A CSV file that is given beside folders or archives labels their images.
         given = {table: tables[table] for table in map(File.of, paths) if table in tables}
-        listed |= from_csv(images, given, layout.reading)
+        listed |= from_files(images, given, layout.reading)
         found = layout.label(images, tables) if images and not given else {}
         self.labels = layout.standardise(found) | layout.standardise(listed)
         if images and not self.labels and (depth := layout.reading.class_depth):
@@ -48,9 +48,9 @@ class Listing:
             )
         parts = _parts(self.labels)
         #: Each class's split, where the source gives it one.
-        self.parts = {name: each[0] for name, each in parts.items() if len(each) == 1}
+        self.parts = {name: splits[0] for name, splits in parts.items() if len(splits) == 1}
         #: The splits of each class that is in several.
-        self.overlaps = {name: each for name, each in parts.items() if len(each) > 1}
+        self.overlaps = {name: splits for name, splits in parts.items() if len(splits) > 1}
         for file, label in self.labels.items():
             # Splits that each number their images from 0 must not collide when pooled.
             if label.part and label.name in self.overlaps:
@@ -61,51 +61,27 @@ class Listing:
         self.strays = [file for file in images if file not in self.labels]
         #: Folders beside the class folders that hold no image.
         self.empty = empty_classes(folders, images, found)
-        self._own = layout.name == FOLDERS.name
-        by_folder = self._own and all(
-            x.name in "/".join((str(f.origin), *f.folders)) for f, x in found.items()
-        )
-        self._by_folder = found if by_folder else {}
-        passed_over = by_folder and not given and not is_flat(images)
-        self._unread = [table for table in tables if table.is_csv and passed_over]
         #: How the source was read. Decoding may add to them.
-        self.notes = list(self._notes())
+        self.notes = [*layout.reading.notes, *self._notes(bool(found) and not is_flat(images))]
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def _notes(self) -> Iterator[Note]:
-        yield from self.layout.reading.notes if not self._unread else ()
-        if not self.layout.reading.class_depth and (mixed := mixed_class(self._by_folder)):
-            yield Note(
-                "The class '{}' pools the folders {} and {}. If those are classes, set "
-                "`class_depth: {}`. If not, set `class_depth: 1`.".format(*mixed, self._depth()),
-                affects_results=True,
-            )
-        for table in self._unread[:1]:
-            yield Note(
-                f"{table.path} is not read, since the images are in class folders. To label them "
-                "by it, give it as the source."
-            )
+    def _notes(self, is_nested: bool) -> Iterator[Note]:
         if self.strays:
-            yield Note(
+            is_own = self.layout.name == FOLDERS.name
+            text = (
                 f"Images that belong to no class are left out: {len(self.strays):,}, such as "
                 f"{min(self.strays).path}."
-                + " `class_depth` says how many folders down a class is."
-                * bool(self._by_folder),
-                affects_results=self._own,
             )
+            if is_own and is_nested:
+                text += " `class_depth` says how many folders down a class is."
+            yield Note(text, affects_results=is_own)
         seen: dict[str, str] = {}
         for name in sorted(self.names):
             spelling = unicodedata.normalize("NFKC", name).casefold().rstrip(". ")
             if (other := seen.setdefault(spelling, name)) != name:
                 yield Note(f"'{other}' and '{name}' count as two classes.", affects_results=True)
-
-    def _depth(self) -> int:
-        """Return the least `class_depth` at which no class pools folders."""
-        images = [*self._by_folder]
-        depths = range(2, max(len(file.folders) for file in images) + 1)
-        return next((x for x in depths if not mixed_class(from_class_folders(images, x))), 2)
 
     def refuse_empty_classes(self) -> None:
         """Raise an error if a class folder holds no image."""

@@ -28,7 +28,7 @@ def loose_entries(origin: Path, among: Sequence[Path], layout: Layout) -> Iterab
     """Return a folder's or CSV file's entries. Beside other origins, a CSV file only labels."""
     if origin.is_dir():
         return folder_entries(origin, layout.bundles)
-    if all(is_loose(each) and not each.is_dir() for each in among):
+    if all(is_loose(other) and not other.is_dir() for other in among):
         return csv_entries(origin, among, layout.reading)
     return [Entry(File.of(origin), partial(read_file, File.of(origin), origin), origin)]
 

@@ -43,7 +43,7 @@ def parquet_entries(
         part = PART_NAMES.get(path.stem.split("-")[0].lower())
         # Lazy, so that listing the names does not read the images.
         images = enumerate(_images(table, image if is_plain else f"{image}.bytes"))
-        listed = table.read([each for each in (f"{image}.path", target) if each in paths])
+        listed = table.read([column for column in (f"{image}.path", target) if column in paths])
         for row, record in enumerate(listed.to_pylist()):
             label = record[target]
             if classes and isinstance(label, int):

@@ -47,7 +47,7 @@ class Source(Listing):
         """Return `levels`, which takes a pass over all the images the first time."""
         with self._lock:
             if not self.levels:
-                self.levels = levels_of((each.where, each.data) for each in self.examples())
+                self.levels = levels_of((image.where, image.data) for image in self.examples())
                 text = "Images of more than 8 bits share one scale: {:,g} is black, {:,g} white."
                 self.notes.append(Note(text.format(*self.levels or ()), affects_results=True))
         return self.levels
@@ -55,8 +55,8 @@ class Source(Listing):
 
 def recognise(paths: Sequence[Path], layouts: Iterable[Layout]) -> Layout:
     """Return the first layout that recognises the sources' files, or else plain folders."""
-    files = (each.file for each in _entries(origins(paths), FOLDERS) if not each.label)
-    found = [file for file in files if not file.is_table]
+    entries = _entries(origins(paths), FOLDERS)
+    found = [entry.file for entry in entries if not (entry.label or entry.file.is_table)]
     return next((layout for layout in layouts if layout.recognises(found)), FOLDERS)
 
 
