@@ -55,17 +55,6 @@ def divide(image_sets: Sequence[Classes], notes: list[Note] | None = None) -> di
     return parts
 
 
-def advice_on_few_classes(classes: int, way: int) -> str:
-    """Say what to do where a split of a dataset of so many `classes` has fewer than `way`."""
-    if classes >= min(ENOUGH_CLASSES, 3 * way):
-        return "Lower `way`, add classes, or give it more of them with the dataset's `split`."
-    return (
-        f"A study tests on classes that it has not trained on, so it needs at least {3 * way}. To "
-        f"tell your {classes} classes apart, you need no study: see `metamargin assess "
-        "timm/resnet18.a1_in1k --support FOLDER`, and `metamargin predict`."
-    )
-
-
 def _assign(classes: Classes, notes: list[Note]) -> Mapping[str, str]:
     if classes.split:
         notes.append(Note("The classes are split as the config's `split` says."))

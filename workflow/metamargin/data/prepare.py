@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from metamargin.data import store
@@ -12,21 +12,11 @@ from metamargin.data.decode import Levels, longer_side
 from metamargin.data.decode_all import Unreadable, decode_all
 from metamargin.data.layout import Layout
 from metamargin.data.notes import Note, log_notes
+from metamargin.data.reading import blamed_on
 from metamargin.data.sources.source import Example, Source
 from metamargin.errors import UserError
 
 log = logging.getLogger(__name__)
-
-
-class UnreadableImage(UserError):
-    """An image that stops a store. `problem` says which and why, with no advice on a config."""
-
-    def __init__(self, problem: str) -> None:
-        super().__init__(
-            f"{problem} To leave out all such images, give the dataset "
-            "`skip_unreadable: true`. `metamargin inspect` lists them."
-        )
-        self.problem = problem
 
 
 def prepare(
@@ -60,15 +50,6 @@ def prepare(
     with blamed_on(dataset):
         store.write(folder, read)
     _describe(store.Store.open(folder), dataset)
-
-
-@contextmanager
-def blamed_on(dataset: str) -> Iterator[None]:
-    """Say which of the config's sources an error is about."""
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"datasets.{dataset}.source: {error}") from error
 
 
 def store_side(examples: Iterable[Example], limit: int) -> int:
@@ -105,7 +86,7 @@ def _drop_duplicates(source: Source, side: int, dataset: str, threads: int) -> N
 def _pictures(source: Source, side: int, dataset: str, threads: int) -> Iterator[store.Picture]:
     for image in decode_all(source, side, threads, f"Preparing {dataset}"):
         if isinstance(image, Unreadable):
-            raise UnreadableImage(image.problem)
+            raise image
         yield image
 
 

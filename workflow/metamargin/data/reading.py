@@ -1,9 +1,11 @@
 """The settings that settle how an ambiguous source is read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from metamargin.data.notes import Note
+from metamargin.errors import UserError
 
 #: A dataset's keys that are such settings.
 KEYS = ("class_depth", "columns", "drop_duplicates")
@@ -38,3 +40,12 @@ def advice_on_columns(found: list[str]) -> str:
         f"Its columns are: {', '.join(found[:30])}. Name those of the image and its class, as in "
         "`columns: {image: NAME, label: NAME}` (for `inspect`: --columns image=NAME,label=NAME)."
     )
+
+
+@contextmanager
+def blamed_on(dataset: str) -> Iterator[None]:
+    """Say which of the config's sources an error is about."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"datasets.{dataset}.source: {error}") from error

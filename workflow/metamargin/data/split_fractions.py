@@ -42,7 +42,8 @@ class SplitFractions:
 
     def assign(self, classes: Sequence[str]) -> dict[str, str]:
         """Each class's split. Where `train` is given too, some classes may have none."""
-        for name in sorted(self.named.keys() - set(classes)):
+        if unknown := self.named.keys() - set(classes):
+            name = min(unknown)
             raise UserError(
                 f"{self._key}.{self.named[name]}: there is no class '{name}'. "
                 f"{_nearest(name, classes)}"

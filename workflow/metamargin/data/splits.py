@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from metamargin.data import copies
-from metamargin.data.class_split import Classes, advice_on_few_classes, divide
+from metamargin.data.class_split import ENOUGH_CLASSES, Classes, divide
 from metamargin.data.layout import Layout
 from metamargin.data.notes import Note, log_notes
 from metamargin.data.store import Store
@@ -45,8 +45,16 @@ class ClassSubset:
 
     def advice_on_few_classes(self, way: int) -> str:
         """Say what to do if it has too few classes, after any doubt on how they were read."""
-        doubts = [note.text for note in self.store.notes if note.affects_results]
-        return " ".join([*doubts, advice_on_few_classes(len(self.store.classes), way)])
+        classes = len(self.store.classes)
+        advice = "Lower `way`, add classes, or give it more of them with the dataset's `split`."
+        if classes < min(ENOUGH_CLASSES, 3 * way):
+            advice = (
+                "A study tests on classes that it has not trained on, so it needs at least "
+                f"{3 * way}. To tell your {classes} classes apart, you need no study: see "
+                "`metamargin assess timm/resnet18.a1_in1k --support FOLDER`, and "
+                "`metamargin predict`."
+            )
+        return " ".join([*(note.text for note in self.store.notes if note.affects_results), advice])
 
     def class_of(self, row: int) -> str:
         """Return the class of a row of the store."""

@@ -177,10 +177,8 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
             find(key, text, bases, wanted)
             for text in ([given] if isinstance(given, str) else given)
         ]
-        try:
+        with reading.blamed_on(name):
             content = content_digest(paths, LAYOUTS[layout].read_with(own))
-        except UserError as error:
-            raise UserError(f"{key}: {error}") from error
         return _rightly_read(images(content, tuple(map(str, paths))))
     if "download" not in settings:
         raise UserError(

@@ -4,7 +4,8 @@ from itertools import islice
 from pathlib import Path
 
 from metamargin.data.class_split import Classes, divide
-from metamargin.data.prepare import blamed_on, store_side
+from metamargin.data.prepare import store_side
+from metamargin.data.reading import blamed_on
 from metamargin.data.sources.source import Source
 from metamargin.data.split_fractions import PARTS
 from metamargin.datasets import BENCHMARKS
