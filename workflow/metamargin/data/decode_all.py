@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -18,17 +19,13 @@ from metamargin.errors import UserError
 BATCH = 8
 
 
-class Unreadable(UserError):
+class Unreadable(NamedTuple):
     """An image that could not be decoded."""
 
-    def __init__(self, example: Example, problem: str) -> None:
-        super().__init__(
-            f"{problem} To leave out all such images, give the dataset `skip_unreadable: true`. "
-            "`metamargin inspect` lists them."
-        )
-        self.label, self.name = example.label, example.name
-        #: Names the file and says what is wrong with it, with no advice on a config.
-        self.problem = problem
+    label: str
+    name: str
+    #: Names the file, and says what is wrong with it.
+    problem: str
 
 
 Decoded = Picture | Unreadable
@@ -69,4 +66,4 @@ def _decoded(example: Example, side: int, source: Source) -> Decoded:
             pixels, size = decode(data, where, side, source.find_levels())
         return Picture(label, name, pixels, size, hashlib.sha256(bytes(data)).hexdigest()[:16])
     except UserError as error:
-        return Unreadable(example, str(error))
+        return Unreadable(example.label, example.name, str(error))

@@ -14,7 +14,7 @@ from metamargin.data.layout import Layout
 from metamargin.data.notes import Note, log_notes
 from metamargin.data.reading import blamed_on
 from metamargin.data.sources.source import Example, Source
-from metamargin.errors import UserError
+from metamargin.errors import UnreadableImage, UserError
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ def _drop_duplicates(source: Source, side: int, dataset: str, threads: int) -> N
 def _pictures(source: Source, side: int, dataset: str, threads: int) -> Iterator[store.Picture]:
     for image in decode_all(source, side, threads, f"Preparing {dataset}"):
         if isinstance(image, Unreadable):
-            raise image
+            raise UnreadableImage(image.problem)
         yield image
 
 
