@@ -45,3 +45,19 @@ def test_the_evaluations_options_reach_the_method(model, split, episodes):
     expected = accuracies(model, split, episodes["test"], head_loss="cross_entropy").tolist()
     assert expected != accuracies(model, split, episodes["test"]).tolist()
     assert record_of(model, split, episodes, head_loss="cross_entropy")["accuracies"] == expected
+
+
+def test_a_head_does_not_score_the_kept_features_of_a_replaced_model(split, episodes, workdir):
+    def scored(folder):
+        output = folder / "evaluated.json"
+        arguments = (model_file(folder, 0), split, *episodes.values(), {}, CPU, output)
+        evaluate(*arguments, head={"name": "simple_shot"})
+        return read_record(output, "evaluation")["accuracies"]
+
+    first, second = workdir / "first", workdir / "second"
+    for seed, folder in enumerate([first, second]):
+        trainer(small_run(seed=seed), folder, split).train_to([0])
+    expected = scored(second)
+    assert scored(first) != expected
+    model_file(second, 0).replace(model_file(first, 0))
+    assert scored(first) == expected
