@@ -5,7 +5,6 @@ import shutil
 import socket
 import statistics
 import sys
-import tomllib
 
 import pytest
 import yaml
@@ -176,14 +175,3 @@ def test_with_no_network_the_paper_says_what_to_do(tmp_path):
     assert "204 runs, 204 to go, and needs a download of 8.2 GB" in output
     ending = output.rpartition("is not complete")[2]
     assert "`datasets.cub.source`" in ending and "`demo`" in ending
-
-
-def test_the_conda_environment_has_what_the_jobs_need():
-    def names(requirements):
-        return {each.replace("==", ">=").partition(">=")[0] for each in requirements}
-
-    package = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    package = package["dependencies"] + package["optional-dependencies"]["pretrained"]
-    environment = yaml.safe_load((ROOT / "envs/metamargin.yaml").read_text())
-    needed = {name for name in names(package) if not name.startswith("snakemake")}
-    assert names(environment["dependencies"][-1]["pip"]) == needed

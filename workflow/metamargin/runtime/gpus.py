@@ -2,6 +2,8 @@
 
 One run leaves most of a GPU idle, so each GPU has several slots: files that a job keeps locked
 while it lives. The system frees them however the job ends.
+
+The rules import this module, and Snakemake does not bring filelock, so that is imported late.
 """
 
 import logging
@@ -12,12 +14,13 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-
-from filelock import BaseFileLock, FileLock, Timeout
+from typing import TYPE_CHECKING
 
 from metamargin.errors import UserError
-from metamargin.storage.locks import locked
 from metamargin.wording import size
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +30,15 @@ POLL_SECONDS = 2.0
 IDLE_SHARE = 0.75
 
 
-def claim(memory: Mapping[str, int], needed: int) -> tuple[str, list[BaseFileLock]]:
+def claim(memory: Mapping[str, int], needed: int) -> tuple[str, list["BaseFileLock"]]:
     """Wait for room on a GPU, and return the least busy one's UUID with the slots taken on it.
 
     `memory` has each card's bytes, by UUID. A job takes the share of the slots that it needs of
     the memory, for as long as it keeps the locks. If no card is large enough it tries the largest,
     since `needed` is an estimate, and images that do not fit are streamed.
     """
+    from metamargin.storage.locks import locked
+
     slots, largest = runs_per_gpu(), max(memory.values())
     folder = Path(tempfile.gettempdir(), f"metamargin-gpus-{Path.home().name}")
     folder.mkdir(exist_ok=True)
@@ -88,7 +93,9 @@ def runs_per_gpu() -> int:
     return int(text)
 
 
-def _lock_free_slots(folder: Path, gpu: str, slots: int) -> list[BaseFileLock]:
+def _lock_free_slots(folder: Path, gpu: str, slots: int) -> list["BaseFileLock"]:
+    from filelock import FileLock, Timeout
+
     locks: list[BaseFileLock] = []
     for slot in range(slots):
         lock = FileLock(folder / f"{gpu}-{slot}", thread_local=False)
