@@ -16,6 +16,12 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: conda-incubator/setup-miniconda@v3
+        with:
+          miniforge-version: latest
+          conda-remove-defaults: true
+      - name: Make room for the conda environment, a second copy of torch
+        run: sudo rm -rf /usr/local/lib/android
       - run: bash .ci/run
 
   oldest-torch:

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -43,6 +44,18 @@ class Project:
         self.config["studies"]["mine"] = self.config["studies"]["mine"] | settings
         (self.folder / "mine.yaml").write_text(yaml.safe_dump(self.config))
 
+    def use_as_module(self, repository):
+        """Write a workflow that imports ours from git. Its target is `few_shot_mine`."""
+        config = {"theirs": 1, "ours": self.config}
+        (self.folder / "config.yaml").write_text(yaml.safe_dump(config))
+        (self.folder / "Snakefile").write_text(
+            'configfile: "config.yaml"\n'
+            "module metamargin:\n"
+            f'    snakefile: gitfile("{repository}", "workflow/Snakefile", tag="v1")\n'
+            '    config: config["ours"]\n'
+            "use rule * from metamargin as few_shot_*\n"
+        )
+
     def command(self, *arguments):
         snakemake = [sys.executable, "-m", "snakemake", *map(str, arguments)]
         return [*snakemake, "-s", ROOT / "Snakefile", "-c", "2", "--configfile", "mine.yaml"]
@@ -57,6 +70,18 @@ class Project:
     def rows(self, name="mine/summary.csv"):
         with (self.folder / "results" / name).open(encoding="utf-8") as file:
             return list(csv.DictReader(file))
+
+
+def commit_working_tree(folder):
+    """Make a git repository of the project as it is now, with the tag v1."""
+    for name in ("workflow", "envs", "profiles"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("Snakefile", "config.yaml", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "Release"], ["tag", "v1"]):
+        run([*git, *words], folder)
+    return folder
 
 
 def rules_in(output):

@@ -1,32 +1,20 @@
 """The workflow away from its checkout: from a wheel, from a git URL, and as a module."""
 
-import shutil
 import site
-import subprocess
 import sys
 import venv
 
 import pytest
-import yaml
 
 from metamargin.runtime.project import ROOT
-from tests.workflow.project import Project, run
+from tests.workflow.project import Project, commit_working_tree, run
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """The working tree, committed and tagged."""
-    folder = tmp_path_factory.mktemp("repository")
-    for name in ("workflow", "envs", "profiles"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("Snakefile", "config.yaml", "pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, folder)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
-    for words in (["init"], ["add", "."], ["commit", "-m", "Release"], ["tag", "v1"]):
-        subprocess.run([*git, *words], cwd=folder, check=True, capture_output=True)
-    return folder
+    return commit_working_tree(tmp_path_factory.mktemp("repository"))
 
 
 @pytest.fixture
@@ -61,14 +49,7 @@ def test_an_installed_package_builds_a_study(source, repository, environment, tm
 
 def test_as_a_module_from_git(repository, environment, tmp_path):
     project = Project(tmp_path)
-    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"theirs": 1, "ours": project.config}))
-    (tmp_path / "Snakefile").write_text(
-        'configfile: "config.yaml"\n'
-        "module metamargin:\n"
-        f'    snakefile: gitfile("{repository}", "workflow/Snakefile", tag="v1")\n'
-        '    config: config["ours"]\n'
-        "use rule * from metamargin as few_shot_*\n"
-    )
+    project.use_as_module(repository)
     command = [environment / "python", "-m", "snakemake", "--cores", "2", "few_shot_mine"]
     run(command, tmp_path)
     assert float(project.rows()[0]["accuracy"]) > 60
