@@ -9,7 +9,7 @@ dependencies:
       # From PyPI, because conda would pick a CPU-only torch on a cluster's login node.
       - torch==2.14.1
       - torchvision==0.29.1
-      - chardet>=7
+      - chardet>=7.8
       - filelock>=3.30
       - huggingface-hub>=1.3
       - jinja2>=3.1

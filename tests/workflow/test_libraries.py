@@ -62,7 +62,7 @@ def snakemake(only_snakemake, workdir):
     Path("others.yaml").write_text(yaml.safe_dump(UNSTARTED))
     images = sorted(write_class_folders(Path("photos")).rglob("*.png"))
     lines = ["image,label", *(f"{path},café {path.parent.name}" for path in images)]
-    Path("labels.csv").write_text("\n".join(lines), encoding="cp1252")
+    Path("labels.csv").write_text("\n".join(lines), encoding="utf-8")
 
     def start(*arguments, succeeds=True):
         command = [sys.executable, "-S", "-m", "snakemake", "stored", "others", *arguments]
