@@ -41,7 +41,7 @@ def budget_note(cells: Sequence[Cell]) -> str:
         words = count(budget, "epoch" if info.pretrains else "episode")
         if info.episodes_per_update > 1:
             words = f"{count(budget, 'update')} on {budget * info.episodes_per_update:,} episodes"
-        if len(budgets := {each.budget for each in cell.candidates}) > 1:
+        if len(budgets := {job.budget for job in cell.candidates}) > 1:
             words = f"up to {count(max(budgets), 'epoch' if info.pretrains else 'update')}"
         titles.setdefault(words, {})[cell.info.title] = None
     usual = max(titles, key=lambda words: len(titles[words]))
@@ -51,7 +51,7 @@ def budget_note(cells: Sequence[Cell]) -> str:
 
 def divergence_notes(results: Iterable[Result]) -> list[str]:
     """Name the candidates that lost by diverging."""
-    lost = ((_title(each), settings) for each in results for settings in each.lost)
+    lost = ((_title(result), settings) for result in results for settings in result.lost)
     return [f"{run} diverged with {x}, which is left out." for run, x in dict.fromkeys(lost)]
 
 
@@ -61,10 +61,10 @@ def _title(result: Result) -> str:
 
 def rho_note(results: Sequence[Result]) -> str:
     """Say which ρ the results have, or were chosen from, unless `search` has it."""
-    results = [each for each in results if each.rho is not None and "rho" not in each.point]
-    offered = [{job.training.run.rho or 0 for job in each.cell.candidates} for each in results]
+    results = [result for result in results if result.rho is not None and "rho" not in result.point]
+    offered = [{job.training.run.rho or 0 for job in result.cell.candidates} for result in results]
     values = ", ".join(f"{rho:g}" for rho in sorted(set().union(*offered)))
-    if any(len(each) > 1 for each in offered):
+    if any(len(rhos) > 1 for rhos in offered):
         return f"ρ is chosen on validation classes from {values}; summary.csv has each choice."
     return f"ρ = {values}{', by method' if ',' in values else ''}." if values else ""
 
@@ -79,7 +79,7 @@ def search_note(results: Sequence[Result]) -> str:
             searched_for.setdefault(key, {})[cell.info.title] = None
 
     def describe(key: str) -> str:
-        chosen = {value_text(each.point[key]) for each in results if key in each.point}
+        chosen = {value_text(result.point[key]) for result in results if key in result.point}
         choice = f" = {chosen.pop()}" if len(chosen) == 1 else ""
         methods = _for_some(searched_for[key], results)
         return f"{key_title(key)}{choice} (from {', '.join(offered[key])}){methods}"
@@ -120,7 +120,7 @@ def _for_some(titles: Collection[str], results: Sequence[Result]) -> str:
 
 def sample_note(results: Sequence[Result]) -> str:
     """Say how many classes and images the test episodes come from, and warn if they are few."""
-    for result in (each for each in results if "classes" in each.record):
+    for result in (result for result in results if "classes" in result.record):
         classes, images = len(result.record["classes"]), sum(result.record["classes"].values())
         text = f"The episodes come from {classes:,} test classes with {images:,} images."
         if classes < 2 * result.evaluation.test.way or images < FEW_IMAGES:

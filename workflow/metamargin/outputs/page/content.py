@@ -13,7 +13,7 @@ from metamargin.planning.study import Study
 from metamargin.report.declaration import Report
 from metamargin.report.results import Result, grouped, results_of
 from metamargin.report.tables import html
-from metamargin.report.tables.table import Entry, Group, Table, Text
+from metamargin.report.tables.table import Entry, Table, Text
 from metamargin.storage.files import write_text
 from metamargin.wording import duration
 
@@ -102,9 +102,9 @@ def _runs_table(study: Study, runs: Sequence[Result]) -> Table:
             Text(aside=result.evaluation.model, width=0.2),
         ]
 
-    columns = ["Shots", "ρ", "Seed", "Time", "Chosen step", "Precision", "Notes", "Model"]
-    stubs, caption = ["Dataset", "Method", "Loss"], "The runs behind the accuracies."
-    return Table("runs", caption, stubs, [Group("", columns)], [[*map(row, runs)]])
+    stubs = ["Dataset", "Method", "Loss", "Shots", "ρ", "Seed", "Time", "Chosen step"]
+    stubs += ["Precision", "Notes", "Model"]
+    return Table("runs", "The runs behind the accuracies.", stubs, [], [[*map(row, runs)]])
 
 
 def _provenance_table(study: Study, results: Sequence[Result]) -> Table:

@@ -68,8 +68,8 @@ def gallery(result: Result) -> dict[str, Any]:
 
 def learning_curves(results: Sequence[Result]) -> list[tuple[str, str]]:
     """Return a title and a picture for each method that has a curve of its own."""
-    trained = [each for each in results if each.record["training"]["curve"]]
-    own = {each.evaluation.training.folder for each in trained if not each.evaluation.head}
+    trained = [result for result in results if result.record["training"]["curve"]]
+    own = {result.evaluation.training.folder for result in trained if not result.evaluation.head}
     trained = [
         x for x in trained if not (x.evaluation.head and x.evaluation.training.folder in own)
     ]
@@ -83,21 +83,21 @@ def learning_curves(results: Sequence[Result]) -> list[tuple[str, str]]:
 
 def _curves(results: Sequence[Result]) -> str:
     """A colour is a loss at a shot, and a pattern of dashes is a seed."""
-    runs = {each.evaluation.training.folder: each for each in results}.values()
-    seeds = sorted({each.cell.seed for each in runs})
+    runs = {result.evaluation.training.folder: result for result in results}.values()
+    seeds = sorted({result.cell.seed for result in runs})
     figure = Figure(figsize=(8, 2.9), layout="constrained")
     left, right = figure.subplots(1, 2)
     keys: dict[str, Line2D] = {}
-    for each in runs:
-        curve, run = each.record["training"]["curve"], each.evaluation.training.run
-        label = each.cell.loss_info.title + (f", {run.shot}-shot" if run.validate_every else "")
+    for result in runs:
+        curve, run = result.record["training"]["curve"], result.evaluation.training.run
+        label = result.cell.loss_info.title + (f", {run.shot}-shot" if run.validate_every else "")
         key = keys.setdefault(label, Line2D([], [], color=colour(len(keys))))
         accuracy = "validation_accuracy" if run.shot else "accuracy"
         for axes, column in ((left, "loss"), (right, accuracy)):
             axes.plot(
                 *([point[name] for point in curve] for name in ("step", column)),
                 color=key.get_color(),
-                dashes=_dashes(seeds.index(each.cell.seed)),
+                dashes=_dashes(seeds.index(result.cell.seed)),
                 marker="." if len(curve) < 30 else "",
                 linewidth=1.2,
             )

@@ -18,7 +18,7 @@ def write_document(study: Study, path: Path) -> None:
     tables = [path.parent / name for name in shown(study) if name.startswith("tables/")]
     title = f"metamargin: study {study.name}"
     if path.parent == Path(study.folder, PARTIAL):
-        title, tables = f"{title} (partial results)", [each for each in tables if each.exists()]
+        title, tables = f"{title} (partial results)", [file for file in tables if file.exists()]
     write_text(path, latex.document(title, [table.read_text("utf-8") for table in tables]))
 
 

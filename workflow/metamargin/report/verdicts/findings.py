@@ -47,7 +47,7 @@ def contrast(*weighted: tuple[float, Point]) -> Difference:
         [
             [
                 sum(weight * accuracy for weight, accuracy in zip(weights, episode, strict=True))
-                for episode in zip(*(each.accuracies for each in seed), strict=True)
+                for episode in zip(*(result.accuracies for result in seed), strict=True)
             ]
             for seed in zip(*(point.results for point in points), strict=True)
         ]
@@ -63,9 +63,9 @@ def points_of(cells: Sequence[Cell], swept: str = "") -> dict[Key, Point]:
         return Key(cell.dataset, cell.method, cell.shot, cell.loss, at or 0)
 
     points = {}
-    for each, seeds in grouped(cells, key).items():
+    for place, seeds in grouped(cells, key).items():
         if len(results := results_of(seeds)) == len(seeds):
-            points[each] = Point(each, estimate(results), results)
+            points[place] = Point(place, estimate(results), results)
     return points
 
 
@@ -129,7 +129,7 @@ class Finding:
     @property
     def met(self) -> int:
         """Return how many of the conditions the estimates meet."""
-        return sum(each.met for each in self.conditions)
+        return sum(condition.met for condition in self.conditions)
 
     @property
     def verdict(self) -> str:
@@ -137,8 +137,8 @@ class Finding:
         number = len(self.conditions)
         if not number:
             return "not tested"
-        possible = sum(not each.refuted(number) for each in self.conditions)
-        certain = sum(each.certain for each in self.conditions)
+        possible = sum(not condition.refuted(number) for condition in self.conditions)
+        certain = sum(condition.certain for condition in self.conditions)
         if 100 * possible < self.share * number:
             return "contradicted"
         if self.whole and 100 * certain >= self.share * number:

@@ -79,7 +79,7 @@ class BoundTables:
 
         columns = ["Measured", "KL", "Bern.", "Certified"]
         episodes = episodes_title(self.study)
-        caption = f"Held-out certificates on {self.title}, in percent, from the test's {episodes}."
+        caption = f"Held-out certificates on {self.title}, in percent, from {episodes}."
         note = (
             f"With probability {1 - self.settings['delta']:g}, a model's expected loss is at most "
             "the certified one: the smaller of the binomial KL and empirical Bernstein bounds, "
@@ -245,4 +245,4 @@ def _narrow_title(study: Study, method: str) -> Text:
     """Return a method's title with its variant in small type, since these tables are wide."""
     name, variant = parts_of(method)
     info = replace(study.info(method), title=study.info(name).title)
-    return Text(marked_title(info, dagger=True), aside=variant)
+    return Text(marked_title(info, dagger=True), aside=variant or "")
