@@ -101,6 +101,6 @@ def _is_inert(node: ast.AST) -> bool:
 def _text(node: ast.AST) -> str:
     """Describe one node alike in every version of Python, which `ast.dump` does not."""
     values = [value for _, value in ast.iter_fields(node) if value is not None and value != []]
-    children = [sum(not _is_inert(x) for x in each) for each in values if isinstance(each, list)]
-    plain = [each for each in values if not isinstance(each, ast.AST | list)]
+    children = [sum(not _is_inert(x) for x in value) for value in values if isinstance(value, list)]
+    plain = [value for value in values if not isinstance(value, ast.AST | list)]
     return f"{type(node).__name__}{plain}{children}"

@@ -36,7 +36,7 @@ from metamargin.report.results import estimate_of
 from metamargin.runtime import machine
 from metamargin.wording import count
 
-#: For a model that was not trained on episodes.
+#: The shape of episodes for a model that was not trained on any.
 USUAL = EpisodeSpec(way=5, shot=5, query=15)
 EPISODES = 600
 
@@ -53,7 +53,7 @@ class Score:
     episodes: int
     #: How many classes the episodes were drawn from.
     classes: int
-    #: Each episode's. Two models see the same episodes, so these can be paired.
+    #: Each episode's accuracy. Two models see the same episodes, so these can be paired.
     accuracies: np.ndarray = field(repr=False, compare=False)
 
 
@@ -74,12 +74,8 @@ def evaluate(
     model = model if isinstance(model, Classifier) else Classifier(model)
     opened, files = model.opened, making.config_files(configfile)
     given = {"way": way, "shot": shot, "query": query}
-    counts = {
-        key: (not opened.run.batch_size and getattr(opened.run, key)) or getattr(USUAL, key)
-        if value is None
-        else value
-        for key, value in given.items()
-    }
+    own = USUAL if opened.run.batch_size or not opened.run.shot else opened.run
+    counts = {key: getattr(own, key) if value is None else value for key, value in given.items()}
     check_counts(**counts, episodes=episodes)
     spec = EpisodeSpec(**{key: int(value) for key, value in counts.items()})
     _check_size(spec, episodes, opened)
@@ -140,7 +136,7 @@ def _test_classes(
     path = plan.study.datasets[name].split
     making.make(path, plan)
     split = Split.open(Path(path))
-    sizes = {each: len(rows) for each, rows in split.subsets["test"].classes.items()}
+    sizes = {label: len(rows) for label, rows in split.subsets["test"].classes.items()}
     _check_classes(spec, sizes, f"the test classes of {name}")
     yield split
 
@@ -149,7 +145,7 @@ def _plan_of(name: str, files: Sequence[Path], model: Opened) -> Plan:
     """Plan a dataset at the `store_size` that the model was trained with, as far as known."""
     # Only the study's data are made. The rest is set so that no `defaults` can be in conflict.
     plain = next(
-        each for each, info in METHODS.items() if info.backbone_only and not info.head_only
+        method for method, info in METHODS.items() if info.backbone_only and not info.head_only
     )
     study = {"datasets": [name], "methods": [plain], "losses": ["cross_entropy"]}
     rest = {"backbones": [CONV4], "freeze_backbone": False, "image_size": USUAL_IMAGE_SIZE}
@@ -160,11 +156,11 @@ def _plan_of(name: str, files: Sequence[Path], model: Opened) -> Plan:
         studies[f"{STUDY} at {size}"] = studies[STUDY] | {"store_size": size}
         return planner.plan(f"{STUDY} at {size}")
 
-    asked = {each.get("store_size") for each in studies.values()}
+    asked = {study.get("store_size") for study in studies.values()}
     sizes = {model.store_side, *asked}
     usual = planner.plan(STUDY)
     plans = chain([usual], map(at, filter(None, sizes if model.run.data else ())))
-    own = next((each for each in plans if each.study.datasets[name].key == model.run.data), None)
+    own = next((plan for plan in plans if plan.study.datasets[name].key == model.run.data), None)
     return own or (at(model.store_side) if model.store_side in asked else usual)
 
 
@@ -187,5 +183,5 @@ def _all_classes(path: Path, model: Opened, spec: EpisodeSpec) -> Iterator[Split
             text = str(error.__cause__ or error)
             raise UserError(text.partition(" To leave out")[0]) from None
         store = Store.open(Path(scratch))
-        log_notes(str(path), (each for each in store.notes if each.affects_results), WARNING)
+        log_notes(str(path), (note for note in store.notes if note.affects_results), WARNING)
         yield Split({"test": ClassSubset("test", str(path), store, store.classes)}, [])

@@ -26,8 +26,9 @@ def results(folder: str | os.PathLike[str]) -> dict[str, pd.DataFrame]:
         )
     paths = sorted([*folder.glob("*.csv"), *folder.glob("figures/*.csv")])
     frames = {path.relative_to(folder).with_suffix("").as_posix(): _read(path) for path in paths}
-    for frame in (each for each in frames.values() if "model" in each):
-        frame["model"] = frame["model"].map(lambda path: _located(path, folder), "ignore")
+    for frame in frames.values():
+        if "model" in frame:
+            frame["model"] = frame["model"].map(lambda path: _located(path, folder), "ignore")
     return frames
 
 

@@ -31,7 +31,7 @@ def is_dataset(data: FileName, files: Sequence[Path]) -> bool:
     blocks = [config.read_file(path).get("datasets") for path in files]
     names = [
         *BENCHMARKS,
-        *(str(name) for each in blocks if isinstance(each, dict) for name in each),
+        *(str(name) for block in blocks if isinstance(block, dict) for name in block),
     ]
     if data not in names and not Path(data).expanduser().exists():
         raise UserError(
@@ -56,7 +56,7 @@ def make(path: str, plan: Plan) -> None:
     job = plan.jobs[path]
     is_done = damage.is_done(job)
     if not (is_done and isinstance(job, ImageSet)):  # whose download may have been deleted
-        for each in getattr(job, "inputs", ()):
-            make(each, plan)
+        for needed in getattr(job, "inputs", ()):
+            make(needed, plan)
     if not is_done:
         dispatch.make(Path(path), plan, dispatch.Resources("cpu", min(8, machine.cores()), 0))

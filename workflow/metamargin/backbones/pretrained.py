@@ -56,7 +56,7 @@ class Pretrained(nn.Module):
     def load(self, path: Path) -> None:
         """Take the weights that `fetch` saved."""
         arrays, _ = tensorfiles.load(path, "backbone")
-        weights = {name: torch.from_numpy(each) for name, each in arrays.items()}
+        weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
         self.network.load_state_dict(self.hub.resized(weights, self.image_size))
 
 

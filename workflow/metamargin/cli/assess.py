@@ -38,12 +38,12 @@ def _assess(options: Namespace) -> None:
     if found.confusions:
         lines.append("\nConfusions")
         lines += [
-            f"  {each['class']} taken for {each['predicted']}: {count(each['count'], 'image')}"
-            for each in found.confusions[:SHOWN_CONFUSIONS]
+            f"  {pair['class']} taken for {pair['predicted']}: {count(pair['count'], 'image')}"
+            for pair in found.confusions[:SHOWN_CONFUSIONS]
         ]
         lines.append("\nMost likely to be mislabelled")
         lines += [
-            f"  {each['file']} looks like {each['predicted']} ({each['probability']:.0%})"
-            for each in found.suspects
+            f"  {image['file']} looks like {image['predicted']} ({image['probability']:.0%})"
+            for image in found.suspects
         ]
     print(readable("\n".join(lines)))

@@ -77,4 +77,6 @@ def _calculate(calculator: Callable[..., Any], options: Namespace) -> None:
             print(f"{name:<17}{term:.6f}")
         print(f"{'bound':<17}{value:.6f}" + ("  (vacuous: 1 or more)" if value >= 1 else ""))
     if assumed:
-        print(f"{'assumed':<17}" + ", ".join(f"{name} = {each}" for name, each in assumed.items()))
+        print(
+            f"{'assumed':<17}" + ", ".join(f"{name} = {value}" for name, value in assumed.items())
+        )

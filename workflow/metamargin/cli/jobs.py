@@ -63,10 +63,8 @@ def _label(folder: Path) -> str:
 
 def _log_to(path: Path, label: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    screen, file = (
-        logging.StreamHandler(sys.stderr),
-        logging.FileHandler(path, "a", "utf-8", errors="backslashreplace"),
-    )
+    screen = logging.StreamHandler(sys.stderr)
+    file = logging.FileHandler(path, "a", "utf-8", errors="backslashreplace")
     screen.setFormatter(logging.Formatter("[%(label)s] %(message)s", defaults={"label": label}))
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     assert file.stream

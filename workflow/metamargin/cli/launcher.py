@@ -58,8 +58,8 @@ def run(arguments: Sequence[str]) -> NoReturn:
         flags += _targets_first(own)
     end = arguments.index("--") if "--" in arguments else len(arguments)
     words = [*map(_as_utf8, [*arguments[:end], *flags, *arguments[end:]])]
-    given = (each.partition("=")[0] for each in arguments if each.startswith("-"))
-    if all(re.sub(r"^(-[cj])(\d+|all)$", r"\1", each) in WITH_VIEW for each in given):
+    given = (word.partition("=")[0] for word in arguments if word.startswith("-"))
+    if all(re.sub(r"^(-[cj])(\d+|all)$", r"\1", flag) in WITH_VIEW for flag in given):
         from metamargin.cli.view import run_with_view
 
         sys.exit(run_with_view(words))

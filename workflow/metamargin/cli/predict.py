@@ -49,13 +49,14 @@ def _predict(options: Namespace) -> None:
     asked = {"probabilities": options.probabilities, "unknown": options.unknown}
     predictions = classifier.predict(options.support, images, **asked)
     rows: list[dict[str, Any]] = [
-        {"file": str(image)} | {key: x for key, x in vars(each).items() if x is not None}
-        for image, each in zip(images, predictions, strict=True)
+        {"file": str(image)}
+        | {key: value for key, value in vars(prediction).items() if value is not None}
+        for image, prediction in zip(images, predictions, strict=True)
     ]
     if options.json:
         print(readable(json.dumps(rows, indent=1, ensure_ascii=False)))
     else:
-        numbers = ["margin", *["probability"] * options.probabilities]
+        numbers = ["margin", "probability"] if options.probabilities else ["margin"]
         rounded = (row | {key: round(row[key], 4) for key in numbers} for row in rows)
         print_csv(sys.stdout, ["file", "label", *numbers], rounded)
 

@@ -16,18 +16,19 @@ REPLACED = Path(RUNS, ".replaced")
 def folders_of(study: Study, methods: Collection[str]) -> list[Path]:
     """Return the folders of a study's started runs: those of `methods`, or if none, all.
 
-    A run goes with the one that it started from.
+    A run that started from one of those is included.
     """
-    known = {each.run.method for each in study.trainings.values()}
-    for name in sorted({*methods} - known):
+    known = {job.run.method for job in study.trainings.values()}
+    if unknown := sorted({*methods} - known):
+        name = unknown[0]
         advice = suggest(name, sorted(known))
         raise UserError(f"--method: the study '{study.name}' has no method '{name}'. {advice}")
-    chosen = (
-        x
-        for x in study.trainings.values()
-        if any(y.run.method in (methods or known) for y in x.lineage)
-    )
-    return [Path(each.folder) for each in chosen if Path(each.folder).exists()]
+    return [
+        Path(folder)
+        for folder, job in study.trainings.items()
+        if Path(folder).exists()
+        and any(ancestor.run.method in (methods or known) for ancestor in job.lineage)
+    ]
 
 
 def set_aside(folders: Collection[Path]) -> None:

@@ -17,8 +17,8 @@ from metamargin.training.update import Update
 from metamargin.wording import size
 
 STEPS = 3
-#: Of the first step's gradients, relative to their norm, and of each step's loss. Adam's first
-#: steps are as large for a gradient of rounding errors as for any, so the losses drift apart.
+#: The relative errors allowed in the first step's gradients and in the losses. The losses drift
+#: apart, since Adam's first steps are full-sized even where a gradient is only rounding error.
 GRADIENT_TOLERANCE, LOSS_TOLERANCE = 0.02, 0.1
 
 
@@ -84,7 +84,9 @@ def _steps(method: str, device: torch.device) -> tuple[torch.Tensor, torch.Tenso
     sampler = sampler_of(run, noise(3, 4, side).subsets["train"], device)
     update = Update(building.build(run, sampler.outputs, run.precision).to(device), sampler)
     losses = [update.take(0)[0]]
-    grads = [each.grad.flatten() for each in update.method.parameters() if each.grad is not None]
+    grads = [
+        weight.grad.flatten() for weight in update.method.parameters() if weight.grad is not None
+    ]
     gradients = torch.cat(grads).cpu()
     losses += [update.take(step)[0] for step in range(1, STEPS)]
     return gradients, torch.stack(losses).cpu()

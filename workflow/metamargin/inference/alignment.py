@@ -44,7 +44,7 @@ class Alignment:
     def best_pairs(self) -> list[tuple[int, int]]:
         """Return the (query region, example region) pairs that weigh most, best first."""
         order = np.argsort(-self.attended, axis=None, kind="stable")[:PAIRS]
-        return [divmod(each, self.attended.shape[1]) for each in order.tolist()]
+        return [divmod(index, self.attended.shape[1]) for index in order.tolist()]
 
     def centre(self, region: int) -> np.ndarray:
         """Return a region's (x, y) from the image's top left, as fractions of its side."""
@@ -57,14 +57,14 @@ def draw(rows: Sequence[tuple[str, Alignment]], path: Path, note: str = "") -> N
     with matplotlib.rc_context(STYLE | {"axes.grid": False}):
         figure = Figure(figsize=(11, 2.3 * len(rows) + 0.5), layout="constrained")
         panels = figure.subplots(len(rows), 5, squeeze=False, width_ratios=[2 + GAP, 1, 1, 1, 1])
-        for (query, each), (pair, *maps, before, after) in zip(rows, panels, strict=True):
-            _join(pair, each)
-            for place, name in (("left", query), ("right", each.label)):
+        for (query, alignment), (pair, *maps, before, after) in zip(rows, panels, strict=True):
+            _join(pair, alignment)
+            for place, name in (("left", query), ("right", alignment.label)):
                 pair.set_title("\n".join(textwrap.wrap(name, 27)[:2]), loc=place, fontsize=8)
             for side, axes in enumerate(maps):
-                _strengths(axes, each, side)
-            _matrix(before, each.relations, "Relations")
-            _matrix(after, each.attended, "With attention")
+                _strengths(axes, alignment, side)
+            _matrix(before, alignment.relations, "Relations")
+            _matrix(after, alignment.attended, "With attention")
         key = (
             f"Lines join the {PAIRS} pairs of regions with the largest weighted entries; "
             "the thickest is the largest. A region also sees its surroundings."

@@ -69,7 +69,7 @@ def temperature(scores: Tensor, labels: Tensor) -> float:
 
 def familiarity(support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
     """Return each query's cosine to the nearest class mean."""
-    support, queries = (F.normalize(each.flatten(1), dim=1) for each in (support, queries))
+    support, queries = (F.normalize(features.flatten(1), dim=1) for features in (support, queries))
     return (queries @ F.normalize(labels.T @ support, dim=1).T).amax(1).cpu()
 
 

@@ -46,7 +46,7 @@ BATCH_IMAGES = 4000
 BATCH_PAIRS = 2000
 #: Queries in an episode, for a transductive method that was not trained on episodes.
 USUAL_QUERIES = 75
-#: Of an image in a picture of its alignment, before it is cropped.
+#: The side of an image in the picture of its alignment, before it is cropped.
 SHOWN_SIDE = 256
 
 
@@ -59,7 +59,7 @@ class Prediction:
     #: The best class's score minus the second's. Its scale is the method's own.
     margin: float
     scores: dict[str, float]
-    #: That the best class is right, if `probabilities` were asked for.
+    #: The chance that the best class is right, if `probabilities` were asked for.
     probability: float | None = None
 
 
@@ -117,9 +117,9 @@ class Classifier:
             raise UserError(f"Cannot use the device '{device}' ({error}). Try 'cpu'.") from error
         run = self.opened.run
         self._transform = Transform.of(run)
-        #: In an episode of its training; 0 if the method pre-trains.
-        self._queries = (run.way or 0) * (run.query or 0)
-        self._queries = self._queries or USUAL_QUERIES * self.opened.info.head_only
+        usual = USUAL_QUERIES if self.opened.info.head_only else 0
+        #: The queries in one of its episodes; 0 for a pre-trained method that has no episodes.
+        self._queries = (run.way or 0) * (run.query or 0) or usual
 
     def predict(
         self,
@@ -148,7 +148,9 @@ class Classifier:
                 chances = (factor * scores).softmax(1).amax(1).tolist()
             known = torch.ones(len(scores), dtype=torch.bool)
             if unknown:
-                usual = calibration.left_out(calibration.familiarity, *examples[2:4])
+                usual = calibration.left_out(
+                    calibration.familiarity, examples.features, examples.labels
+                )
                 known = familiarity >= calibration.threshold(usual)
         best, second = scores.topk(2).values.T
         return [
@@ -173,7 +175,7 @@ class Classifier:
                     "`metamargin inspect` lists them.",
                     copies,
                 )
-            return calibration.assessment(*self._left_out(examples), *examples[:2])
+            return calibration.assessment(*self._left_out(examples), examples.names, examples.files)
 
     def embed(self, images: Pictures) -> Tensor:
         """Return the images' features, on the CPU."""
@@ -197,16 +199,19 @@ class Classifier:
             )
         classes, named = examples_in(support), read(image)
         with self._inference():
-            every = self._examples(classes)
-            number = int(self._scores(every, [image])[0].argmax())
-            label, examples = every.names[number], every.features[every.labels[:, number] > 0]
-            query, each_alone = self._embed([named], every.levels), torch.eye(len(examples))
-            best = int(method.score(examples[None], each_alone.to(query), query[None]).argmax())
+            embedded = self._examples(classes)
+            number = int(self._scores(embedded, [image])[0].argmax())
+            label, examples = (
+                embedded.names[number],
+                embedded.features[embedded.labels[:, number] > 0],
+            )
+            query, one_class_each = self._embed([named], embedded.levels), torch.eye(len(examples))
+            best = int(method.score(examples[None], one_class_each.to(query), query[None]).argmax())
             relations, weights = method.align(query[0], examples[best])
         return Alignment(
             label,
-            [self._as_seen(each, every.levels) for each in (named, classes[label][best])],
-            [each.norm(dim=1).numpy(force=True) for each in (query[0], examples[best])],
+            [self._as_seen(shown, embedded.levels) for shown in (named, classes[label][best])],
+            [regions.norm(dim=1).numpy(force=True) for regions in (query[0], examples[best])],
             relations.numpy(force=True),
             (weights * relations).numpy(force=True),
             getattr(method, "span", 1.0),
@@ -236,7 +241,7 @@ class Classifier:
         return named, self.opened.levels or levels_of(named)
 
     def _examples(self, classes: Mapping[str, Sequence[Named]]) -> Examples:
-        named = [each for own in classes.values() for each in own]
+        named = [image for own in classes.values() for image in own]
         levels = self.opened.levels or levels_of(named)
         features, counts = self._embed(named, levels), torch.tensor([*map(len, classes.values())])
         labels = F.one_hot(torch.arange(len(classes)).repeat_interleave(counts)).to(features)
@@ -244,15 +249,15 @@ class Classifier:
 
     def _scores(self, examples: Examples, images: list[Picture]) -> tuple[Tensor, Tensor]:
         """Return the images' scores, and how like a known class each is."""
-        scores, familiarity = (
-            torch.empty(len(images), len(examples.names)),
-            torch.empty(len(images)),
-        )
+        scores = torch.empty(len(images), len(examples.names))
+        familiarity = torch.empty(len(images))
         levels = examples.levels or levels_of(map(read, images))
         for rows in self._batches(len(images), len(examples.names)):
             queries = self._embed([read(images[row]) for row in rows], levels)
             scores[list(rows)] = self._score(examples.features, examples.labels, queries)
-            familiarity[list(rows)] = calibration.familiarity(*examples[2:4], queries)
+            familiarity[list(rows)] = calibration.familiarity(
+                examples.features, examples.labels, queries
+            )
         return scores, familiarity
 
     def _score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
@@ -273,26 +278,27 @@ class Classifier:
         return pixels[start:end, start:end]
 
     def _batches(self, count: int, way: int) -> list[range]:
-        """Interleaved, so that files sorted by class do not give a batch of one class."""
+        """Return each batch's rows, interleaved so that sorted files give mixed batches."""
         size = max(1, BATCH_PAIRS // way) if self.method.smallest_map else BATCH_IMAGES
         if self.method.transductive:
             size = 4 * self._queries or size
-            log.warning(
+            warning = (
                 "This method scores the images as one batch, so each label depends on the "
                 "other images. Fewer than an episode's queries are batched with the support."
-                + " It takes the classes to be equally frequent."
-                * self.opened.info.assumes_balance
             )
+            if self.opened.info.assumes_balance:
+                warning += " It takes the classes to be equally frequent."
+            log.warning(warning)
         number = -(-count // size)
         return [range(first, count, number) for first in range(number)]
 
     def _embed(self, images: Sequence[Named], levels: Levels | None) -> Tensor:
         size = images_per_batch(self._transform.size, self.device)
         chunks = (images[start : start + size] for start in range(0, len(images), size))
-        return torch.cat([self.method.embed(self._inputs(each, levels)) for each in chunks])
+        return torch.cat([self.method.embed(self._inputs(chunk, levels)) for chunk in chunks])
 
     def _inputs(self, images: Sequence[Named], levels: Levels | None) -> Tensor:
-        """Exactly as evaluation would, through the size at which the model's store held them."""
+        """Prepare images as evaluation would, by way of the size at which the store held them."""
         decoded = (decode(data, name, self.opened.store_side, levels) for name, data in images)
         pixels, sizes = map(np.stack, zip(*decoded, strict=True))
         return transform_for_evaluation(to_device(pixels, self.device), sizes, self._transform)
@@ -320,7 +326,8 @@ def device_of(name: str) -> torch.device:
 
 
 def _check_two_each(classes: Mapping[str, Sequence[Named]]) -> None:
-    for name in (name for name, examples in classes.items() if len(examples) < 2):
+    if lone := [name for name, examples in classes.items() if len(examples) < 2]:
         raise UserError(
-            f"The support class '{name}' has one image, and leaving one out takes two. Add another."
+            f"The support class '{lone[0]}' has one image, and leaving one out takes two. "
+            "Add another."
         )

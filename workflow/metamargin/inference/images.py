@@ -33,11 +33,9 @@ def listed(pictures: Pictures) -> list[Picture]:
     if isinstance(pictures, np.ndarray | Tensor):
         is_batch = pictures.ndim == 4 or (pictures.ndim == 1 and isinstance(pictures, np.ndarray))
         return list(pictures) if is_batch else [pictures]
-    return (
-        [pictures]
-        if isinstance(pictures, str) or not isinstance(pictures, Iterable)
-        else [*pictures]
-    )
+    if isinstance(pictures, Iterable) and not isinstance(pictures, str):
+        return [*pictures]
+    return [pictures]
 
 
 def read(picture: Picture) -> Named:
@@ -64,9 +62,10 @@ def examples_in(support: Support) -> dict[str, list[Named]]:
     else:
         source = Source([Path(support)])
         source.refuse_empty_classes()
-        log_notes(str(support), (x for x in source.notes if x.affects_results), logging.WARNING)
-        for each in sorted(source.examples(), key=lambda each: each[:2]):
-            classes.setdefault(each.label, []).append((each.where, each.data))
+        notes = (note for note in source.notes if note.affects_results)
+        log_notes(str(support), notes, logging.WARNING)
+        for example in sorted(source.examples(), key=lambda example: example[:2]):
+            classes.setdefault(example.label, []).append((example.where, example.data))
     for name in classes:
         if not classes[name]:
             raise UserError(f"The support class '{name}' has no image. Add one, or remove it.")

@@ -80,10 +80,8 @@ def open_model(
         return _foreign(path, method, options, backbone or CONV4, size)
     if backbone is not None or image_size is not None:
         raise UserError(f"{path} records its own backbone and image size, so give neither.")
-    run, sizes = (
-        Run(**record["run"]),
-        (record["store_side"], record["outputs"], record.get("levels")),
-    )
+    run = Run(**record["run"])
+    sizes = record["store_side"], record["outputs"], record.get("levels")
     given = None
     if isinstance(method, type) and classes.name_of(method) == classes.stood_for(run.plugins):
         given = method

@@ -112,7 +112,7 @@ def _suits_second_order(maps: Tensor, weight: Tensor, scale: Tensor, shift: Tens
     channels = len(weight)
     return (
         scale.shape == shift.shape == (channels,)
-        and maps.shape[1] in (weight.shape[1], channels)  # the second, of several episodes
+        and maps.shape[1] in (weight.shape[1], channels)  # the latter if it has several episodes
         and route_of(maps) is PYTORCH
     )
 

@@ -71,7 +71,7 @@ def first_block(
     """Return pooled maps (n, episodes · channels, h, w), from each episode's own parameters."""
     episodes = patches.episodes
     filters = weight.unflatten(0, (episodes, -1)).permute(0, 3, 4, 2, 1).flatten(1, 3)
-    scale, shift = (each.view(episodes, 1, -1) for each in (scale, shift))
+    scale, shift = (vector.view(episodes, 1, -1) for vector in (scale, shift))
     statistics = patches.statistics() if training else None
     folded = fold(filters, scale, shift, running, statistics).to(weight.dtype)
     pooled = _Filter.apply(folded, patches, None, dtype).movedim(1, -1)

@@ -40,7 +40,7 @@ def fit_by_sgd(
     in an orthonormal basis of that span: 30 dimensions for 5 ways and 5 shots, not 1,600.
     """
     episodes, examples = support.shape[:2]
-    vectors, numbers = (each.expand(episodes, -1, -1) for each in start)
+    vectors, numbers = (part.expand(episodes, -1, -1) for part in start)
     basis, coordinates = torch.linalg.qr(torch.cat([support.detach(), vectors], dim=1).mT)
     support, vectors = coordinates.mT[:, :examples], coordinates.mT[:, examples:]
     head = torch.cat([vectors, numbers], dim=2).requires_grad_()

@@ -58,7 +58,7 @@ class Maml(Method):
                 f"Train one with `way: {way}`, or use another method."
             )
         start: Weights = {
-            name: each for name, each in self.named_parameters() if each.requires_grad
+            name: weight for name, weight in self.named_parameters() if weight.requires_grad
         }
         with torch.enable_grad():
             start |= {name: start[name][:way] for name in ("head.weight", "head.bias")}
@@ -83,7 +83,7 @@ class Maml(Method):
         episodes, inputs = len(images), self._inputs(images)
         labels = labels.repeat(episodes)
         with torch.enable_grad():
-            weights = {name: torch.cat([each] * episodes) for name, each in start.items()}
+            weights = {name: torch.cat([weight] * episodes) for name, weight in start.items()}
             for _ in range(INNER_STEPS):
                 # A loss is a mean over examples, and each episode descends its own.
                 loss = self.inner_loss(self._classify(weights, inputs).flatten(0, 1), labels)

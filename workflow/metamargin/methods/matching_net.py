@@ -84,7 +84,7 @@ def _lstm_step(gates: Tensor, recurrent: Tensor | None, cell: Tensor) -> tuple[T
         assert recurrent is not None
         # The meta device, on which kernels are counted, refuses to go without biases.
         biases = [gates.new_empty(gates.shape[-1])] * 2 if gates.is_meta else []
-        flat = (each.flatten(0, -2) for each in (gates, recurrent, cell))
+        flat = (tensor.flatten(0, -2) for tensor in (gates, recurrent, cell))
         hidden, new_cell, _ = torch.ops.aten._thnn_fused_lstm_cell(*flat, *biases)
         return hidden.view_as(cell), new_cell.view_as(cell)
     gates = gates if recurrent is None else gates + recurrent

@@ -42,9 +42,11 @@ class PTMAP(Head):
         self.power, self.normalise = power, normalise
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        support, queries = ((each.relu() + 1e-6) ** self.power for each in (support, queries))
+        support, queries = (
+            (features.relu() + 1e-6) ** self.power for features in (support, queries)
+        )
         if self.normalise:
-            units = (F.normalize(each, dim=2) for each in (support, queries))
+            units = (F.normalize(features, dim=2) for features in (support, queries))
             support, queries = (F.normalize(x - x.mean(1, keepdim=True), dim=2) for x in units)
 
         prototypes, sums = class_means(support, labels), labels.T @ support

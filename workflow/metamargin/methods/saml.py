@@ -67,7 +67,9 @@ class Saml(Method):
             nn.init.normal_(linear.weight, std=0.01)
         for linear in linears:
             nn.init.ones_(linear.bias)
-        self.mlp = nn.Sequential(*(each for one in linears for each in (one, nn.ReLU())), last)
+        self.mlp = nn.Sequential(
+            *(layer for linear in linears for layer in (linear, nn.ReLU())), last
+        )
 
     def own_backbone(self) -> nn.Module:
         return nn.Sequential(
@@ -88,7 +90,7 @@ class Saml(Method):
 
     def align(self, queries: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """Return the relations and their attention, each (..., query regions, class regions)."""
-        directions = (F.normalize(each, dim=-1, eps=1e-8) for each in (queries, classes))
+        directions = (F.normalize(regions, dim=-1, eps=1e-8) for regions in (queries, classes))
         cosines = torch.einsum("...ic,...jc->...ij", *directions)
         relations = self.metric(cosines, self.alpha * cosines + self.c)
         if not self.attention:
@@ -99,9 +101,9 @@ class Saml(Method):
     def chain(self) -> list[nn.Module]:
         """Return the eight layers of the spectral-norm bound, which no other backbone has."""
         blocks = list(self.backbone.children())
-        if not any(isinstance(each, _PoolFirstBlock) for each in blocks):
+        if not any(isinstance(block, _PoolFirstBlock) for block in blocks):
             return []
-        return [*blocks, *(each for each in self.mlp if isinstance(each, nn.Linear))]
+        return [*blocks, *(layer for layer in self.mlp if isinstance(layer, nn.Linear))]
 
 
 class _PoolFirstBlock(ConvBlock):

@@ -76,7 +76,7 @@ def load(
 
 def _run_in(record: Mapping[str, Any], path: Path) -> Run:
     """Return a model's settings, or say which of them this release does not know."""
-    given, known = record.get("run"), {each.name for each in fields(Run)}
+    given, known = record.get("run"), {field.name for field in fields(Run)}
     if not isinstance(given, dict) or {"outputs", "precision", "store_side"} - record.keys():
         raise DamagedFile(path, "model")
     try:

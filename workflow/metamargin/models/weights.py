@@ -42,8 +42,10 @@ def load_into(method: Method, path: Path) -> list[str]:
     network.load_state_dict(_fitted(given, network.state_dict(), path), strict=False)
     others = ("backbone.", "criterion.")
     head = {k: v for k, v in method.state_dict().items() if not k.startswith(others)}
-    given = {re.sub(r"^(module\.|_orig_mod\.)+", "", name): each for name, each in given.items()}
-    if any(name not in given or given[name].shape != each.shape for name, each in head.items()):
+    given = {
+        re.sub(r"^(module\.|_orig_mod\.)+", "", name): tensor for name, tensor in given.items()
+    }
+    if any(name not in given or given[name].shape != tensor.shape for name, tensor in head.items()):
         return list(head)
     method.load_state_dict({name: given[name] for name in head}, strict=False)
     return []
@@ -102,7 +104,7 @@ def _from_closer_look(weights: Weights) -> Weights:
 def _network(backbone: nn.Module) -> nn.Module:
     """Return a backbone without the pooling or the input's scaling that we put around it."""
     layers = list(backbone.children())
-    if [type(each) for each in layers[1:]] == [nn.AdaptiveAvgPool2d, nn.Flatten]:
+    if [type(layer) for layer in layers[1:]] == [nn.AdaptiveAvgPool2d, nn.Flatten]:
         backbone = layers[0] if isinstance(backbone, nn.Sequential) else backbone
     is_ours = type(backbone).__module__.startswith("metamargin.backbones.")
     return getattr(backbone, "network", backbone) if is_ours else backbone
@@ -123,9 +125,9 @@ def _fitted(given: Weights, wanted: Mapping[str, Tensor], path: Path) -> Weights
     missing = [x for x in wanted if x not in found and not x.endswith("num_batches_tracked")]
     found = {name: found[name] for name in wanted if name in found}
     misshapen = [
-        f"{prefix}{name} is {tuple(each.shape)}, not {tuple(wanted[name].shape)}"
-        for name, each in found.items()
-        if each.shape != wanted[name].shape
+        f"{prefix}{name} is {tuple(tensor.shape)}, not {tuple(wanted[name].shape)}"
+        for name, tensor in found.items()
+        if tensor.shape != wanted[name].shape
     ]
     faults = {
         "It lacks": [prefix + name for name in missing],
@@ -134,12 +136,12 @@ def _fitted(given: Weights, wanted: Mapping[str, Tensor], path: Path) -> Weights
         "It has only": [] if found or not wanted else list(given),
     }
     if any(faults.values()):
-        sentences = " ".join(f"{words} {_some(each)}." for words, each in faults.items() if each)
+        sentences = " ".join(f"{words} {_some(names)}." for words, names in faults.items() if names)
         raise UserError(
             f"The weights in {path} do not fit the backbone. {sentences} "
             "Choose the backbone that they were trained with."
         )
-    if broken := [prefix + name for name, each in found.items() if not each.isfinite().all()]:
+    if broken := [prefix + name for name, tensor in found.items() if not tensor.isfinite().all()]:
         raise UserError(f"In {path}, {_some(broken)} is not finite. Use an earlier checkpoint.")
     return found
 

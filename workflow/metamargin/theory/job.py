@@ -58,12 +58,12 @@ def measure(
         method.to(device)
         transform = Transform.of(Run(**training["run"]))
         record: dict[str, Any] = {}
-        for each in (train, test):
-            asked = {"support": _own_support(each), "query": each}
+        for drawn in (train, test):
+            asked = {"support": _own_support(drawn), "query": drawn}
             scorers = {role: Scorer(split, x, transform, device) for role, x in asked.items()}
             if not method.adapts_backbone:
                 scorers["support"].known = scorers["query"].embed_once(method)
-            record[each.part] = {
+            record[drawn.part] = {
                 role: describe(x.scores(method), x.shape, rho) for role, x in scorers.items()
             }
         # Like all else that enters a bound, b comes from the training classes alone.
@@ -93,8 +93,8 @@ def describe(scores: Tensor, shape: EpisodeSpec, rho: float) -> dict[str, list[f
     margins = scores.gather(2, true)[..., 0] - scores.scatter(2, true, -torch.inf).amax(2)
     return {
         "error": (scores.argmax(2) != labels).double().mean(1).tolist(),
-        "ramp": [losses.ramp(each, labels, rho).item() for each in scores],
-        "multi_margin": [losses.multi_margin(each, labels, rho).item() for each in scores],
+        "ramp": [losses.ramp(episode, labels, rho).item() for episode in scores],
+        "multi_margin": [losses.multi_margin(episode, labels, rho).item() for episode in scores],
         "margins": np.percentile(margins.numpy(), PERCENTILES).tolist(),
         "score_range": [scores.min().item(), scores.max().item()],
     }

@@ -33,8 +33,10 @@ def chain_norms(layers: Iterable[ConvBlock | nn.Linear], images: Tensor) -> dict
 
 
 def folded(block: ConvBlock) -> Tensor:
-    """The kernel with the normalisation's scales in it. A max-pool between them changes no
-    norm, since it commutes with the size of a scale."""
+    """Return the kernel with the normalisation's scales in it.
+
+    A max-pool between the two changes no norm, since it commutes with a scale's magnitude.
+    """
     return block.weight * (block.scale / (block.var + EPSILON).sqrt())[:, None, None, None]
 
 
@@ -45,7 +47,9 @@ def matrix_norms(matrix: Tensor) -> tuple[float, float]:
 
 
 def convolution_norms(kernel: Tensor, positions: int) -> tuple[float, float]:
-    """Upper bounds on `matrix_norms` of the unrolled convolution: an input falls in at most
-    side² patches, and each filter is a row at every output position."""
+    """Return upper bounds on `matrix_norms` of the unrolled convolution.
+
+    An input falls in at most side² patches, and each filter is a row at every output position.
+    """
     spectral, units = matrix_norms(kernel.flatten(1))
     return kernel.shape[-1] * spectral, positions * units

@@ -17,9 +17,9 @@ def pac_bayes_terms(
         raise ValueError(f"This bound needs m and n of at least 2, not {m} and {n}.")
     if len(task_kl) not in (1, n):
         raise ValueError(f"task_kl needs one value, or one for each of the {n} tasks.")
-    for each in task_kl:
-        check(task_kl=each)
-    within = [sqrt((hyper_kl + each + log(2 * n * m / delta)) / (2 * m - 2)) for each in task_kl]
+    for kl in task_kl:
+        check(task_kl=kl)
+    within = [sqrt((hyper_kl + kl + log(2 * n * m / delta)) / (2 * m - 2)) for kl in task_kl]
     return {
         "empirical": loss,
         "tasks_term": sqrt((hyper_kl + log(2 * n / delta)) / (2 * n - 2)),

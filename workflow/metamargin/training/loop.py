@@ -135,7 +135,7 @@ class Trainer:
         accuracy = self._validate()
         if self._is_best(accuracy):
             progress.best_step, progress.best_accuracy = progress.step, accuracy
-            self.best = {name: each.clone() for name, each in self.method.state_dict().items()}
+            self.best = {name: tensor.clone() for name, tensor in self.method.state_dict().items()}
         means = map(fmean, zip(*progress.recent, strict=True))
         point = (progress.step, *means, accuracy, round(progress.seconds, 1))
         progress.curve.append(dict(zip(CURVE_COLUMNS, point, strict=True)))
@@ -152,11 +152,11 @@ class Trainer:
         best = self.progress.best_accuracy
         return accuracy is not None and (best is None or accuracy > best)
 
-    def _export(self, budget: int, **flags: bool) -> None:
+    def _export(self, budget: int, *, diverged: bool = False) -> None:
         """Write the best weights so far or, if the run asks so or does not validate, the last."""
         progress = self.progress
         weights, step = self.best, progress.best_step
-        last = not weights or (self.run.checkpoint == "last" and not flags.get("diverged"))
+        last = not weights or (self.run.checkpoint == "last" and not diverged)
         # A budget that ends between two validations gets one more. The run keeps no trace of
         # it, or going on from here would differ from never having stopped.
         if last or (progress.recent and self._is_best(self._validate())):
@@ -171,7 +171,7 @@ class Trainer:
             "chosen_step": step,
             **{key: getattr(progress, key) for key in ("precision", "seconds", "provenance")},
             "curve": progress.curve,
-            **flags,
+            **({"diverged": True} if diverged else {}),
         }
         saved.save(model_file(self.folder, budget), weights, record)
         chosen = self.validator and step and self.run.checkpoint != "last"

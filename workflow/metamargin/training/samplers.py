@@ -78,7 +78,7 @@ class BatchSampler(ABC):
         else:
             torch.default_generator.manual_seed(seed)
 
-    def parts_together(self, method: Method) -> int:
+    def episodes_together(self, method: Method) -> int:
         """Return how many of a batch's episodes `scores` takes at once."""
         return 1
 
@@ -116,7 +116,7 @@ class EpisodeSampler(BatchSampler):
         support, queries = features.tensor_split([len(labels)], dim=1)
         return method.score(support, labels, queries).flatten(0, 1)
 
-    def parts_together(self, method: Method) -> int:
+    def episodes_together(self, method: Method) -> int:
         """Return as many episodes as the method can take at once."""
         return method.episodes_together(len(self.support_labels), self.support_labels)
 

@@ -12,7 +12,7 @@ def learning_rate(run: Run, step: int, steps_per_unit: int) -> float:
     if run.halve_every:
         rate *= 0.5 ** (units // run.halve_every)
     if run.decay_at and run.decay_factor:
-        rate *= run.decay_factor ** sum(units >= each for each in run.decay_at)
+        rate *= run.decay_factor ** sum(units >= milestone for milestone in run.decay_at)
     if step < warmup:
         return rate * (step + 1) / warmup
     if run.horizon:

@@ -72,7 +72,7 @@ def measure(job: Training, test: EpisodeFile, side: int, device: torch.device) -
     precision = devices.choose_precision(run.precision, device)
     method = building.build(run, sampler.outputs, precision).to(device)
     # An update takes its episodes in groups, and one group is enough to time.
-    together, step = sampler.parts_together(method), Update(method, sampler)
+    together, step = sampler.episodes_together(method), Update(method, sampler)
     batch = Batch(*(tensor[:together] for tensor in sampler.batch(0)))
     groups = run.info.episodes_per_update / len(batch.pixels)
     update = groups * _seconds(lambda: step(batch).tolist()) if max(job.budgets) else 0

@@ -20,7 +20,7 @@ def accumulate_gradients(method: Method, sampler: BatchSampler, batch: Batch) ->
     """Add the batch's gradients to the method's, and return its mean loss and accuracy."""
     losses, hits = [], []
     # A few episodes at a time, since second derivatives take much memory.
-    groups = (each.split(sampler.parts_together(method)) for each in batch)
+    groups = (tensor.split(sampler.episodes_together(method)) for tensor in batch)
     for pixels, crops, labels in zip(*groups, strict=True):
         images = pixels.flatten(0, 1)
         if not images.is_floating_point():
