@@ -171,7 +171,7 @@ def test_a_cpu_times_one_shot_of_a_method_and_scales_it(device, timed, paper, mo
         growth[method] = watch.speed(job.training, job.test, 84).update
     assert shots == 2 * timed
     # ProtoNet follows its 175 images for 100, and MAML mostly its fourfold support.
-    scaled = {"proto_net": 1.75, "maml": 3.625}
+    scaled = {"proto_net": 1.75, "maml": 3.25}
     assert growth == (scaled if device == "cpu" else {"proto_net": 1, "maml": 1})
 
 

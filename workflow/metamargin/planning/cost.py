@@ -183,11 +183,11 @@ def _episodes(job: RunJob) -> list[EpisodeFile | None]:
 def episode_work(run: Run, way: int, shot: int, query: int) -> float:
     """Return the work of a run's method on an episode, in passes of one image through the backbone.
 
-    A method's `time` holds where a quarter of the images are support. What it adds to the plain
-    pass, such as inner steps or an LSTM's, grows with the support alone.
+    A method's `time` holds where a quarter of the images are support. Up to twice a plain pass, it
+    is taken to grow with all images. The rest, such as inner steps, grows with the support alone.
     """
-    beyond_plain = max(0, (METHOD_COST | run.info.cost)["time"] - 1)
-    return way * (shot + query) + 4 * beyond_plain * way * shot
+    time = (METHOD_COST | run.info.cost)["time"]
+    return min(time, 2) * way * (shot + query) + max(0, time - 2) * 4 * way * shot
 
 
 def minutes(job: RunJob, attempt: int = 1) -> int:
