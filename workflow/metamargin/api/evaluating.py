@@ -22,7 +22,7 @@ from metamargin.data.sources.source import Source
 from metamargin.data.splits import ClassSubset, Split
 from metamargin.data.store import Store
 from metamargin.data.transforms import Transform
-from metamargin.errors import UserError
+from metamargin.errors import UnreadableImage, UserError
 from metamargin.evaluation.features import Features
 from metamargin.evaluation.scoring import Scorer
 from metamargin.inference.classifier import Classifier
@@ -179,9 +179,10 @@ def _all_classes(path: Path, model: Opened, spec: EpisodeSpec) -> Iterator[Split
                 levels=model.levels,
                 threads=min(8, machine.cores()),
             )
-        except UserError as error:  # its advice is about a config's keys
-            text = str(error.__cause__ or error)
-            raise UserError(text.partition(" To leave out")[0]) from None
+        except UserError as error:  # it names a config's keys, and this call has no config
+            cause = error.__cause__ or error
+            problem = cause.problem if isinstance(cause, UnreadableImage) else str(cause)
+            raise UserError(problem) from None
         store = Store.open(Path(scratch))
         log_notes(str(path), (note for note in store.notes if note.affects_results), WARNING)
         yield Split({"test": ClassSubset("test", str(path), store, store.classes)}, [])

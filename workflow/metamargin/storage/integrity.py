@@ -62,10 +62,10 @@ def remembered(name: str, paths: Iterable[Path], compute: Callable[[Path], Any])
     return answers
 
 
-def passes(path: Path, check: Callable[[Path], bool], name: str = "whole") -> bool:
-    """Check a large file, unless it has passed the check of that `name` and not changed since."""
+def passes(path: Path, check: Callable[[Path], bool]) -> bool:
+    """Check a large file, unless it has passed before and not changed since."""
     try:
-        return remembered(f"{name} {path}", [path], check)[0]
+        return remembered(f"whole {path}", [path], check)[0]
     except PermissionError:  # it may be a colleague's, and is no less whole for that
         raise
     except FAULTS:
