@@ -10,12 +10,13 @@ defaults:
   shots: [5, 10, 20]
   rhos: [0.1, 1, 10] # several: chosen on validation classes
   seeds: [0]
+  protocol: episodes
   way: 5
   query: 15
   backbones: [conv4]
   freeze_backbone: false
   image_size: 84
-  augment: true # the resized crop; for small images, padded_crop or enlarged_crop
+  augment: auto # the resized crop, or enlarged_crop for images no larger than the input
   learning_rate: 1e-3
   train_episodes: 40000
   pretrain_epochs: 400 # of a method that pre-trains

@@ -10,6 +10,7 @@ dependencies:
       - torch==2.14.1
       - torchvision==0.29.1
       - chardet>=7.8
+      - charset-normalizer>=3.3
       - filelock>=3.30
       - huggingface-hub>=1.3
       - jinja2>=3.1

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -9,8 +10,8 @@ import pytest
 from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.papers.guan2020.paper import published
-from metamargin.planning import config
-from metamargin.planning.entries import BOUNDS_UNASKED
+from metamargin.planning import config, study_file
+from metamargin.planning.resolve import resolve
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import read_record
 from tests.pages import read, section
@@ -37,11 +38,12 @@ def files(folder):
 
 @each_export
 def test_a_study_was_run_as_studies_yaml_has_it(folder):
-    settings = config.load({}, [MEASURED / "studies.yaml"])["studies"][folder.name]
-    recorded = read_record(folder / "study.json", "study")["settings"]
-    unasked = {BOUNDS_UNASKED: None}  # which release 0.1 did not record
-    recorded.pop("weights_files", None)  # which planning adds
-    assert recorded | unasked == settings | {"plugins": {}} | unasked
+    recorded = study_file.read(folder / "study.json")
+    given = config.load({}, [MEASURED / "studies.yaml"])["studies"][folder.name]
+    starts = [job for job in recorded.trainings.values() if job.start and not job.source]
+    files = {x.start: {"path": x.start, "sha256": x.run.init_from["sha256"]} for x in starts}
+    planned = resolve(replace(given, weights_files=files), recorded.datasets)
+    assert [job.path for job in planned.scorings] == [job.path for job in recorded.scorings]
 
 
 @each_export

@@ -2,21 +2,24 @@
 
 studies:
   # ProtoNet's pair at the paper's full budget, validated a tenth as often.
-  headline: &headline
-    datasets: [mini_imagenet]
-    methods: [proto_net]
-    shots: [5]
-    rhos: [1]
-    validate_every: 1000
-    validation_episodes: 600
-    sweeps: &budgets
-      train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000]
+  headline:
+    <<: &pair
+      datasets: [mini_imagenet]
+      methods: [proto_net]
+      shots: [5]
+      rhos: [1]
+      validate_every: 1000
+      validation_episodes: 600
+      sweeps: &budgets
+        train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000]
+    augment: true
 
   # Someone else's ProtoNet, trained on full-size images, on the headline's test episodes.
   outside:
-    <<: *headline
+    <<: *pair
     losses: [cross_entropy]
     init_from: resources/closerlook_protonet_mini_imagenet.tar
+    augment: true
     train_episodes: 0
     sweeps: {}
     bounds:
@@ -24,10 +27,11 @@ studies:
 
   # What shrinking the images beforehand costs. To a network of half the size, our copy is large.
   shrinking:
-    <<: *headline
+    <<: *pair
     datasets: [mini_imagenet, shrunk]
     losses: [cross_entropy]
     image_size: 42
+    augment: true
     train_episodes: 30000
     sweeps: {}
     bounds:
@@ -35,7 +39,7 @@ studies:
 
   # The paper's comparison of the losses on CIFAR-FS, at its full budget.
   cifar_fs:
-    <<: *headline
+    <<: *pair
     datasets: [cifar_fs]
     methods: [baseline_pp, maml, matching_net, proto_net, relation_net, metaopt_net]
     variants:

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import metamargin
-from metamargin.data.episodes import Episodes, EpisodeSpec
+from metamargin.data.episodes import Episodes, EpisodeSpec, save_groups
 from metamargin.data.splits import Split
 from metamargin.evaluation import features
 from metamargin.outputs import messages
+from metamargin.protocols import PROTOCOLS
 from tests.api.conftest import STUDY, finish
 from tests.report.invented import fragment, plan
 from tests.small import write_class_folders
@@ -109,7 +110,8 @@ def test_a_pretrained_backbone_is_scored_as_it_is(workdir):
 
 def test_unbalanced_queries_keep_their_labels_and_never_repeat_the_support(split, tmp_path):
     shape, subset = EpisodeSpec(3, 2, 3), split.subsets["test"]
-    Episodes.draw(split, "test", shape, 40, imbalance=0.3).save(tmp_path / "drawn")
+    protocol = PROTOCOLS["episodes"](**vars(shape), imbalance=0.3)
+    save_groups(protocol.groups(split, "test", 40), tmp_path / "drawn")
     episodes = Episodes.load(tmp_path / "drawn")
     for rows, labels in zip(shape.flatten(episodes.rows), episodes.query_labels, strict=True):
         names = [*map(subset.class_of, rows)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metamargin.data.episodes import Episodes, EpisodeSpec
+from metamargin.data.episodes import Episodes, EpisodeSpec, save_groups
 from metamargin.data.layout import FOLDERS
 from metamargin.data.split_fractions import PARTS
 from metamargin.data.splits import Images, Split, write_split
@@ -65,7 +65,7 @@ def test_labels_follow_the_flattened_order():
 
 
 def test_more_episodes_and_more_shots_only_add(split, tmp_path):
-    Episodes.draw(split, "test", SHAPE, 5).save(tmp_path / "few")
+    save_groups([Episodes.draw(split, "test", SHAPE, 5)], tmp_path / "few")
     few = Episodes.load(tmp_path / "few")
     assert (few.part, few.shape) == ("test", SHAPE)
     assert np.array_equal(few.rows, Episodes.draw(split, "test", SHAPE, 9).rows[:5])

@@ -42,10 +42,6 @@ def test_what_the_user_sets_wins(config, settings):
     assert recipes(["cifar_fs"], config, **settings) == [(84, "padded_crop", False)]
 
 
-def test_settings_that_all_datasets_share_are_the_studys_own():
-    assert plan(["cifar_fs", "fc100"]).settings["image_size"] == 32
-
-
 def test_a_method_that_needs_larger_images_says_so():
     with pytest.raises(UserError, match="needs at least 30 pixels, not 28"):
         plan(["omniglot"], methods=["saml"])

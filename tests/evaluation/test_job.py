@@ -26,7 +26,7 @@ def episodes(split):
 
 def record_of(model, split, episodes, **options):
     output = model.with_name("evaluated.json")
-    evaluate(model, split, episodes["validation"], episodes["test"], options, CPU, output)
+    evaluate(model, split, [episodes["validation"]], [episodes["test"]], options, CPU, output)
     return read_record(output, "evaluation")
 
 

@@ -1,5 +1,6 @@
 """What a plug-in declares and inherits, and that it wins over a built-in."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -12,9 +13,8 @@ from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building, plugins, saved
-from metamargin.planning.study import Study
+from metamargin.planning import study_file
 from metamargin.run import model_file
-from metamargin.storage.files import write_record
 from tests.pages import read
 from tests.small import CPU, SHAPE, small_run, trainer
 
@@ -50,7 +50,7 @@ def test_a_subclass_is_outside_the_theory_unless_it_says_otherwise():
 @pytest.mark.parametrize(("package", "episodes"), [("methods", 4), ("models", 1)])
 def test_a_released_subclass_of_maml_trains_as_it_did(package, episodes):
     source = f"from metamargin.{package}.maml import Maml\nclass Mine(Maml): ..."
-    assert method_info("mine", source).episodes_per_update == episodes
+    assert small_run("mine", plugins={"method": source}).info.episodes_per_update == episodes
 
 
 def test_the_documented_subclass_pretrains(plan, split, tmp_path):
@@ -70,15 +70,16 @@ def test_a_released_run_of_such_a_subclass_on_episodes_still_trains_and_opens(sp
 
 def test_a_released_record_of_such_a_subclass_names_the_results_that_it_had(study_with, workdir):
     source = "from metamargin.models.baseline_pp import BaselinePP\nclass Mine(BaselinePP): ..."
-    study, path = study_with(source), workdir / "study.json"
-    released = {key: study.record()[key] for key in ("name", "settings", "datasets")}
+    study, path = study_with(PROTO, augment=True), workdir / "study.json"
+    settings = study.config | {"native_size": True, "plugins": {"method": {"mine": source}}}
+    first = {"name": "a", "settings": settings, "datasets": study_file.to_record(study)["datasets"]}
     found = []
-    for record in (released, study.record()):
-        write_record(path, "study", record)
-        write_record(path, "study", Study.read(path).record())  # as a second export does
-        found.append(Study.read(path).evaluations[0].path)
-    assert found[0].endswith("-1shot-seed0-449fc32722/evaluated-40000-1shot-de1771c2e6.json")
-    assert found[1] == study.evaluations[0].path != found[0]
+    for record in (first, first | {"plugins_inherit": True}):
+        path.write_text(json.dumps({"format": "metamargin.study", "version": 1, **record}))
+        study_file.write(study_file.read(path), path)  # as a second export does
+        found.append(study_file.read(path).evaluations[0])
+    assert found[0].path.endswith("-1shot-seed0-449fc32722/evaluated-40000-1shot-de1771c2e6.json")
+    assert (found[1].budget, found[1].training.run.batch_size) == (400, 256)
 
 
 def test_an_option_at_its_default_changes_no_hash(plan):
@@ -99,6 +100,18 @@ def test_an_option_at_its_default_changes_no_hash(plan):
             {},
             "mine.py, `pretrains` must be written as a literal",
         ),
+        (PROTO + "    cost = 0.1", {}, "`cost` must be written as a literal"),
+        (PROTO + "    transductive = bool(1)", {}, "`transductive` must be written as a literal"),
+        (
+            PROTO.replace("methods", "models"),
+            {},
+            "write `metamargin.methods.proto_net` for `metamargin.models.proto_net`",
+        ),
+        (
+            "from metamargin.models import svm\n" + PROTO,
+            {},
+            "write `metamargin.kernels import svm` for `metamargin.models import svm`",
+        ),
         (PROTO + "    episodes_per_update = 0", {}, "`episodes_per_update` must be written"),
         (PROTO + "    options = {'a': {'type': 'float'}}", {}, "`options` is no JSON Schema"),
     ],
@@ -108,10 +121,20 @@ def test_a_bad_declaration_or_option_is_refused_in_planning(plan, source, option
         plan(source, options={"mine": options})
 
 
-def test_a_long_plugin_with_its_own_uses_for_common_words_is_planned_and_not_run(plan):
-    source = PROTO + "    cost = 0.1\n    options = {'a': 1}\nraise SystemExit\n" + "# .\n" * 9000
-    (run,) = plan(source)
-    assert (run.info.cost, run.info.options) == ({}, {})
+def test_a_long_plugin_is_planned_and_not_run(plan):
+    (run,) = plan(PROTO + "    title = 'Long'\nraise SystemExit\n" + "# .\n" * 9000)
+    assert run.info.title == "Long"
+
+
+def test_a_stored_plugin_with_its_own_uses_for_common_words_still_opens():
+    info = method_info(
+        "mine", PROTO + "    cost = 0.1\n    options = {'a': 1}\n    title = 2 * 'a'"
+    )
+    assert (info.cost, info.options, info.title) == ({}, {}, "mine")
+
+
+def test_every_built_in_declaration_is_a_literal():
+    assert {name: info.unreadable for name, info in METHODS.items() if info.unreadable} == {}
 
 
 def test_a_plugin_wins_over_a_built_in_of_its_name(plan):

@@ -6,7 +6,6 @@ from metamargin.catalogue import LOSSES, METHODS
 from metamargin.errors import UserError
 from metamargin.papers.guan2020 import paper
 from metamargin.planning import config, conflicts, schema
-from metamargin.runtime.project import ROOT
 
 
 @pytest.fixture
@@ -89,19 +88,21 @@ def test_other_faults(load, text, message):
 
 def test_scientific_notation_is_a_number(load):
     study = load("studies: {mine: {learning_rate: 1e-3, train_episodes: 4e4, rhos: [1E1]}}")
-    values = [study["studies"]["mine"][key] for key in ("learning_rate", "train_episodes", "rhos")]
+    values = [
+        study["studies"]["mine"].keys[key] for key in ("learning_rate", "train_episodes", "rhos")
+    ]
     assert repr(values) == "[0.001, 40000, [10.0]]"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_windows_saves_them(load, encoding):
-    assert load("studies:\r\n  é:\r\n    way: 3\r\n", encoding)["studies"]["é"]["way"] == 3
+    assert load("studies:\r\n  é:\r\n    way: 3\r\n", encoding)["studies"]["é"].keys["way"] == 3
 
 
 def test_a_study_takes_the_papers_values_but_not_its_sweeps(load):
     loaded = load("studies:\n  mine:\n")
-    paper = loaded["studies"]["paper"]
-    assert loaded["studies"]["mine"] == {key: paper[key] for key in paper if key != "sweeps"}
+    paper = loaded["studies"]["paper"].keys
+    assert loaded["studies"]["mine"].keys == {key: paper[key] for key in paper if key != "sweeps"}
 
 
 def test_a_file_with_a_study_of_its_own_does_not_start_the_paper(load):
@@ -112,7 +113,7 @@ def test_a_file_with_a_study_of_its_own_does_not_start_the_paper(load):
 
 def test_defaults_need_not_suit_a_study_that_is_not_run(load):
     loaded = load("defaults: {image_size: 16}\nstudies: {mine: {methods: [proto_net]}}")
-    assert "RelationNet needs" in "".join(conflicts.in_study(loaded, "paper"))
+    assert "RelationNet needs" in "".join(conflicts.in_study(loaded, loaded["studies"]["paper"]))
 
 
 def test_a_plugins_variants_are_numbers_too(load):
@@ -122,7 +123,7 @@ def test_a_plugins_variants_are_numbers_too(load):
 
 def test_the_defaults_are_the_published_recipe():
     recipe = paper.RECIPE["all"] | paper.RECIPE["episodic"] | paper.RECIPE["pretraining"]
-    assert recipe.items() <= config.load({})["defaults"].items()
+    assert (recipe | {"augment": "auto"}).items() <= config.load({})["defaults"].items()
 
 
 def test_the_schema_offers_what_the_catalogue_has():
@@ -131,22 +132,28 @@ def test_the_schema_offers_what_the_catalogue_has():
     assert definitions["loss"]["enum"] == list(LOSSES)
 
 
-def test_a_study_replaces_a_new_built_in_one_and_is_laid_over_a_released_one(load, monkeypatch):
-    read = config.read_file
-    planted = {ROOT / "config.yaml": {"studies": {"new": {"way": 9}}}}
-    monkeypatch.setattr(
-        config, "read_file", lambda path: config.merge(read(path), planted.get(path, {}))
-    )
-    assert load("study: new")["studies"]["new"]["way"] == 9
-    own = load("studies: {new: {query: 2}, demo: {query: 2}, saml: {}, paper: {}}")["studies"]
-    assert (own["new"]["way"], own["new"]["query"]) == (5, 2)
-    assert (own["demo"]["image_size"], own["demo"]["query"]) == (32, 2)
-    assert own["saml"]["train_way"] == 7 and own["paper"]["sweeps"]["rhos"]
+@pytest.mark.parametrize("name", ["paper", "saml", "baselines", "demo"])
+def test_a_study_with_a_built_in_ones_name_adjusts_it(load, name):
+    built_in = load("study: demo")["studies"][name].keys
+    own = load(f"studies: {{{name}: {{seeds: [0, 1]}}}}")["studies"][name].keys
+    assert own == built_in | {"seeds": [0, 1]}
 
 
-def test_no_study_can_take_a_rules_name_and_no_new_rule_takes_a_studys():
-    files = [ROOT / "Snakefile", ROOT / "workflow/Snakefile", *ROOT.glob("workflow/rules/*.smk")]
-    undotted = r'^rule (\w+):\n(?!    name:\s+"\.)'
-    rules = {name for file in files for name in re.findall(undotted, file.read_text(), re.M)}
-    assert "train_run" in rules and rules <= conflicts.RESERVED_NAMES
-    assert len(conflicts.RESERVED_NAMES) <= 21, "see the comment on RESERVED_NAMES"
+@pytest.mark.parametrize("name", ["all", "default", "train_run", "find_model", "runs"])
+def test_no_study_can_take_the_name_of_a_rule_or_of_a_folder(load, name):
+    with pytest.raises(UserError, match="the workflow uses this name itself"):
+        load(f"studies: {{{name}: {{}}}}")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("tests: [{way: 5000}]", "mine.tests: an episode would have 175,000 images"),
+        ("tests: [{shot: 9000}]", "mine.tests: an episode would have 45,075 images"),
+        ("tests: [{way: 500}]", "mine.test_episodes: with 500 classes"),
+        ("sweeps: {ways: [2, 5000]}", "mine.sweeps.ways: an episode would have 100,000 images"),
+    ],
+)
+def test_further_tests_and_sweeps_are_held_to_the_limits_too(load, keys, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        load(f"studies: {{mine: {{{keys}}}}}")

@@ -40,8 +40,8 @@ def paper():
     for study in map(planner.study, ("paper", "saml")):
         for job in study.scorings:
             run = job.training.run
-            if job.test.way == 5 and job.training.dataset.name == "mini_imagenet":
-                key = run.backbone or run.method, job.test.shot
+            if job.test.protocol.way == 5 and job.training.dataset.name == "mini_imagenet":
+                key = run.backbone or run.method, job.test.protocol.shot
                 jobs[key].setdefault(Training, job.training)
                 jobs[key].setdefault(type(job), job)
     return jobs

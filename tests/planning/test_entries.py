@@ -56,7 +56,7 @@ def test_a_plugin_is_read_and_never_run(workdir):
     first = runs(text.format(""))
     assert len(first) == 2 and len(runs(text.format(", rho"))) == 3
     assert runs("\ufeff" + text.format("").replace("\n", "\r\n")) == first
-    (replaced,) = first - runs(text.format("") + "# An edit.\n")
+    (replaced,) = first - runs(text.format("") + "EDIT = 1\n")
     assert "-mine-" in replaced
 
 

@@ -26,7 +26,7 @@ def study(text):
         (study("train_episodes: 1e30"), r"train_episodes: must be at most 100,000,000, not 1e\+30"),
         (study("way: 1e6"), "way: must be at most 10,000"),
         (study("way: 1000, query: 1000"), "the limit is 20,000"),
-        (study("way: 100, test_episodes: 900000"), "test_episodes: at this way"),
+        (study("way: 100, test_episodes: 900000"), "test_episodes: with 100 classes"),
         (study(f"seeds: {[*range(1001)]}"), "seeds has more than 1,000 items"),
         (study(f"seeds: {[*range(1000)]}"), "more than 20,000 runs"),
         (study(f"learning_rate: {'9' * 400}"), "learning_rate has more than 30 digits"),

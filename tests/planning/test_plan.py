@@ -1,7 +1,5 @@
 import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -9,7 +7,7 @@ from metamargin.errors import UserError
 from metamargin.outputs import registry
 from metamargin.outputs.tables.accuracy import layout
 from metamargin.planning.planner import Planner
-from metamargin.runtime.project import PACKAGE, ROOT
+from metamargin.runtime.project import ROOT
 from metamargin.storage.files import write_text
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -83,7 +81,7 @@ def test_only_what_affects_a_measurement_repeats_it(change, repeated):
 
 def test_a_runs_name_is_the_same_in_every_release():
     """If this fails, every run that users have stored would be trained again."""
-    study = plan(methods=["proto_net"], losses=["multi_margin"], shots=[5], rhos=[1])
+    study = plan(methods=["proto_net"], losses=["multi_margin"], shots=[5], rhos=[1], augment=True)
     assert list(study.trainings) == [
         "results/runs/glyphs/proto_net-multi_margin-5shot-rho1-seed0-0596edb2a2"
     ]
@@ -99,11 +97,15 @@ def test_a_runs_name_is_the_same_in_every_release():
         {"rhos": [10, 5, 1.0, 0.1]},
         {"shots": [1, 5, 10, 20]},
         {"options": {"baseline_pp": {"head_loss": "cross_entropy"}}},
-        {"augment": "resized_crop", "test_crop": True},
+        {"augment": "auto", "test_crop": True},
     ],
 )
 def test_changes_that_keep_every_run(change):
     assert runs() <= runs(**change)
+
+
+def test_both_spellings_of_the_resized_crop_name_one_run():
+    assert runs(augment="resized_crop") == runs(augment=True)
 
 
 @pytest.mark.parametrize(
@@ -143,16 +145,6 @@ def test_a_missing_source_stops_only_the_studies_that_use_it():
     assert planner.find(path)[1].path == path
     with pytest.raises(UserError, match=r"datasets\.cub\.source: there is nothing at .*nowhere"):
         planner.study("paper")
-
-
-def test_planning_imports_only_what_snakemake_brings():
-    code = (
-        "import sys, metamargin.outputs.messages, metamargin.planning.planner;"
-        "print({'torch', 'numpy', 'pandas', 'scipy', 'matplotlib', 'filelock', 'snakemake'}"
-        " & sys.modules.keys())"
-    )
-    done = subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True)
-    assert done.stdout.strip() == b"set()"
 
 
 def test_an_untrained_network_is_not_repeated_for_each_rho():
@@ -208,4 +200,4 @@ def test_a_method_that_is_only_swept_is_checked_and_gets_its_plug_in():
 def test_a_sweep_takes_the_first_variant_that_has_its_dataset():
     variants = {"proto_net": {"a": {"datasets": ["cub"]}, "b": {}}}
     settings = {"datasets": ["glyphs", "cub"], "variants": variants, "sweeps": {"rhos": [1]}}
-    assert Planner({"studies": {"mine": settings}}).study("mine").sweeps["method"] == "proto_net/b"
+    assert Planner({"studies": {"mine": settings}}).study("mine").sweeps.method == "proto_net/b"

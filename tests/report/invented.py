@@ -12,6 +12,7 @@ from metamargin.planning.planner import Planner
 from metamargin.storage.files import write_record
 
 FULL_CUB = {"layout": "cub", "classes": 200, "images": 11_788, "source_side": 357}
+FULL_CUB["store_side"] = 160
 
 
 def plan(name="mine", config=None, **settings):

@@ -5,7 +5,7 @@ import pytest
 
 from metamargin.cli import main
 from metamargin.outputs.partial import write_partial
-from metamargin.storage.files import write_record
+from metamargin.planning import study_file
 from tests.report.invented import invent, plan, rows
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -15,7 +15,7 @@ EXPORT = ["export", "mine", "--to", "out"]
 
 def finished(name="mine", **settings):
     study = plan(name, rhos=[1], bounds={"methods": []}, **settings)
-    write_record(Path(study.folder, "study.json"), "study", study.record())
+    study_file.write(study, Path(study.folder, "study.json"))
     for evaluation in study.evaluations:
         invent(evaluation, [evaluation.budget / 1000, 70])
     return study

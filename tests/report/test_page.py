@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from metamargin.data.episodes import Episodes
+from metamargin.data.episodes import Episodes, save_groups
 from metamargin.data.splits import Split
 from metamargin.evaluation.job import evaluate
 from metamargin.outputs import registry
@@ -29,9 +29,9 @@ def trained_study():
     (job,) = study.evaluations
     split = Split.open(write_small_split(Path(job.test.dataset.split).parent))
     validation, test = (Episodes.draw(split, part, SHAPE, 2) for part in ("validation", "test"))
-    test.save(Path(job.test.path))
+    save_groups([test], Path(job.test.path))
     trainer(job.training.run, Path(job.training.folder), split).train_to([2])
-    evaluate(Path(job.model), split, validation, test, {}, CPU, Path(job.path))
+    evaluate(Path(job.model), split, [validation], [test], {}, CPU, Path(job.path))
     return study, Path(job.path)
 
 
@@ -51,7 +51,7 @@ def test_the_page_is_whole_escaped_and_flags_what_it_should():
     assert f"{sum(record['accuracies']) / 2:.2f} ±" in text
     assert "regions that are matched" in text
     assert "published claims" not in text and 'id="Bounds"' not in text
-    study.settings["claims"] = True
+    study.claims = True
     assert "Attention improves" in page(chosen_step=1)
     addresses = re.findall(r'(?:src|href)="([^"]*)"', text)
     assert all(each.startswith("data:") or f'id="{each[1:]}"' in text for each in addresses)

@@ -138,7 +138,7 @@ def test_awkward_names_stay_text():
     sweeps = {"train_episodes": [1, 2], "rhos": [1]}
     study = plan("my $tudy & co", config, datasets=[AWKWARD], shots=[1, 2, 3, 4], sweeps=sweeps)
     for evaluation in study.evaluations:
-        invent(evaluation, [evaluation.budget % 90 + evaluation.test.shot] * 2)
+        invent(evaluation, [evaluation.budget % 90 + evaluation.test.protocol.shot] * 2)
     for measurement in study.measurements:
         invent_measurement(measurement)
     write_partial(study)
@@ -173,7 +173,7 @@ def test_plug_ins_of_any_name_get_every_table_and_figure():
     margins = {
         (row["method"], row["variant"], row["loss"]) for row in rows("out/figures/margins.csv")
     }
-    assert margins == {("a_b", "c", each) for each in study.settings["losses"]}
+    assert margins == {("a_b", "c", each) for each in study.losses}
     text = Path("out/tables.tex").read_text()
     assert "miniImageNet" not in text and "Bold" not in text
     compile_latex(Path("out/tables.tex"))

@@ -28,7 +28,11 @@ def fill(study, accuracy, noise=0.3):
     random = np.random.default_rng(0)
     for each in study.evaluations:
         run = each.training.run
-        facts = {"dataset": each.test.dataset.name, "shot": each.test.shot, "n": each.budget}
+        facts = {
+            "dataset": each.test.dataset.name,
+            "shot": each.test.protocol.shot,
+            "n": each.budget,
+        }
         mean = accuracy(**vars(run) | facts | {"margin": run.loss == "multi_margin"})
         invent(each, (mean + random.normal(0, noise, 20)).tolist())
     return study

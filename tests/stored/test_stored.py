@@ -23,8 +23,8 @@ from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building, saved
 from metamargin.outputs.export import rebuild
 from metamargin.outputs.partial import write_partial
+from metamargin.planning import study_file
 from metamargin.planning.planner import Planner
-from metamargin.planning.study import Study
 from metamargin.storage.files import FORMAT_VERSIONS, read_record
 from metamargin.training import checkpoints
 from metamargin.training.loop import Trainer
@@ -34,7 +34,7 @@ from tests.small import CPU, small_run
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/config.yaml"))
 #: How many jobs each release planned for the study `stored`.
-JOB_COUNTS = {"0.1": 23, "0.1-second": 28}
+JOB_COUNTS = {"0.1": 23, "0.1-second": 28, "0.2": 28}
 BUILT_IN_PATHS = json.loads((HERE / "built_in_paths.json").read_bytes())
 
 
@@ -52,7 +52,7 @@ def release(request, workdir):
 
 @pytest.fixture
 def study(release):
-    return Study.read(Path("results/stored/study.json"))
+    return study_file.read(Path("results/stored/study.json"))
 
 
 def planned(name):
@@ -147,7 +147,7 @@ def test_every_model_gives_the_scores_that_it_gave(study):
     expected = json.loads(Path("scores.json").read_bytes())
     assert expected.keys() == {job.model for job in study.evaluations}
     for job in study.evaluations:
-        if job.head or job.test.way != 2:
+        if job.head or job.test.protocol.way != 2:
             continue
         method, _ = saved.load(Path(job.model), **job.options)
         scorer = Scorer(*opened(job.test), Transform(job.training.run.image_size), CPU)
@@ -167,7 +167,9 @@ def test_a_method_that_needs_no_training_gives_the_accuracies_that_it_gave(study
     assert len(jobs) == 2
     for job in jobs:
         (split, validation), (_, test) = opened(job.validation), opened(job.test)
-        evaluate(Path(job.model), split, validation, test, job.options, CPU, output, head=job.head)
+        evaluate(
+            Path(job.model), split, [validation], [test], job.options, CPU, output, head=job.head
+        )
         then, now = (read_record(path, "evaluation") for path in (Path(job.path), output))
         assert now["accuracies"] == then["accuracies"]
 

@@ -11,7 +11,7 @@ import pytest
 
 from metamargin.catalogue import TRAINED
 from metamargin.cli import main
-from metamargin.data.episodes import Episodes
+from metamargin.data.episodes import Episodes, save_groups
 from metamargin.jobs import dispatch
 from metamargin.planning.plans import Plan
 from metamargin.run import checkpoint_files
@@ -37,7 +37,7 @@ def work(run, budget, files, seconds, largest_file):
 
 @pytest.fixture
 def start(split, split_file, tmp_path):
-    Episodes.draw(split, "validation", SHAPE, 3).save(tmp_path / "validation")
+    save_groups([Episodes.draw(split, "validation", SHAPE, 3)], tmp_path / "validation")
 
     def start(run, folder, budget, checkpoint_seconds=0, largest_file=resource.RLIM_INFINITY):
         validation = None if run.info.pretrains else tmp_path / "validation"

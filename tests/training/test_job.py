@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from metamargin.data.episodes import Episodes
+from metamargin.data.episodes import Episodes, save_groups
 from metamargin.errors import Diverged
 from metamargin.models import saved
 from metamargin.run import model_file
@@ -20,7 +20,7 @@ RESOURCES = {"device": "cpu", "threads": 1, "gpu_mb": 0, "checkpoint_seconds": 6
 @pytest.fixture
 def train(split, split_file, workdir, monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    Episodes.draw(split, "validation", SHAPE, 3).save(Path("episodes"))
+    save_groups([Episodes.draw(split, "validation", SHAPE, 3)], Path("episodes"))
     files = {"split": split_file, "validation": Path("episodes")}
 
     def train(run, folder, budget, **more):

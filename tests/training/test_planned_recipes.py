@@ -43,7 +43,7 @@ def test_a_default_changes_no_name_and_earns_no_note():
     rules = {"proto_net": {"checkpoint": "best"}, "baseline_pp": {"checkpoint": "last"}}
     spelled = BOTH | defaults | {"validation_way": 5, "overrides": rules}
     assert names(**spelled) == names(**BOTH)
-    notes = [PAPER.differences(plan(**x).study, BOTH["methods"]) for x in (spelled, BOTH)]
+    notes = [PAPER.differences(plan(**x).study.cells) for x in (spelled, BOTH)]
     assert notes[0] == notes[1]
     assert names(optimizer="sgd", momentum=0.9) == names(optimizer="sgd")
     assert names(schedule="step", halve_every=9) == names(halve_every=9)
@@ -59,7 +59,7 @@ def test_a_default_changes_no_name_and_earns_no_note():
 )
 def test_a_setting_changes_the_name_and_is_not_the_paper_s(key, value):
     assert names(**BOTH, **{key: value})[-1] not in names(**BOTH)
-    assert f"{key} is" in PAPER.differences(plan(**BOTH, **{key: value}).study, ["proto_net"])
+    assert f"{key} is" in PAPER.differences(plan(**BOTH, **{key: value}).study.cells[-1:])
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,10 @@ def test_cells_that_differ_only_in_the_test_share_a_run():
     last = plan(shots=[1, 20], train_shot=5, checkpoint="last")
     (training,) = last.study.trainings.values()
     assert training.validation.path in last.jobs
-    assert [(x.validation.shot, x.test.shot) for x in last.study.evaluations] == [(1, 1), (20, 20)]
+    assert [(x.validation.protocol.shot, x.test.protocol.shot) for x in last.study.evaluations] == [
+        (1, 1),
+        (20, 20),
+    ]
 
 
 def test_a_method_that_pretrains_validates_only_for_its_best_weights():

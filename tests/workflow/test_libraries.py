@@ -68,7 +68,8 @@ def snakemake(only_snakemake, workdir):
         command = [sys.executable, "-S", "-m", "snakemake", "stored", "others", *arguments]
         command += ["-s", ROOT / "Snakefile", "-c", "2", "--until", "results/stored/summary.csv"]
         command += ["--forcerun", "write_table", "--configfile", "config.yaml", "others.yaml"]
-        return run(command, workdir, succeeds, PYTHONPATH=str(only_snakemake))
+        bare = {"PYTHONPATH": str(only_snakemake), "GIT_PYTHON_GIT_EXECUTABLE": "absent"}
+        return run(command, workdir, succeeds, **bare)
 
     return start
 

@@ -13,19 +13,17 @@ from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.kernels.plain_images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from metamargin.models import saved
-from metamargin.outputs import messages
 from metamargin.planning.planner import Planner
 from tests.small import SHAPE
 from tests.workflow.project import Project
 
-ADVICE = "Set `augment: enlarged_crop`"
-
 
 @torch.no_grad()
 @pytest.mark.slow
-def test_whole_images_are_scored_and_tiny_crops_of_small_ones_are_warned_of(workdir):
+def test_whole_images_are_scored_and_small_ones_get_the_mild_crop(workdir):
     project = Project(workdir, image_size=24, test_crop=False)
-    assert ADVICE in project.snakemake("results/mine/summary.csv")
+    project.snakemake("results/mine/tables/table1.tex")
+    assert "enlarged\\_crop" in (workdir / "results/mine/tables/table1.tex").read_text()
 
     (evaluation,) = Planner(project.config).study("mine").evaluations
     split_file, _, test_file = (workdir / each for each in evaluation.inputs)
@@ -42,12 +40,3 @@ def test_whole_images_are_scored_and_tiny_crops_of_small_ones_are_warned_of(work
     support = {str(number): each[: SHAPE.shot] for number, each in enumerate(pictures)}
     (found,) = metamargin.load(evaluation.model).predict(support, pictures[0][SHAPE.shot])
     assert [*found.scores.values()] == pytest.approx(scores[0][0].tolist(), abs=1e-3)
-
-    def opening(**settings):
-        project.set(seeds=[1], **settings)
-        planner = Planner(project.config)
-        return messages.opening(planner, planner.study("mine"))
-
-    assert ADVICE in opening()
-    assert ADVICE not in opening(image_size=22)
-    assert ADVICE not in opening(image_size=24, augment="padded_crop")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from metamargin.inference.opening import build
     from metamargin.methods.base import Method
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Method", "UserError", "build", "evaluate", "load", "results", "train"]
 
 _MODULES = {

@@ -1,8 +1,7 @@
 """A run's settings, and where its files go."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from metamargin.catalogue import (
     backbone_info,
     method_info,
 )
+from metamargin.catalogue.plugin_text import MOVED_IMPORT
 from metamargin.storage.files import SCRATCH
 from metamargin.storage.naming import digest, slug
 
@@ -42,53 +42,40 @@ class PretrainedWeights:
         return Path(self.path).with_name("weights.safetensors")
 
 
-@dataclass(frozen=True)
-class Run:
-    """Everything that affects the course of a training. The budget only says where it stops.
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The settings of training. A field takes the config's key of its name, if that is set.
 
-    A schedule that depends on the budget has it as `horizon`, or in `decay_at`.
+    A field at its default is no part of a run's name, so a new one renames no run. The budget only
+    says where training stops, unless the schedule has it as `horizon` or in `decay_at`.
     """
 
-    #: The key of the dataset.
-    data: str
-    method: str
-    loss: str
-    rho: float | None
-    seed: int
     image_size: int
-    #: True stands for `resized_crop`.
+    #: True stands for `resized_crop`. With "auto" the images' size decides, as `crop` does.
     augment: bool | str
     learning_rate: float
     precision: str
-    options: dict[str, Any] = field(default_factory=dict)
     # Of validation's episodes, and of training's unless `train_way` and its like say otherwise:
     way: int | None = None
     shot: int | None = None
     query: int | None = None
+    train_way: int | None = None
+    train_shot: int | None = None
+    train_query: int | None = None
     validate_every: int | None = None
     validation_episodes: int | None = None
-    # Of a method that pre-trains:
+    #: Of a method that pre-trains.
     batch_size: int | None = None
-    # Each of these is None where it is not used:
-    backbone: str | None = None
     frozen: bool | None = None
     #: The backbone's own input size holds, and `image_size` is only a guess at it.
     native_size: bool | None = None
-    train_way: int | None = None
-    halve_every: int | None = None
     #: False where evaluation takes the whole image, or "backbone" for a pretrained one's resizing.
     test_crop: bool | str | None = None
-    #: The options of the loss and the backbone that are off their defaults.
-    loss_options: dict[str, Any] | None = None
-    backbone_options: dict[str, Any] | None = None
-    #: The text of the user's "method", "loss", "backbone" or "transform".
-    plugins: dict[str, str] | None = None
-    train_shot: int | None = None
-    train_query: int | None = None
     #: "sgd" or "adamw", in place of Adam.
     optimizer: str | None = None
     momentum: float | None = None
     weight_decay: float | None = None
+    halve_every: int | None = None
     #: "step", with `decay_at` and `decay_factor`; or "cosine", which reaches 0 at `horizon`.
     schedule: str | None = None
     decay_at: list[int] | None = None
@@ -97,6 +84,37 @@ class Run:
     warmup: int | None = None
     #: "last" for a method that trains on episodes, or "best" for one that pre-trains.
     checkpoint: str | None = None
+
+    def crop(self, source_side: int, store_side: int) -> bool | str:
+        """Return what `augment` means for training images of these sizes, in pixels.
+
+        The resized crop takes as little as 8% of an image, which blurs one that is small already.
+        """
+        if self.augment != "auto":
+            return "resized_crop" if self.augment is True else self.augment
+        return "resized_crop" if min(source_side, store_side) > self.image_size else "enlarged_crop"
+
+
+@dataclass(frozen=True)
+class Run(Recipe):
+    """Everything that affects the course of a training: a recipe, and what is trained by it."""
+
+    #: The key of the dataset.
+    data: str
+    method: str
+    loss: str
+    rho: float | None
+    seed: int
+    options: dict[str, Any] = field(default_factory=dict)
+    #: None for Conv-4.
+    backbone: str | None = None
+    #: The options of the loss and the backbone that are off their defaults.
+    loss_options: dict[str, Any] | None = None
+    backbone_options: dict[str, Any] | None = None
+    #: The text of the user's "method", "loss", "backbone" or "transform".
+    plugins: dict[str, str] | None = None
+    #: The texts that stand for those in its name, where only their comments have changed since.
+    named_by: dict[str, str] | None = field(default=None, compare=False)
     #: Where the weights start: the name of a "run" and its "budget", or a file's "sha256".
     init_from: dict[str, Any] | None = None
     #: What a reader knows those weights as. It is no part of the run's name.
@@ -111,8 +129,11 @@ class Run:
     @property
     def info(self) -> MethodInfo:
         """What its method declares."""
-        info = method_info(self.method, (self.plugins or {}).get("method"))
-        # Release 0.1 trained every plug-in on episodes, whatever its base class.
+        source = (self.plugins or {}).get("method")
+        info = method_info(self.method, source)
+        # Release 0.1 trained every plug-in on episodes, one at a time, whatever its base class.
+        if source and MOVED_IMPORT.search(source) and "episodes_per_update" not in source:
+            info = replace(info, episodes_per_update=1)
         episodic = self.shot and not self.batch_size
         return replace(info, pretrains=False) if info.pretrains and episodic else info
 
@@ -136,20 +157,10 @@ class Run:
         named = {key: self.options.get(key) for key in self.info.named_options}
         words = [key if value is True else value for key, value in named.items()]
         names = [slug(each) for each in (self.method, *words, self.backbone, self.loss) if each]
-        key = digest(**vars(self) | {"origin": None})
+        used = (x.name for x in fields(self) if x.compare and getattr(self, x.name) != x.default)
+        settings = {name: getattr(self, name) for name in used}
+        key = digest(**settings | {"plugins": self.named_by or self.plugins})
         return "-".join([*names, *shot, *rho, f"seed{self.seed}", key])
-
-
-def blur_warning(runs: Iterable[Run], images: Mapping[str, Any]) -> str | None:
-    """Warn if a run would enlarge tiny crops of `images`, an entry of a split's facts."""
-    side = min(images["source_side"], images["store_side"])
-    if not any(run.augment is True and side <= run.image_size for run in runs):
-        return None
-    return (
-        f"The images of {images['name']} have {side} pixels a side, no more than the network "
-        "takes. `augment: true` enlarges crops of as little as 8% of an image, which blurs them "
-        "and costs accuracy. Set `augment: enlarged_crop` or `augment: padded_crop`."
-    )
 
 
 def title_of(folder: Path) -> str:

@@ -17,7 +17,7 @@ from metamargin.errors import UserError, suggest
 from metamargin.storage.files import SCRATCH, log_file
 from metamargin.outputs import messages, registry
 from metamargin.report.declaration import by_products
-from metamargin.planning import cost, damage, graph, order, outdated
+from metamargin.planning import cost, damage, graph, order, outdated, study_file
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 
@@ -156,7 +156,7 @@ def change_of_study(wildcards):
     """A file newer than the study's record, if that is out of date."""
     study = study_of(wildcards)
     claim(f"{study.folder}/study.json")
-    return [graph.fresh_input(study.folder)] if study.differs_from_record() else []
+    return [graph.fresh_input(study.folder)] if study_file.is_outdated(study) else []
 
 
 def outputs_of(name):

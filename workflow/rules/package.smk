@@ -6,7 +6,6 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-import git
 from snakemake.sourcecache import HostingProviderFile, LocalGitFile
 
 
@@ -15,6 +14,8 @@ def folder_of_package(rules_folder):
     if isinstance(rules_folder, HostingProviderFile):
         repository = rules_folder.hosted_repo.repo
     elif isinstance(rules_folder, LocalGitFile):
+        import git  # only here, since importing it fails where the git program is absent
+
         repository = git.Repo(rules_folder.repo_path)
     else:
         return Path(str(rules_folder)).parent

@@ -44,10 +44,7 @@ rule train_run:
 
 
 # A model that is asked for by its path. Training writes it, and `update` keeps Snakemake off it.
-# No study can be called by this rule's name.
-rule:
-    name:
-        ".model"
+rule find_model:
     input:
         training_of_model,
     output:

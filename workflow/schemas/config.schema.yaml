@@ -65,7 +65,7 @@ $defs:
       backbones: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/text"}}
       freeze_backbone: {type: boolean}
       image_size: {type: integer, minimum: 1, maximum: 2048}
-      augment: {enum: [true, false, resized_crop, padded_crop, enlarged_crop]}
+      augment: {enum: [auto, true, false, resized_crop, padded_crop, enlarged_crop]}
       test_crop: {enum: [true, false, backbone]}
       train_way: {$ref: "#/$defs/way"}
       train_shot: {$ref: "#/$defs/images"}
@@ -109,6 +109,7 @@ $defs:
         minItems: 1
         uniqueItems: true
         items: {type: integer, minimum: 0, maximum: 4294967295}
+      protocol: {} # planning/schema.py lists the files of protocols/
       way: {$ref: "#/$defs/way"}
       query: {$ref: "#/$defs/images"}
       store_size: {$ref: "#/$defs/side"}

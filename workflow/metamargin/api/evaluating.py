@@ -89,7 +89,7 @@ def evaluate(
         scorer = Scorer(split, drawn, transform, model.device)
         if opened.info.head_only:  # just as a study does
             features = Features(method, transform, model.device)
-            features.give_to(scorer, subset)
+            features.give_to([scorer], subset)
             if "train" in split.subsets:
                 features.give_centre(split.subsets["train"])
         accuracies = scorer.accuracies(method)
@@ -150,13 +150,11 @@ def _plan_of(name: str, files: Sequence[Path], model: Opened) -> Plan:
     study = {"datasets": [name], "methods": [plain], "losses": ["cross_entropy"]}
     rest = {"backbones": [CONV4], "freeze_backbone": False, "image_size": USUAL_IMAGE_SIZE}
     planner = Planner({"study": STUDY, "studies": {STUDY: study | rest}}, files)
-    studies = planner.config["studies"]
 
     def at(size: int) -> Plan:
-        studies[f"{STUDY} at {size}"] = studies[STUDY] | {"store_size": size}
-        return planner.plan(f"{STUDY} at {size}")
+        return planner.plan_afresh(STUDY, store_size=size)
 
-    asked = {study.get("store_size") for study in studies.values()}
+    asked = {study.keys.get("store_size") for study in planner.config["studies"].values()}
     sizes = {model.store_side, *asked}
     usual = planner.plan(STUDY)
     plans = chain([usual], map(at, filter(None, sizes if model.run.data else ())))

@@ -1,12 +1,13 @@
 """Planning a study of one run, and doing its jobs in this process."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from metamargin.datasets import BENCHMARKS
-from metamargin.errors import UserError, suggest
+from metamargin.errors import InvalidConfig, UserError, suggest
 from metamargin.inference.images import FileName
 from metamargin.jobs import dispatch
 from metamargin.planning import config, damage
@@ -47,8 +48,10 @@ def as_arguments() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        text = str(error).replace(f"studies.{STUDY}.", "").replace(f"studies.{STUDY}: ", "")
-        raise UserError(text.removeprefix("Please correct the config (config.yaml):\n  ")) from None
+        text = str(error)
+        if isinstance(error, InvalidConfig) and not error.files:  # so there is none to correct
+            text = "\n".join(error.problems)
+        raise UserError(re.sub(rf"studies\.{STUDY}(\.|: )", "", text)) from None
 
 
 def make(path: str, plan: Plan) -> None:

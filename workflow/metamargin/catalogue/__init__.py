@@ -12,7 +12,6 @@ from typing import Any
 from metamargin.catalogue import declarations
 from metamargin.catalogue.declarations import assignments, files, functions, literals
 from metamargin.catalogue.parameters import Parameters
-from metamargin.errors import UserError
 
 #: Conv-4 stands for each method's own four convolutions.
 CONV4 = "conv4"
@@ -75,6 +74,8 @@ class MethodInfo:
     parameters: Parameters = field(default_factory=Parameters)
     #: The built-in file that defines it or, for a plug-in, its nearest base class.
     module: str = "metamargin.methods.base"
+    #: The declarations that are no literals of the right type. Planning refuses those.
+    unreadable: tuple[str, ...] = ()
 
     @property
     def budget_key(self) -> str:
@@ -87,12 +88,13 @@ class MethodInfo:
         return dict(item for item in {**self.defaults, **options}.items() if item not in silent)
 
 
-#: What a subclass takes from its bases. The rest names one class, or is a claim about it alone.
+#: The fields that the catalogue works out, and that a class cannot declare.
+FOUND = {"defaults", "parameters", "module", "unreadable"}
+#: What a subclass takes from its bases. It does not take their title or options, nor
+#: `within_theory` or `backbone_only`, which its own code may make untrue.
 INHERITED = {"pretrains", "episodes_per_update", "smallest_image", "fixed_way", "adapts", "aligns"}
 INHERITED |= {"evaluation_options", "cost", "adapts_backbone", "transductive", "assumes_balance"}
 INHERITED |= {"head_only", "starts_from", "validates"}
-#: Words that a plug-in may use for its own ends, or compute. They count only as literals.
-LENIENT = {"title", "options", "cost", "transductive", "validates", "starts_from"}
 
 
 @dataclass(frozen=True)
@@ -141,10 +143,6 @@ def method_info(row: str, source: str | None) -> MethodInfo:
     """Describe a "method" or "method/variant". `source` is the text of its plug-in, if any."""
     name, variant = parts_of(row)
     info = _method(name, ast.parse(source), "") if source else METHODS[name]
-    if source and "metamargin.models" in source:
-        # Release 0.1 trained such a plug-in an episode at a time, under the same run names.
-        own = assignments(declarations.lineage(ast.parse(source), "")[0][0])
-        info = info if "episodes_per_update" in own else replace(info, episodes_per_update=1)
     return replace(info, title=f"{info.title} ({variant})") if variant else info
 
 
@@ -182,13 +180,11 @@ def _method(name: str, tree: ast.Module, module: str) -> MethodInfo:
         written |= {key: value for key, value in assignments(base).items() if key in INHERITED}
     written |= assignments(own)
     values, fields = literals(written), vars(MethodInfo(name))
-    for key in written.keys() & fields.keys() - {"defaults", "parameters", "module"}:
-        value, kind = values.get(key), type(fields[key])
-        if type(value) is kind and (kind is not int or value > 0):  # type: ignore[operator]
-            fields[key] = value
-        elif key not in LENIENT:
-            raise UserError(f"`{key}` must be written as a literal, such as {fields[key]!r}.")
-    fields["options"] = {key: each for key, each in fields["options"].items() if type(each) is dict}
+    for key in sorted(written.keys() & fields.keys() - FOUND):
+        if _fits(key, values.get(key), fields[key]):
+            fields[key] = values[key]
+        else:
+            fields["unreadable"] += (key,)
     given = declarations.defaults(init) if (init := functions(own).get("__init__")) else {}
     fields["defaults"] = {key: given[key] for key in given if key in fields["options"]}
     if init := declarations.constructor(lineage):
@@ -197,6 +193,14 @@ def _method(name: str, tree: ast.Module, module: str) -> MethodInfo:
     if fields["head_only"]:
         fields |= {"backbone_only": True, "evaluation_options": fields["parameters"].names}
     return MethodInfo(**fields)
+
+
+def _fits(key: str, value: Any, default: Any) -> bool:
+    if type(value) is not type(default):
+        return False
+    if key == "options":
+        return all(type(schema) is dict for schema in value.values())
+    return type(value) is not int or value > 0
 
 
 def _loss(name: str, definition: ast.FunctionDef | ast.ClassDef) -> LossInfo:

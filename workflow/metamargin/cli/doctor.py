@@ -34,7 +34,7 @@ def doctor(planner: Planner, study: Study, *, offline: bool) -> int:
 
 
 def _findings(planner: Planner, study: Study, offline: bool) -> Iterator[Finding]:
-    yield from computing.gpus(study.settings["device"])
+    yield from computing.gpus(study.device)
     yield computing.c_compiler()
     yield quick.disk(planner, study)
     yield tools.locks()

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from metamargin.errors import UserError
 from metamargin.runtime.project import PACKAGE, ROOT
-from metamargin.storage.files import decode_text, write_text
+from metamargin.storage.files import write_text
 
 CONFIG = Path("config.yaml")
 SLURM_PROFILE = Path("profiles/slurm/config.yaml")
@@ -87,10 +87,12 @@ def _targets_first(arguments: Sequence[str]) -> list[str]:
 
 def _as_utf8(word: str) -> str:
     """Snakemake reads a config file in no other encoding, so it gets a copy."""
+    from metamargin.planning.config import text_of
+
     if not (word.lower().endswith((".yaml", ".yml")) and Path(word).is_file()):
         return word
     content = Path(word).read_bytes()
-    text = decode_text(content)
+    text = text_of(Path(word))
     if content.removeprefix(codecs.BOM_UTF8) == text.encode():
         return word
     # Beside the original, where its relative paths hold.

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import torch
 
+from metamargin.errors import UserError
 from metamargin.outputs import registry
-from metamargin.planning import cost, order
+from metamargin.planning import Settings, cost, order
 from metamargin.planning.datasets import Splitting
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
@@ -46,7 +47,7 @@ class CostEstimator:
     """Times a few steps of each kind of run, and scales them to the jobs that a study has left."""
 
     def __init__(self, planner: Planner, study: Study, cores: int) -> None:
-        self.study, self.cores = study, cores
+        self.planner, self.study, self.cores = planner, study, cores
         left = [job for job in planner.jobs(study) if not Path(job.path).exists()]
         self.sizes = {name: cost.size_of(dataset) for name, dataset in study.datasets.items()}
         #: By folder, the stores that are yet to be prepared.
@@ -54,7 +55,7 @@ class CostEstimator:
         for job in left:
             if isinstance(job, Splitting):
                 self._survey(job)
-        self.device = devices.start(study.settings["device"], cores, wait=False)
+        self.device = devices.start(study.device, cores, wait=False)
         self.stopwatch = Stopwatch(self.device, cores)
         self.runs_left = sum(isinstance(job, Training) for job in left)
         #: The titles of the methods whose times are modelled.
@@ -82,7 +83,7 @@ class CostEstimator:
             self.modelled.add(estimate.run.info.title)
         else:
             test = (job.validation or self.usual_test) if isinstance(job, Training) else job.test
-            speed = self.stopwatch.speed(training, test, estimate.size.side)
+            speed = self.stopwatch.speed(training, test.protocol, estimate.size.side)
         saved = checkpoint_files(Path(training.folder), 0, estimate.steps)
         on_cpu = max(1, min(self.cores // training.threads, self.runs_left))
         at_once = torch.cuda.device_count() if self.device.type == "cuda" else on_cpu
@@ -143,15 +144,18 @@ def _savings(estimator: CostEstimator) -> list[str]:
     study, by_method = estimator.study, defaultdict[str, float](float)
     for estimate, seconds in estimator.jobs.items():
         by_method[estimate.run.method] += seconds
-    total, methods = sum(by_method.values()), study.settings["methods"]
-    changes = {"`rhos: [1]`": {"rhos": [1.0]}}
+    total, methods = sum(by_method.values()), [*{cell.row.method: None for cell in study.cells}]
+    changes: dict[str, Settings] = {"`rhos: [1]`": {"rhos": [1.0]}}
     if len(methods) > 1:
         costliest = max(methods, key=lambda method: by_method[method])
         rest = [method for method in methods if method != costliest]
         changes[f"Leaving {costliest} out of `methods`"] = {"methods": rest}
     lines = []
     for words, change in changes.items():
-        jobs = estimator.jobs_left(Study(study.name, study.settings | change, study.datasets))
+        try:
+            jobs = estimator.jobs_left(estimator.planner.plan_afresh(study.name, **change).study)
+        except UserError:  # another key of the study names what was left out
+            continue
         if (saved := total - sum(jobs.values())) > total / 100:
             lines.append(f"{words} would save {duration(saved)} ({saved / total:.0%}).")
     return lines

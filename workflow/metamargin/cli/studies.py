@@ -145,13 +145,13 @@ def _as_started(options: Namespace) -> "Study":
 
     With no name either, and the config's own never started, the latest is meant.
     """
-    from metamargin.planning.study import Study
+    from metamargin.planning import study_file
 
     planner = _enter(options)
     name = options.study or planner.config["study"]
     started = {path.parent.name: path for path in Path("results").glob("*/study.json")}
     if not options.configfile and name in started:
-        return Study.read(started[name])
+        return study_file.read(started[name])
     if not (options.configfile or options.study) and started:
-        return Study.read(max(started.values(), key=os.path.getmtime))
+        return study_file.read(max(started.values(), key=os.path.getmtime))
     return planner.study(name)

@@ -1,20 +1,14 @@
 """The hash by which a local source of images is known."""
 
-import contextlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from metamargin.data.layout import Layout
 from metamargin.data.sources.listing import Listing
 from metamargin.data.sources.origins import is_loose, loose_entries, origins
 from metamargin.errors import UserError
-from metamargin.storage.files import SCRATCH, write_text
-from metamargin.storage.integrity import sha256_of
+from metamargin.storage.integrity import remembered, sha256_of
 from metamargin.storage.naming import digest
-
-HASH_CACHE = SCRATCH / "source-hashes.json"
 
 
 def content_digest(sources: Sequence[Path], layout: Layout) -> str:
@@ -23,18 +17,11 @@ def content_digest(sources: Sequence[Path], layout: Layout) -> str:
     A file is read again only when the file system shows that it was changed, or is another.
     """
     try:
-        cache = json.loads(HASH_CACHE.read_bytes())
-    except (OSError, ValueError):
-        cache = {}
-    before = dict(cache)
-    try:
-        files = [(role, _file_hash(file, cache)) for role, file in _contents(sources, layout)]
+        contents = _contents(sources, layout)
+        hashes = remembered("source hashes", [file for _, file in contents], sha256_of)
     except OSError as error:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    if cache != before:
-        with contextlib.suppress(OSError):  # a read-only folder only costs time
-            write_text(HASH_CACHE, json.dumps(cache))
-    return digest(contents=sorted(files))
+    return digest(contents=sorted(zip((role for role, _ in contents), hashes, strict=True)))
 
 
 def _contents(paths: Sequence[Path], layout: Layout) -> list[tuple[str, Path]]:
@@ -55,12 +42,3 @@ def _contents(paths: Sequence[Path], layout: Layout) -> list[tuple[str, Path]]:
         (f"{part or ''}/{name}/{image}", on_disk[file])
         for file, (name, part, image) in listing.labels.items()
     ]
-
-
-def _file_hash(file: Path, cache: dict[str, list[Any]]) -> str:
-    status = file.stat()
-    # Files that swap names may agree in all but their inodes.
-    state = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-    if cache.get(str(file), [])[: len(state)] != state:
-        cache[str(file)] = [*state, sha256_of(file)]
-    return cache[str(file)][len(state)]

@@ -1,8 +1,9 @@
 """Episodes, as arrays (way, shot + query) of store rows. A class's support comes first."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from metamargin.storage import tensorfiles
 
 #: Keeps the stored episodes' random numbers apart from those of any run.
 STORED_STREAM = 0x0E9150DE
+#: The fields of `Episodes` that its file holds as arrays.
+ARRAYS = ("rows", "labels", "numbers")
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,15 @@ class EpisodeSpec:
         episode = np.hstack([support, queries.reshape(self.way, self.query)])
         return episode, np.arange(self.way).repeat(counts)
 
+    def episode(
+        self, subset: ClassSubset, random: np.random.Generator, imbalance: float | None = None
+    ) -> "Episode":
+        """Draw one episode for a protocol, or refuse a pool that is too small for it."""
+        self.check(subset)
+        if imbalance:
+            return Episode(self, *self.draw_unbalanced(subset, random, imbalance))
+        return Episode(self, self.draw(subset, random))
+
     def flatten(self, episodes: np.ndarray) -> np.ndarray:
         """(episodes, way, shot + query) to (episodes, images): all support, then all queries."""
         halves = np.split(episodes, [self.shot], axis=2)
@@ -87,9 +99,19 @@ class EpisodeSpec:
         return np.arange(self.way).repeat(self.query)
 
 
+class Episode(NamedTuple):
+    """One episode, as a protocol draws it."""
+
+    shape: EpisodeSpec
+    #: (way, shot + query).
+    rows: np.ndarray
+    #: (way × query), if the queries are unbalanced.
+    labels: np.ndarray | None = None
+
+
 @dataclass(frozen=True)
 class Episodes:
-    """Fixed episodes of one split, on which every run is scored."""
+    """Fixed episodes of one split and one shape, on which every run is scored."""
 
     part: str
     shape: EpisodeSpec
@@ -97,6 +119,8 @@ class Episodes:
     rows: np.ndarray
     #: (episodes, way × query), if the queries are unbalanced.
     labels: np.ndarray | None = None
+    #: Each one's place among those that were drawn, if some of those have another shape.
+    numbers: np.ndarray | None = None
 
     @property
     def query_labels(self) -> np.ndarray:
@@ -105,26 +129,65 @@ class Episodes:
         return balanced if self.labels is None else self.labels
 
     @classmethod
-    def draw(
-        cls, split: Split, part: str, shape: EpisodeSpec, count: int, imbalance: float | None = None
-    ) -> Self:
-        """Draw `count` episodes. Each depends on its number alone, so more only adds to them."""
+    def draw(cls, split: Split, part: str, shape: EpisodeSpec, count: int) -> Self:
+        """Draw `count` balanced episodes."""
         shape.check(subset := split.subsets[part])
-        streams = (
-            np.random.default_rng([STORED_STREAM, PARTS.index(part), i]) for i in range(count)
+        drawn = [shape.draw(subset, random) for random in random_streams(part, count)]
+        return cls(part, shape, np.stack(drawn))
+
+    @staticmethod
+    def load(path: Path) -> "Episodes":
+        """Read the first group of a file, which is all of it if its episodes have one shape."""
+        return load_groups(path)[0]
+
+
+def random_streams(part: str, count: int) -> Iterator[np.random.Generator]:
+    """Yield each stored episode's random numbers. Asking for more keeps the earlier ones."""
+    return (np.random.default_rng([STORED_STREAM, PARTS.index(part), i]) for i in range(count))
+
+
+def group_by_shape(part: str, episodes: Sequence[Episode]) -> list[Episodes]:
+    """Return episodes in groups of one shape, each of which can be scored as a batch."""
+    places: dict[EpisodeSpec, list[int]] = {}
+    for number, episode in enumerate(episodes):
+        places.setdefault(episode.shape, []).append(number)
+    groups = []
+    for shape, numbers in places.items():
+        _, rows, labels = zip(*(episodes[number] for number in numbers), strict=True)
+        unbalanced = None if labels[0] is None else np.stack(labels)
+        order = np.array(numbers) if len(places) > 1 else None
+        groups.append(Episodes(part, shape, np.stack(rows), unbalanced, order))
+    return groups
+
+
+def in_drawn_order(groups: Sequence[Episodes], values: Sequence[np.ndarray]) -> np.ndarray:
+    """Return one value for each episode in the order of their drawing, given each group's."""
+    numbers = [group.numbers for group in groups if group.numbers is not None]
+    return np.concatenate(values)[np.concatenate(numbers).argsort()] if numbers else values[0]
+
+
+def save_groups(groups: Sequence[Episodes], path: Path) -> None:
+    """Write groups of episodes to a safetensors file."""
+    arrays = {
+        f"{index}/{name}": array
+        for index, group in enumerate(groups)
+        for name in ARRAYS
+        if (array := getattr(group, name)) is not None
+    }
+    shapes = [{key: int(size) for key, size in vars(group.shape).items()} for group in groups]
+    tensorfiles.save(path, "episodes", arrays, {"part": groups[0].part, "shapes": shapes})
+
+
+def load_groups(path: Path) -> list[Episodes]:
+    """Read the groups that `save_groups` wrote."""
+    arrays, record = tensorfiles.load(path, "episodes")
+    if "shape" in record:  # version 1 of the format held one group
+        return [Episodes(record["part"], EpisodeSpec(**record["shape"]), **arrays)]
+    return [
+        Episodes(
+            record["part"],
+            EpisodeSpec(**shape),
+            **{name: arrays[key] for name in ARRAYS if (key := f"{index}/{name}") in arrays},
         )
-        if imbalance:
-            drawn = (shape.draw_unbalanced(subset, each, imbalance) for each in streams)
-            return cls(part, shape, *map(np.stack, zip(*drawn, strict=True)))
-        return cls(part, shape, np.stack([shape.draw(subset, each) for each in streams]))
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        """Read episodes that `save` wrote."""
-        arrays, record = tensorfiles.load(path, "episodes")
-        return cls(record["part"], EpisodeSpec(**record["shape"]), **arrays)
-
-    def save(self, path: Path) -> None:
-        """Write the episodes to a safetensors file."""
-        arrays = {"rows": self.rows} | ({} if self.labels is None else {"labels": self.labels})
-        tensorfiles.save(path, "episodes", arrays, {"part": self.part, "shape": vars(self.shape)})
+        for index, shape in enumerate(record["shapes"])
+    ]

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from metamargin.data.store import Store
 from metamargin.run import Run
 
 AREAS = (0.08, 1.0)
@@ -32,11 +33,12 @@ class Transform:
     backbone: str | None = None
 
     @classmethod
-    def of(cls, run: Run) -> Self:
-        """Return the transform that a run's settings describe."""
+    def of(cls, run: Run, store: Store | None = None) -> Self:
+        """Return a run's transform. It augments only if given the `store` that it trains on."""
         own = "transform" in (run.plugins or {})  # it is given what evaluation would see
+        crop = run.crop(store.source_side, store.images.shape[1]) if store and not own else False
         backbone = run.backbone if run.test_crop == "backbone" else None
-        return cls(run.image_size, not own and run.augment, run.test_crop is not False, backbone)
+        return cls(run.image_size, crop, run.test_crop is not False, backbone)
 
     def for_evaluation(self, count: int) -> np.ndarray:
         """Return boxes (count, 4): the middle of the enlarged image, or all of it."""

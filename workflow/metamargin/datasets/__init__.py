@@ -9,28 +9,17 @@
 Planning imports this package, so importing it needs only the standard library.
 """
 
-import importlib
-import inspect
-import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from metamargin.catalogue.declarations import subclasses_in
 from metamargin.data.layout import FOLDERS, Layout
 from metamargin.datasets.base import Benchmark
 from metamargin.wording import count
 
-
-def _defined() -> Iterator[Benchmark]:
-    for found in pkgutil.iter_modules(__path__, f"{__name__}."):
-        for _, kind in inspect.getmembers(importlib.import_module(found.name), inspect.isclass):
-            if (
-                issubclass(kind, Benchmark)
-                and kind.__module__ == found.name != Benchmark.__module__
-            ):
-                yield kind()
-
-
-BENCHMARKS = {benchmark.name: benchmark for benchmark in _defined()}
+BENCHMARKS: dict[str, Benchmark] = {
+    name: kind() for name, kind in subclasses_in(__name__, Benchmark).items()
+}
 LAYOUTS: dict[str, Layout] = {FOLDERS.name: FOLDERS} | {
     name: benchmark
     for name, benchmark in BENCHMARKS.items()

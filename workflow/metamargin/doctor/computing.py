@@ -80,7 +80,9 @@ def _steps(method: str, device: torch.device) -> tuple[torch.Tensor, torch.Tenso
     episodic = {"way": 3, "shot": 2, "query": 2, "validate_every": 1}
     schedule: dict[str, Any] = {"batch_size": 12} if TRAINED[method].pretrains else episodic
     side = max(32, TRAINED[method].smallest_image)
-    run = Run("noise", method, "cross_entropy", None, 0, side, True, 1e-4, "float32", **schedule)
+    recipe: dict[str, Any] = {"image_size": side, "augment": True}
+    recipe |= {"learning_rate": 1e-4, "precision": "float32"}
+    run = Run("noise", method, "cross_entropy", None, 0, **recipe, **schedule)
     sampler = sampler_of(run, noise(3, 4, side).subsets["train"], device)
     update = Update(building.build(run, sampler.outputs, run.precision).to(device), sampler)
     losses = [update.take(0)[0]]

@@ -1,5 +1,7 @@
 """Which test classes a model takes for which."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,52 +12,51 @@ from metamargin.data.splits import ClassSubset
 PAIRS, EXAMPLES = 6, 4
 
 
-def most_confused(
-    subset: ClassSubset, episodes: Episodes, predicted: np.ndarray
-) -> list[dict[str, Any]]:
-    """Return the pairs of classes most often confused, with example images.
+class Answers:
+    """Each query's true and predicted class, by the classes' numbers in their split."""
 
-    A pair's `percent` is the share of one class's queries that were predicted as the other, in the
-    episodes that hold both. `rows` are the store's rows of the queries most often mistaken, and
-    `others` are examples of the predicted class. `predicted` is (episodes, n_queries).
-    """
-    names = list(subset.classes)
-    classes, true, said = _classes(subset, episodes, predicted)
-    queries = episodes.rows[:, :, episodes.shape.shot :].reshape(true.shape)
-    chances = _tally(true[:, :, None], classes[:, None, :])
-    mistakes = {pair: count for pair, count in _tally(true, said).items() if pair[0] != pair[1]}
-    rates = {pair: count / chances[pair] for pair, count in mistakes.items()}
-    found = []
-    for one, other in sorted(rates, key=rates.__getitem__, reverse=True)[:PAIRS]:
-        rows, counts = np.unique(queries[(true == one) & (said == other)], return_counts=True)
-        found.append(
-            {
-                "class": names[one],
-                "taken_for": names[other],
-                "percent": 100 * rates[one, other],
-                "rows": rows[np.argsort(-counts, kind="stable")[:EXAMPLES]].tolist(),
-                "others": list(subset.classes[names[other]][:EXAMPLES]),
-            }
-        )
-    return found
+    def __init__(
+        self, subset: ClassSubset, groups: Sequence[Episodes], predictions: Sequence[np.ndarray]
+    ) -> None:
+        """`predictions` has each group's labels, (episodes, n_queries)."""
+        starts = [rows.start for rows in subset.classes.values()]
+        self.subset, found = subset, []
+        #: For two classes, the first's queries in the episodes that hold both.
+        self.chances = Counter[tuple[int, int]]()
+        for group, labels in zip(groups, predictions, strict=True):
+            classes = np.searchsorted(starts, group.rows[:, :, 0], side="right") - 1
+            true, said = (np.take_along_axis(classes, x, 1) for x in (group.query_labels, labels))
+            self.chances.update(_tally(true[:, :, None], classes[:, None, :]))
+            found.append([x.ravel() for x in (group.rows[:, :, group.shape.shot :], true, said)])
+        self.rows, self.true, self.said = map(np.concatenate, zip(*found, strict=True))
 
+    def confusion_matrix(self) -> list[list[int]]:
+        """Return the entries that are not zero, as [true class, predicted class, queries]."""
+        return [[*pair, count] for pair, count in _tally(self.true, self.said).items()]
 
-def confusion_matrix(
-    subset: ClassSubset, episodes: Episodes, predicted: np.ndarray
-) -> list[list[int]]:
-    """Return the matrix's entries that are not zero, as [true class, predicted class, queries]."""
-    _, true, said = _classes(subset, episodes, predicted)
-    return [[*pair, count] for pair, count in _tally(true, said).items()]
+    def most_confused(self) -> list[dict[str, Any]]:
+        """Return the pairs of classes most often confused, with example images.
 
-
-def _classes(subset: ClassSubset, episodes: Episodes, predicted: np.ndarray) -> list[np.ndarray]:
-    """Return each episode's classes, and its queries' true and predicted ones, by their numbers."""
-    starts = [rows.start for rows in subset.classes.values()]
-    classes = np.searchsorted(starts, episodes.rows[:, :, 0], side="right") - 1
-    return [
-        classes,
-        *(np.take_along_axis(classes, x, 1) for x in (episodes.query_labels, predicted)),
-    ]
+        A pair's `percent` is the share of one class's queries that were predicted as the other, in
+        the episodes that hold both. `rows` are the store's rows of the queries most often mistaken,
+        and `others` are examples of the predicted class.
+        """
+        names, counts = list(self.subset.classes), _tally(self.true, self.said)
+        rates = {pair: counts[pair] / self.chances[pair] for pair in counts if pair[0] != pair[1]}
+        found = []
+        for one, other in sorted(rates, key=rates.__getitem__, reverse=True)[:PAIRS]:
+            mistaken = self.rows[(self.true == one) & (self.said == other)]
+            rows, times = np.unique(mistaken, return_counts=True)
+            found.append(
+                {
+                    "class": names[one],
+                    "taken_for": names[other],
+                    "percent": 100 * rates[one, other],
+                    "rows": rows[np.argsort(-times, kind="stable")[:EXAMPLES]].tolist(),
+                    "others": list(self.subset.classes[names[other]][:EXAMPLES]),
+                }
+            )
+        return found
 
 
 def _tally(first: np.ndarray, second: np.ndarray) -> dict[tuple[int, int], int]:

@@ -1,6 +1,6 @@
 """A backbone's features, computed once for all the methods that score them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,10 +41,14 @@ class Features:
             rows = training.rows[:: -(-len(training.rows) // CENTRE_IMAGES)]
             self.method.centre = self._kept(training, rows, lambda found: found.mean(0))
 
-    def give_to(self, scorer: Scorer, subset: ClassSubset) -> None:
-        """Give a scorer its features. If it needs most of a split's, other shots share them."""
-        rows = subset.rows if 2 * len(scorer.rows) > len(subset.rows) else scorer.rows
-        scorer.known = rows, self._kept(subset, rows, lambda found: found)
+    def give_to(self, scorers: Sequence[Scorer], subset: ClassSubset) -> None:
+        """Give scorers their features. If most of a split's are to be kept, all of them are."""
+        rows = np.unique(np.concatenate([scorer.rows for scorer in scorers]))
+        if self.folder and 2 * len(rows) > len(subset.rows):  # other shots then share them
+            rows = subset.rows
+        features = self._kept(subset, rows, lambda found: found)
+        for scorer in scorers:
+            scorer.known = rows, features
 
     @torch.no_grad()
     def _kept(

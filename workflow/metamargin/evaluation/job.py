@@ -1,15 +1,17 @@
 """The job that scores one model, and keeps each episode's result."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from metamargin.data.episodes import Episodes
+from metamargin.data.episodes import Episodes, in_drawn_order
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
-from metamargin.evaluation.confusions import confusion_matrix, most_confused
+from metamargin.evaluation.confusions import Answers
 from metamargin.evaluation.features import Features
 from metamargin.evaluation.scoring import Scorer
 from metamargin.models import heads, saved
@@ -25,8 +27,8 @@ log = logging.getLogger(__name__)
 def evaluate(
     model: Path,
     split: Split,
-    validation: Episodes,
-    test: Episodes,
+    validation: Sequence[Episodes],
+    test: Sequence[Episodes],
     options: dict[str, Any],
     device: torch.device,
     output: Path,
@@ -48,18 +50,19 @@ def evaluate(
     folder = kept_features(model) / sha256_of(model) if head else None
     features = Features(method, transform, device, folder)
 
-    def scorer_of(split: Split, episodes: Episodes) -> Scorer:
-        scorer = Scorer(split, episodes, transform, device)
-        if head:
-            features.give_to(scorer, split.subsets[episodes.part])
-        return scorer
+    def score(split: Split, groups: Sequence[Episodes]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Return each episode's accuracy, and each group's predicted labels."""
+        scorers = [Scorer(split, group, transform, device) for group in groups]
+        if head or (len(groups) > 1 and not method.adapts_backbone):
+            features.give_to(scorers, split.subsets[groups[0].part])
+        predictions = [scorer.predictions(method) for scorer in scorers]
+        return in_drawn_order(groups, [*map(Scorer.grade, scorers, predictions)]), predictions
 
     if head:
         features.give_centre(split.subsets["train"])
-    on_validation = scorer_of(split, validation).accuracies(method)
-    scorer, subset = scorer_of(test_split, test), test_split.subsets["test"]
-    predictions = scorer.predictions(method)
-    on_test = scorer.grade(predictions)
+    on_validation, _ = score(split, validation)
+    (on_test, predictions), subset = score(test_split, test), test_split.subsets["test"]
+    answers = Answers(subset, test, predictions)
     log.info("%.2f%% over %d test episodes", on_test.mean(), len(on_test))
     record = {
         "training": training,
@@ -67,10 +70,10 @@ def evaluate(
         "data": split.facts + ([] if test_split is split else test_split.facts),
         "provenance": devices.describe(device),
         "validation_accuracy": on_validation.mean(),
-        "episodes": digest(rows=test.rows.tolist()),
+        "episodes": digest(rows=[rows for group in test for rows in group.rows.tolist()]),
         "accuracies": on_test.tolist(),
-        "confusions": most_confused(subset, test, predictions),
+        "confusions": answers.most_confused(),
         "classes": {name: len(rows) for name, rows in subset.classes.items()},
-        "confusion_matrix": confusion_matrix(subset, test, predictions),
+        "confusion_matrix": answers.confusion_matrix(),
     }
     write_record(output, "evaluation", record)

@@ -199,7 +199,17 @@ def _foreign(
 
 def _untrained(method: MethodSpec, image_size: int) -> Run:
     name = method if isinstance(method, str) else classes.name_of(method)
-    return Run("", name, "cross_entropy", None, 0, image_size, False, 0.0, "float32")
+    return Run(
+        "",
+        name,
+        "cross_entropy",
+        None,
+        0,
+        image_size=image_size,
+        augment=False,
+        learning_rate=0.0,
+        precision="float32",
+    )
 
 
 def _heads() -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from metamargin.jobs import data
 from metamargin.outputs import registry
 from metamargin.outputs.tables.document import PARTIAL
-from metamargin.planning import damage
+from metamargin.planning import damage, study_file
 from metamargin.planning.datasets import Download, ImageSet, Splitting
 from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
@@ -19,7 +19,7 @@ from metamargin.planning.plans import Plan
 from metamargin.planning.study import Study
 from metamargin.report.declaration import by_products
 from metamargin.run import PretrainedWeights, kept_features
-from metamargin.storage.files import write_record, write_text
+from metamargin.storage.files import write_text
 
 CHECKPOINT_SECONDS = 60
 
@@ -57,17 +57,17 @@ def make(output: Path, plan: Plan, resources: Resources) -> None:
             _score(job, resources)
         case None if output.name == "study.json":
             registry.remove_reports(output.parent)  # none may outlive the settings that it shows
-            write_record(output, "study", plan.study.record())
+            study_file.write(plan.study, output)
         case None:
             _write_report(plan.study, output, resources.threads)
 
 
 def _draw_episodes(job: EpisodeFile) -> None:
-    from metamargin.data.episodes import Episodes, EpisodeSpec
+    from metamargin.data.episodes import save_groups
     from metamargin.data.splits import Split
 
-    split, spec = Split.open(Path(job.dataset.split)), EpisodeSpec(job.way, job.shot, job.query)
-    Episodes.draw(split, job.part, spec, job.count, job.imbalance).save(Path(job.path))
+    split = Split.open(Path(job.dataset.split))
+    save_groups(job.protocol.groups(split, job.part, job.count), Path(job.path))
 
 
 def _train(job: Training, plan: Plan, resources: Resources) -> None:
@@ -87,23 +87,23 @@ def _train(job: Training, plan: Plan, resources: Resources) -> None:
 
 
 def _score(job: Evaluation | Measurement, resources: Resources) -> None:
-    from metamargin.data.episodes import Episodes
+    from metamargin.data.episodes import load_groups
     from metamargin.data.splits import Split
     from metamargin.evaluation.job import evaluate
     from metamargin.runtime import devices
     from metamargin.theory.job import measure
 
-    split, test = Split.open(Path(job.test.dataset.split)), Episodes.load(Path(job.test.path))
+    split, test = Split.open(Path(job.test.dataset.split)), load_groups(Path(job.test.path))
     device, output = devices.start(*resources), Path(job.path)
     if isinstance(job, Evaluation):
-        validation = Episodes.load(Path(job.validation.path))
+        validation = load_groups(Path(job.validation.path))
         other = split if job.test.dataset != job.validation.dataset else None
         split = Split.open(Path(job.validation.dataset.split)) if other else split
         arguments = (Path(job.model), split, validation, test, job.options, device, output)
         evaluate(*arguments, head=job.head, test_split=other)
     else:
         models = {str(budget): model for budget, model in job.spec["models"].items()}
-        measure(models, split, test, device, output, **job.spec["how"])
+        measure(models, split, test[0], device, output, **job.spec["how"])
 
 
 def _write_report(study: Study, output: Path, threads: int) -> None:

@@ -14,19 +14,11 @@ from types import ModuleType
 from typing import Any
 
 from metamargin import models
-from metamargin.catalogue import METHODS, dependencies, loss_info
+from metamargin.catalogue import dependencies, loss_info
+from metamargin.catalogue.plugin_text import MOVED, MOVED_IMPORT
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
 from metamargin.runtime.machine import cache_folder
-
-#: Release 0.1 had these modules in this package. Plug-ins that import them live on in model files.
-MOVED = {name: f"methods.{name}" for name in METHODS} | {
-    "method": "methods.base",
-    "conv4": "backbones.conv4",
-    "pretrained": "backbones.pretrained",
-    "wide_resnet": "backbones.wrn28",
-    "svm": "kernels.svm",
-}
 
 
 def load(kind: str, source: str) -> Any:
@@ -109,7 +101,8 @@ def _digest(source: str) -> str:
 
 @cache
 def _module(source: str) -> ModuleType:
-    for old, new in MOVED.items():
+    # Planning refuses the old imports, but a model's file may hold a plug-in that has them.
+    for old, new in MOVED.items() if MOVED_IMPORT.search(source) else ():
         moved = sys.modules[f"{models.__name__}.{old}"] = import_module(f"metamargin.{new}")
         setattr(models, old, moved)
     module = ModuleType(f"metamargin_plugin_{_digest(source)[:12]}")

@@ -12,9 +12,10 @@ from typing import Any
 
 from metamargin.errors import UserError
 from metamargin.outputs import registry
+from metamargin.planning import study_file
 from metamargin.planning.study import Study
 from metamargin.run import RUNS
-from metamargin.storage.files import DamagedFile, atomic, read_record, write_record
+from metamargin.storage.files import DamagedFile, atomic, read_record
 from metamargin.wording import count
 
 RECORDS = "records"
@@ -38,7 +39,7 @@ def export(study: Study, folder: Path) -> None:
         (folder / RECORDS).mkdir(parents=True, exist_ok=True)
         for source, copy in records.items():
             _copy(source, copy)
-        write_record(folder / "study.json", "study", study.record())
+        study_file.write(study, folder / "study.json")
         registry.remove_reports(folder)
         for report in fresh.rglob("*.*"):
             _copy(report, folder / report.relative_to(fresh))
@@ -54,7 +55,7 @@ def rebuild(folder: Path) -> None:
             f"{folder} has no study.json and {RECORDS}/. Give a folder from `metamargin export`."
         )
     _read(folder / "study.json", "study")
-    study = Study.read(folder / "study.json")
+    study = study_file.read(folder / "study.json")
     for copy in _records(study, folder).values():
         _read(copy, "measurement" if copy.match("measured-*") else "evaluation")
     folder = folder.resolve()

@@ -9,7 +9,7 @@ from metamargin.outputs.registry import REPORTS, outputs
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
-from metamargin.report.headings import spread_is_over_seeds, task_title
+from metamargin.report.headings import task_title
 from metamargin.report.results import grouped
 from metamargin.report.tables import text as text_tables
 from metamargin.report.tables.layouts import table_by_loss
@@ -46,7 +46,7 @@ def closing(study: Study) -> str:
 
 def _accuracies(study: Study, dataset: str, grid: Grid) -> Table:
     """Return a table with a row for each method and shot, so that it stays narrow."""
-    by_seed = spread_is_over_seeds(study)
+    by_seed = study.interval == "seeds"
 
     def entries(method: str, shot: int, loss: str) -> list[Entry]:
         return [accuracy_entry(grid.entry(method, shot, loss, by_seed=by_seed))]

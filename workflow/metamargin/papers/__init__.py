@@ -4,7 +4,6 @@ import pkgutil
 from importlib import import_module
 from types import ModuleType
 
-from metamargin.planning.entries import BOUNDS_UNASKED
 from metamargin.planning.study import Study
 from metamargin.report.paper import Paper
 
@@ -21,10 +20,13 @@ def papers() -> list[Paper]:
 
 def shows_claims(study: Study) -> bool:
     """Return whether the page and tables.tex have the claims: if asked, or if a paper is tested."""
-    return study.settings.get("claims", any(x.is_tested_by(study) for x in papers()))
+    return _tests_a_paper(study) if study.claims is None else study.claims
 
 
 def shows_bounds(study: Study) -> bool:
     """Return the same for the transfer bounds, which a study asks for by its `bounds` block."""
-    asked = not study.settings.get(BOUNDS_UNASKED)
-    return bool(study.measurements) and (asked or any(x.is_tested_by(study) for x in papers()))
+    return bool(study.measurements) and (study.bounds.asked or _tests_a_paper(study))
+
+
+def _tests_a_paper(study: Study) -> bool:
+    return any(paper.is_tested_by(study) for paper in papers())

@@ -1,22 +1,18 @@
 """Reading config files, laying them over the defaults, and refusing what cannot work."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import yaml
 
-from metamargin.catalogue import METHODS
 from metamargin.datasets import LAYOUTS
-from metamargin.errors import UserError
+from metamargin.errors import InvalidConfig, UserError
 from metamargin.planning import Settings, conflicts, dataset_config, schema
-from metamargin.planning.entries import BOUNDS_UNASKED, plugins_used
+from metamargin.planning.entries import StudyConfig
 from metamargin.runtime.project import ROOT
-from metamargin.storage.files import decode_text
 
-#: A user's study is laid over a built-in one of these names, and replaces one of any other. So a
-#: new built-in study never changes a study that a user already has.
-MERGED_STUDIES = ("paper", "saml", "demo")
 #: Of a config, of any list but a split's classes, and of a whole number.
 MOST_VALUES, MOST_LEVELS, MOST_ITEMS, MOST_DIGITS = 200_000, 20, 1000, 30
 TOO_DEEP = f"is nested more than {MOST_LEVELS} levels deep, or holds itself. Flatten it."
@@ -35,10 +31,20 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def text_of(path: Path) -> str:
+    """Return a config file's text, by a library that Snakemake brings."""
+    # Given one byte to judge, it takes the first encoding that fits, and not the likeliest text.
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    found = charset_normalizer.from_bytes(path.read_bytes(), 1, 1, 100, encodings, None, False)
+    if (best := found.best()) is None:
+        raise UserError(f"{path} is no text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(best)
+
+
 def read_file(path: Path) -> Settings:
     """Return what a config file holds, unchecked."""
     try:
-        content = yaml.load(decode_text(path.read_bytes()), _Loader)
+        content = yaml.load(text_of(path), _Loader)
     except OSError as error:
         raise UserError(f"Cannot read the config file {path}: {error.strerror}.") from error
     except RecursionError:
@@ -88,61 +94,60 @@ def merge(base: Mapping[str, Any], *layers: Mapping[str, Any]) -> Settings:
 def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:
     """Return the checked config: config.yaml, then the user's `files`, then `overrides`.
 
-    Each study comes back whole, with the defaults filled in.
+    Each of its `studies` is a `StudyConfig`.
     """
     layers = [read_file(path) for path in (ROOT / "config.yaml", *files)] + [dict(overrides)]
     check_size(layers[-1], "The config")
     allowed = schema.extended(merge({}, *layers))
     base, *layers = [schema.normalise(layer, allowed) for layer in layers]
     own = merge({}, *layers)
-    given = own.get("datasets")
-    built_in = {"datasets": dataset_config.defaults(given if isinstance(given, dict) else {})}
+    built_in = {"datasets": dataset_config.defaults()}
     base = merge(schema.normalise(built_in, allowed), base)
-    if isinstance(own.get("studies"), dict):
-        base["studies"] |= {name: {} for name in own["studies"] if name not in MERGED_STUDIES}
     config = merge(base, own)
     refuse(schema.problems(config), files)
     if own.get("studies") and "study" not in own:  # or days of the paper would start
         config["study"] = next(iter(own["studies"]))
-    plugins = config.get("plugins", {}).get("methods", {})
-    # A study's record spells out the defaults that its runs' hashes hold.
-    hashed = {name: info.identifying({}) for name, info in METHODS.items() if name not in plugins}
-    options = {name: each for name, each in hashed.items() if each}
-    config["defaults"] = merge({"options": options}, config["defaults"])
-    for name, study in config["studies"].items():
-        # A pretrained backbone keeps its own size, unless the user has asked for one.
-        asked = merge(own.get("defaults", {}), own.get("studies", {}).get(name, {}))
-        native = {"native_size": "image_size" not in asked}
-        whole = config["studies"][name] = merge(config["defaults"], study, native)
-        if "bounds" not in asked | study:
-            whole[BOUNDS_UNASKED] = True
-        whole |= _recipes(whole, config["datasets"], {*asked, *study})
+    config["studies"] = {name: _study(name, config, own) for name in config["studies"]}
     refuse(conflicts.in_config(config, own.get("datasets", {}).keys() - base["datasets"]), files)
     # The user's `defaults` need not suit a built-in study that they never run.
     for name in dict.fromkeys([config["study"], *own.get("studies", {})]):
         # One with a plug-in is checked when it is planned, and the file has been read.
         if not any(plugins_used(config, config["studies"][name]).values()):
-            refuse(conflicts.in_study(config, name), files)
+            refuse(conflicts.in_study(config, config["studies"][name]), files)
     return config
 
 
-def _recipes(study: Settings, datasets: Settings, chosen: Collection[str]) -> Settings:
-    """Return the usual settings of a study's datasets, other than those that it has `chosen`.
+def plugins_used(config: Settings, study: StudyConfig) -> dict[str, list[str]]:
+    """Return the names of the plug-ins that a study uses, by their key under `plugins`."""
+    entries = [x for entry in study.entries(study.methods_used) for x in entry.at_each_value()]
+    used = {
+        "methods": study.methods_used
+        + [test.get("method") for test in study.keys.get("tests", [])],
+        "losses": study.keys["losses"],
+        "backbones": [entry.backbone for entry in entries],
+        "transforms": [entry.get("augment") for entry in entries],
+    }
+    known = config.get("plugins", {})
+    return {key: [name for name in known.get(key, {}) if name in used[key]] for key in used}
 
-    Where the datasets differ, they go by dataset under `dataset_recipes`. Across domains they are
-    those of the training images.
-    """
-    found = {}
-    for name in filter(None, [*study["datasets"], study.get("sweeps", {}).get("dataset")]):
-        images = datasets.get(datasets.get(name, {}).get("train_on", name), {})
+
+def _study(name: str, config: Settings, own: Settings) -> StudyConfig:
+    """Return a study with the defaults filled in. `own` is the user's part of the `config`."""
+    keys, datasets = merge(config["defaults"], config["studies"][name]), config["datasets"]
+    by_user = {*own.get("defaults", {}), *own.get("studies", {}).get(name, {})}
+    given = by_user | {*config["studies"][name]}
+    if keys["augment"] == "auto":
+        given.discard("augment")
+    usual = {}
+    for dataset in filter(None, [*keys["datasets"], keys.get("sweeps", {}).get("dataset")]):
+        # Across domains, the usual settings are those of the training images.
+        images = datasets.get(datasets.get(dataset, {}).get("train_on", dataset), {})
         recipe = LAYOUTS[images.get("layout", "folders")].recipe
-        found[name] = {key: value for key, value in recipe.items() if key not in chosen}
-    first, *others = found.values()
-    return first if all(each == first for each in others) else {"dataset_recipes": found}
+        usual[dataset] = {key: value for key, value in recipe.items() if key not in given}
+    return StudyConfig(name, keys, usual, "image_size" not in by_user, "bounds" in given)
 
 
 def refuse(problems: Iterable[str], files: Sequence[Path]) -> None:
     """Raise one error that lists the problems, if there are any."""
     if found := list(dict.fromkeys(problems)):
-        where = ", ".join(map(str, files)) or "config.yaml"
-        raise UserError("\n  ".join([f"Please correct the config ({where}):", *found]))
+        raise InvalidConfig(found, files)

@@ -91,7 +91,8 @@ class Estimate:
         self.scored = [(file, self._distinct(file)) for file in _episodes(job) if file]
         #: The most images whose features it holds at once.
         self.cached = max((images for _, images in self.scored), default=0)
-        shapes = (max(e.way, run.train_way or 0) * (e.shot + e.query) for e, _ in self.scored)
+        protocols = (file.protocol for file, _ in self.scored)
+        shapes = (max(x.way, run.train_way or 0) * (x.shot + x.query) for x in protocols)
         #: The images in one episode, or in a batch of a run that trains on batches.
         self.images = next(shapes, run.batch_size or 0)
         if self.trains and run.validate_every:
@@ -111,7 +112,7 @@ class Estimate:
         if isinstance(job, Evaluation):
             steps, passes = 0, 1.0
         elif isinstance(job, Measurement):  # it also scores each support set by itself
-            tasks = job.settings["draws"] * (1 + JOINT_TASKS) * len(job.reported)
+            tasks = job.settings.draws * (1 + JOINT_TASKS) * len(job.reported)
             steps, passes = tasks * ASCENT_STEPS * job.estimates_complexity, 1.5 * len(job.budgets)
         else:
             passes = math.ceil(steps / (self.run.validate_every or self.epoch))
@@ -170,7 +171,7 @@ class Estimate:
     def _distinct(self, episodes: EpisodeFile) -> float:
         """Return the expected number of different images in some episodes."""
         images = max(1, self.size.images[episodes.part])
-        share = min(1, episodes.way * (episodes.shot + episodes.query) / images)
+        share = min(1, episodes.protocol.images / images)
         return images * (1 - (1 - share) ** episodes.count)
 
 

@@ -17,7 +17,7 @@ def schema() -> Settings:
     return found
 
 
-def defaults(_own: object = None) -> Settings:
+def defaults() -> Settings:
     """Return the built-in settings over which the user's `datasets` are laid."""
     return {
         name: {**benchmark.settings, **({"layout": name} if name in LAYOUTS else {})}

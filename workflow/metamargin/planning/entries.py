@@ -1,152 +1,207 @@
-"""The rows of a study's tables: each method, in each of its variants, on each backbone."""
+"""The layers of a study's config: its own keys, a method's `overrides`, and its `variants`."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from metamargin.catalogue import (
     CONV4,
     METHODS,
     PRETRAINED,
     MethodInfo,
-    backbone_info,
     method_info,
     name_of,
     parts_of,
 )
-from metamargin.planning import Settings, search
-from metamargin.planning.options import with_options
+from metamargin.planning import Plugins, Settings, search
 from metamargin.planning.schema import schema
 
-#: Set in the settings of a study that release 0.1 recorded, whose plug-ins declared nothing.
-INHERITS_NOTHING = "plugins_inherit_nothing"
-#: Set in the settings of a study that has no `bounds` block of its own.
-BOUNDS_UNASKED = "bounds_unasked"
 #: What a row's own settings say about its pre-training too.
 SHARED_WITH_PRETRAINING = {"image_size", "test_crop", "pretrain_epochs", "precision"}
 
 
-def sweeps_of(study: Settings) -> Settings:
-    """Return a study's `sweeps` block, with the schema's defaults filled in."""
-    keys = schema()["$defs"]["study"]["properties"]["sweeps"]["properties"]
-    defaults = {key: node["default"] for key, node in keys.items() if "default" in node}
-    return {**defaults, "dataset": study["datasets"][0], **study.get("sweeps", {})}
+@dataclass(frozen=True)
+class StudyConfig:
+    """A study as the config gives it, and what planning has found out about the files it names."""
+
+    name: str
+    #: The schema's keys, with the defaults filled in.
+    keys: Settings
+    #: By dataset, those of its usual settings that the user has not set.
+    usual: dict[str, Settings]
+    #: Whether a pretrained backbone keeps its own input size, since the user has set none.
+    native_size: bool
+    #: Whether the study has a `bounds` block of its own.
+    asks_for_bounds: bool
+    plugins: Plugins = field(default_factory=dict)
+    #: For a plug-in's text, an earlier text of the same meaning that runs are already named by.
+    earlier_texts: dict[str, str] = field(default_factory=dict)
+    #: The "path" and "sha256" of each `init_from` that names a file.
+    weights_files: dict[str, dict[str, str]] = field(default_factory=dict)
+    #: By dataset, the `image_size` below which `augment: auto` is known to mean the resized crop.
+    large_below: dict[str, float] = field(default_factory=dict)
+    #: Reads a method's declarations, given its row's name and its plug-in's text.
+    describe: Callable[[str, str | None], MethodInfo] = method_info
+
+    @property
+    def key(self) -> str:
+        """Its key in the config, for messages."""
+        return f"studies.{self.name}"
+
+    @property
+    def sweeps(self) -> Settings:
+        """Its `sweeps` block, with the schema's defaults filled in."""
+        nodes = schema()["$defs"]["study"]["properties"]["sweeps"]["properties"]
+        defaults = {key: node["default"] for key, node in nodes.items() if "default" in node}
+        return {**defaults, "dataset": self.keys["datasets"][0], **self.keys.get("sweeps", {})}
+
+    @property
+    def datasets_used(self) -> list[str]:
+        """The datasets of its tables, sweeps and further tests."""
+        blocks = [self.keys.get("sweeps", {}), *self.keys.get("tests", [])]
+        others = [block["dataset"] for block in blocks if "dataset" in block]
+        return list(dict.fromkeys([*self.keys["datasets"], *others]))
+
+    @property
+    def methods_used(self) -> list[str]:
+        """The methods that are reported, and the sweeps' if it is swept or a plug-in."""
+        sweeps = self.sweeps
+        has_points = any(sweeps.get(key) for key in ("train_episodes", "rhos", "ways"))
+        needed = has_points or sweeps["method"] not in METHODS
+        return [*self.keys["methods"], *([sweeps["method"]] if needed else [])]
+
+    def plugin(self, kind: str, name: str) -> str | None:
+        """Return the text of the user's "method", "loss", "backbone" or "transform" of a name."""
+        return self.plugins.get(kind, {}).get(name)
+
+    def info(self, name: str) -> MethodInfo:
+        """Describe a "method" or "method/variant". An unread plug-in declares nothing."""
+        source = self.plugin("method", method := parts_of(name)[0])
+        return self.describe(name, source) if source or method in METHODS else MethodInfo(name)
+
+    def entries(self, methods: Iterable[str]) -> Iterator["Entry"]:
+        """Yield each of some methods in each of its variants, on each of its backbones."""
+        for method in dict.fromkeys(methods):
+            variants = self.keys.get("variants", {}).get(method) or {"": {}}
+            for variant, own in variants.items():
+                yield from self.variant(method, variant, own)
+
+    def variant(self, method: str, variant: str, own: Settings) -> Iterator["Entry"]:
+        """Yield a method on each backbone, with a variant's `own` keys laid over its overrides."""
+        overrides = self.keys.get("overrides", {}).get(method, {})
+        keys = self.keys | overrides | own
+        searched = search.of_row(method, [self.keys, overrides, own])
+        # A variant gives its method's options directly, and a loss's or backbone's by name.
+        given = own.get("options", {})
+        others = {*keys["losses"], *keys["backbones"]} - {*keys["methods"]}
+        options = {key: given[key] for key in others if isinstance(given.get(key), dict)}
+        options[method] = {key: given[key] for key in given if key not in options}
+        for backbone in keys["backbones"]:
+            # A variant that picks its one backbone has a name for it already.
+            obvious = backbone == CONV4 or len(own.get("backbones", [])) == 1
+            short = backbone.partition("/")[2] if backbone.startswith(PRETRAINED) else backbone
+            label = "_".join(filter(None, [variant, "" if obvious else short]))
+            entry = Entry(
+                self,
+                name=name_of(method, label),
+                method=method,
+                variant=variant,
+                backbone=backbone,
+                own=overrides | own,
+                searched=searched,
+                changes=overrides | own,
+                options=self.keys["options"],
+            )
+            yield entry.with_options(options)
 
 
-def datasets_used(study: Settings) -> list[str]:
-    """Return the datasets of a study's tables, sweeps and further tests."""
-    others = [study.get("sweeps", {}), *study.get("tests", [])]
-    return [*dict.fromkeys([*study["datasets"], *(x["dataset"] for x in others if "dataset" in x)])]
+@dataclass(frozen=True)
+class Entry:
+    """A method in one variant and on one backbone, as the config gives it. `Row` resolves it."""
 
+    study: StudyConfig
+    #: "method" or "method/variant", where the backbone may be a part of the variant.
+    name: str
+    method: str
+    variant: str
+    backbone: str
+    #: The keys of its `overrides` and its variant.
+    own: Settings
+    #: The values of each key that it searches.
+    searched: dict[str, list[Any]]
+    #: What is laid over the study's keys: its own, then a point of its search or of a sweep.
+    changes: Settings
+    #: By method, loss or backbone.
+    options: Mapping[str, Settings]
 
-def methods_used(study: Settings) -> list[str]:
-    """Return the methods that are reported, and the sweeps' if it is swept or a plug-in."""
-    sweeps = sweeps_of(study)
-    has_points = any(sweeps.get(key) for key in ("train_episodes", "rhos", "ways"))
-    needed = has_points or sweeps["method"] not in METHODS
-    return [*study["methods"], *([sweeps["method"]] if needed else [])]
+    @property
+    def info(self) -> MethodInfo:
+        """What its method declares."""
+        return self.study.info(self.name)
 
+    def keys(self, dataset: str = "") -> Settings:
+        """Return every study key as it holds for this entry, on a dataset if one is given."""
+        usual = self.study.usual.get(dataset, {})
+        keys = self.study.keys | usual | self.changes
+        if keys["augment"] == "auto":
+            keys["augment"] = usual.get("augment", "auto")
+        return keys
 
-def plugins_used(config: Settings, study: Settings) -> dict[str, list[str]]:
-    """Return the names of the plug-ins that a study uses, by their key under `plugins`."""
-    methods = methods_used(study)
-    rows = [each for row in entries(study, methods).values() for each in search.extremes(row)]
-    heads = [each["method"] for each in study.get("tests", []) if "method" in each]
-    used = {"methods": methods + heads, "losses": study["losses"]}
-    used |= {"backbones": [x["backbone"] for x in rows], "transforms": [x["augment"] for x in rows]}
-    known = config.get("plugins", {})
-    return {key: [name for name in known.get(key, {}) if name in used[key]] for key in used}
+    def get(self, key: str) -> Any:
+        """Return a key that does not depend on the dataset, or None if it is not set."""
+        return self.changes.get(key, self.study.keys.get(key))
 
+    def options_of(self, name: str) -> Settings:
+        """Return the options of a loss or backbone. A method of the same name would take them."""
+        return {} if name in self.study.keys["methods"] else self.options.get(name, {})
 
-def info_of(study: Settings, row: str) -> MethodInfo:
-    """Describe a row's method. A plug-in that the study has not read declares nothing."""
-    method = parts_of(row)[0]
-    source = study.get("plugins", {}).get("method", {}).get(method)
-    if not (source or method in METHODS):
-        return MethodInfo(row)
-    info = method_info(row, source)
-    if source and study.get(INHERITS_NOTHING):
-        return replace(info, pretrains=False, adapts=False, evaluation_options=())
-    return info
+    def with_options(self, options: Mapping[str, Settings]) -> Self:
+        """Return it with more options, given by method, loss or backbone."""
+        merged = {name: self.options.get(name, {}) | own for name, own in options.items()}
+        return replace(self, options={**self.options, **merged})
 
+    def changed(self, changes: Settings) -> Self:
+        """Return it with other values for some study keys."""
+        return replace(self, changes=self.changes | changes)
 
-def inherits_anew(study: Settings) -> bool:
-    """Return whether release 0.1 planned other runs for one of a study's methods."""
-    sources = study.get("plugins", {}).get("method", {}).items()
-    old = (method_info(name, text) for name, text in sources if "metamargin.models" in text)
-    return any(info.pretrains or info.adapts for info in old)
+    def at(self, point: search.Point) -> Self:
+        """Return it with a point's values for the keys that it searches."""
+        entry = self
+        for key in filter(self.searched.__contains__, point):
+            owner, option = search.owner_and_option(key)
+            if owner:
+                entry = entry.with_options({owner: {option: point[key]}})
+            else:
+                entry = entry.changed({"rhos": [point[key]]} if key == "rho" else {key: point[key]})
+        return entry
 
+    def at_each_value(self) -> Iterator[Self]:
+        """Yield it at a few points that between them have every searched value, for checking."""
+        first = {key: values[0] for key, values in self.searched.items()}
+        yield self.at(first)
+        for key, values in self.searched.items():
+            yield from (self.at(first | {key: value}) for value in values[1:])
 
-def titled_info(row: str, settings: Settings) -> MethodInfo:
-    """Describe a row's method, with its backbone's title in place of that backbone's name."""
-    (method, variant), backbone = parts_of(row), settings["backbone"]
-    source = settings.get("plugins", {}).get("backbone", {}).get(backbone)
-    title = source and backbone_info(backbone, source).title
-    if not (title and variant and f"_{variant}".endswith(f"_{backbone}")):
-        return info_of(settings, row)
-    label = ", ".join(filter(None, [variant[: -len(backbone) - 1], title]))
-    return replace(info_of(settings, row), title=f"{info_of(settings, method).title} ({label})")
+    def pretraining(self) -> "Entry":
+        """Return the entry whose run this one starts from, or scores, if `init_from` names no row.
 
-
-def entries(study: Settings, methods: Iterable[str]) -> dict[str, Settings]:
-    """Return each row's settings, by "method" or "method/variant".
-
-    They have one `backbone`, and their `options` are the method's own. `with_options` sets more.
-    """
-    return dict(named_rows(study, methods))
-
-
-def on_dataset(row: Settings, dataset: str) -> Settings:
-    """Return a row's settings on one dataset, whose usual ones fill in what the user left unset."""
-    return row | row.get("dataset_recipes", {}).get(dataset, {})
-
-
-def named_rows(study: Settings, methods: Iterable[str]) -> Iterator[tuple[str, Settings]]:
-    """Yield each row's name and settings, even where two rows have one name."""
-    for method in dict.fromkeys(methods):
-        overrides = study.get("overrides", {}).get(method, {})
-        for variant, own in (study.get("variants", {}).get(method) or {"": {}}).items():
-            settings = study | overrides | own
-            settings |= {"method": method, "options": {}, "part_options": {}}
-            settings |= {"variant": variant, "own": overrides | own}
-            settings["search"] = search.of_row(method, [study, overrides, own])
-            # A variant gives its method's options directly, and a loss's or backbone's by name.
-            given, names = own.get("options", {}), (*study["losses"], *settings["backbones"])
-            parts = {key: given[key] for key in names if isinstance(given.get(key), dict)}
-            parts = {key: parts[key] for key in parts if key not in study["methods"]}
-            parts[method] = {key: given[key] for key in given if key not in parts}
-            if settings["augment"] == "resized_crop":  # so that both spellings name one run
-                settings["augment"] = True
-            settings["native_size"] &= "image_size" not in overrides | own
-            if "dataset_recipes" in study:
-                settings["dataset_recipes"] = {
-                    name: {key: recipe[key] for key in recipe.keys() - {*overrides, *own}}
-                    for name, recipe in study["dataset_recipes"].items()
-                }
-            for backbone in settings["backbones"]:
-                # A variant that picks its one backbone has a name for it already.
-                obvious = backbone == CONV4 or len(own.get("backbones", [])) == 1
-                short = backbone.partition("/")[2] if backbone.startswith(PRETRAINED) else backbone
-                label = "_".join(filter(None, [variant, "" if obvious else short]))
-                row = with_options(settings | {"backbone": backbone}, study["options"])
-                yield name_of(method, label), with_options(row, parts)
-
-
-def pretraining_row(study: Settings, row: Settings, info: MethodInfo) -> Settings:
-    """Return the settings of the run that a row starts from, or scores, where it names no row.
-
-    They are those that `info.starts_from` has in the study, so that all such rows share its run.
-    A head has no training of its own, so whatever is set for it is meant for that run.
-    """
-    kept = {*row["own"]} - {"options", "search"} if info.head_only else SHARED_WITH_PRETRAINING
-    own = {key: each for key, each in row["own"].items() if key in kept}
-    own["backbones"] = [row["backbone"]]
-    if info.head_only and (row["backbone"].startswith(PRETRAINED) or row["freeze_backbone"]):
-        own = {"pretrain_epochs": 0} | own
-    if info.head_only and row.get("init_from"):  # a file
-        own = {"pretrain_epochs": 0, "init_from": row["init_from"]} | own
-    plugins = study.get("plugins", {}) | {"method": {}}  # a user's namesake is another method
-    alone = study | {"variants": {info.starts_from: {"": own}}, "plugins": plugins}
-    ((_, found),) = named_rows(alone, [info.starts_from])
-    if info.head_only:
-        found["search"] |= {key: x for key, x in row["search"].items() if key not in found["own"]}
-    return found | {"part_options": row["part_options"]}
+        It is `info.starts_from` as the study has it, so that all such entries share one run. A head
+        has no training of its own, so whatever is set for it is meant for that run.
+        """
+        info = self.info
+        kept = {*self.own} - {"options", "search"} if info.head_only else SHARED_WITH_PRETRAINING
+        own = {key: value for key, value in self.own.items() if key in kept}
+        own["backbones"] = [self.backbone]
+        if info.head_only and (self.backbone.startswith(PRETRAINED) or self.get("freeze_backbone")):
+            own = {"pretrain_epochs": 0} | own
+        if info.head_only and self.get("init_from"):  # a file
+            own = {"pretrain_epochs": 0, "init_from": self.get("init_from")} | own
+        # A user's method of the same name is another method.
+        study = replace(self.study, plugins=self.study.plugins | {"method": {}})
+        (found,) = study.variant(info.starts_from, "", own)
+        inherited = {key: self.searched[key] for key in self.searched if key not in found.own}
+        return replace(
+            found,
+            searched=found.searched | inherited if info.head_only else found.searched,
+            options={**self.options, found.method: found.options[found.method]},
+        )

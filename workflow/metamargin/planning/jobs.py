@@ -1,10 +1,15 @@
 """The jobs that draw episodes, train a run and evaluate it."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from metamargin.planning import Plugins
 from metamargin.planning.datasets import Dataset
+from metamargin.protocols import Protocol
+from metamargin.protocols.episodes import FixedEpisodes
 from metamargin.run import RUNS, Run, model_file
 from metamargin.runtime import machine
 from metamargin.storage.naming import digest, slug
@@ -17,19 +22,13 @@ class EpisodeFile:
 
     dataset: Dataset
     part: str
-    way: int
-    shot: int
-    query: int
+    protocol: Protocol
     count: int
-    #: Dirichlet's α, if the classes' shares of the queries are drawn and not equal.
-    imbalance: float | None = None
 
     @property
     def path(self) -> str:
         """The file of the episodes."""
-        shape = f"{self.way}way-{self.shot}shot-{self.query}query"
-        shape += f"-dirichlet{self.imbalance!r}" if self.imbalance else ""
-        return f"{self.dataset.folder}/{self.part}-{shape}-{self.count}.safetensors"
+        return f"{self.dataset.folder}/{self.part}-{self.protocol.key}-{self.count}.safetensors"
 
     @property
     def inputs(self) -> list[str]:
@@ -56,8 +55,8 @@ class Training:
         """Return the job that trains a run, with no budget yet."""
         validation = None
         if run.way and run.shot and run.query and run.validation_episodes:
-            shape = (run.way, run.shot, run.query)
-            validation = EpisodeFile(dataset, "validation", *shape, run.validation_episodes)
+            protocol = FixedEpisodes(run.way, run.shot, run.query)
+            validation = EpisodeFile(dataset, "validation", protocol, run.validation_episodes)
         return cls(dataset, run, validation, device)
 
     def from_file(self, path: str, sha256: str) -> Self:
@@ -77,7 +76,7 @@ class Training:
         """Itself, the training that it starts from, the one that that starts from, and so on."""
         return [self, *(self.source.lineage if self.source else [])]
 
-    @property
+    @cached_property
     def folder(self) -> str:
         """The run's folder."""
         return f"{RUNS}/{slug(self.dataset.name)}/{self.run.name}"
@@ -95,11 +94,13 @@ class Training:
 
     def only(self, budget: int) -> Self:
         """Return the job that trains the run to just one of its budgets."""
-        return replace(self, budgets={budget})
+        job = copy(self)
+        job.budgets = {budget}
+        return job
 
     @property
     def threads(self) -> int:
-        """Not set by what else is running, since the last digits of the weights depend on it."""
+        """Its cores, whatever else is running, since the weights' last digits depend on them."""
         return 1 if self.run.image_size < 48 or (self.gpus and machine.has_gpu()) else 4
 
     @property
@@ -126,9 +127,15 @@ class Evaluation:
     #: Another method that scores the backbone's features: its "name", and a "plugin"'s text.
     head: dict[str, str] | None = None
 
+    @staticmethod
+    def head_of(method: str, plugins: Plugins) -> dict[str, str]:
+        """Return the `head` that stands for a method, built in or the user's."""
+        plugin = plugins.get("method", {}).get(method)
+        return {"name": method} | ({"plugin": plugin} if plugin else {})
+
     @property
-    def but_for_budget(self) -> tuple[str, ...]:
-        """Equal for the evaluations that one job can measure."""
+    def measurement_key(self) -> tuple[str, ...]:
+        """A key shared by evaluations that differ only in budget, which one job measures."""
         return self.training.folder, self.test.path, digest(options=self.options, head=self.head)
 
     @property
@@ -136,12 +143,13 @@ class Evaluation:
         """The model file that it scores."""
         return model_file(Path(self.training.folder), self.budget).as_posix()
 
-    @property
+    @cached_property
     def path(self) -> str:
         """Its record, named by the episodes and options."""
         episodes = [self.validation.path, self.test.path]
         key = digest(episodes=episodes, options=self.options, head=self.head)
-        return f"{self.training.folder}/evaluated-{self.budget}-{self.test.shot}shot-{key}.json"
+        shot = self.test.protocol.shot
+        return f"{self.training.folder}/evaluated-{self.budget}-{shot}shot-{key}.json"
 
     @property
     def inputs(self) -> list[str]:

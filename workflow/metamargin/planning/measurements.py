@@ -1,10 +1,10 @@
 """The job that measures a run's models for the bounds."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from metamargin.planning import Settings
 from metamargin.planning.jobs import EpisodeFile, Training
 from metamargin.run import model_file
 from metamargin.storage.naming import digest
@@ -14,6 +14,23 @@ JOINT_TASKS = 3
 ASCENT_STEPS = 6
 
 
+@dataclass(frozen=True)
+class Bounds:
+    """A study's `bounds` block. docs/configuration.md explains its keys."""
+
+    delta: float
+    rho: float
+    v: float
+    c0: float
+    examples: str
+    episodes: int
+    draws: int
+    #: The names of the rows that are measured.
+    rows: list[str]
+    #: Whether the study has such a block of its own.
+    asked: bool
+
+
 @dataclass
 class Measurement:
     """One job measures all of a run's budgets, since starting it costs more than measuring."""
@@ -21,27 +38,32 @@ class Measurement:
     training: Training
     test: EpisodeFile
     options: dict[str, Any]
-    #: The study's `bounds` block.
-    settings: Settings
+    settings: Bounds
     budgets: set[int] = field(default_factory=set)
     #: The budgets that the tables show. Their Gaussian complexities are estimated too.
     reported: set[int] = field(default_factory=set)
 
     @property
+    def key(self) -> tuple[str, ...]:
+        """The `measurement_key` of the evaluations whose models it measures."""
+        return self.training.folder, self.test.path, digest(options=self.options)
+
+    @property
     def train(self) -> EpisodeFile:
         """Its episodes of training classes, which the job draws for itself."""
-        return replace(self.test, part="train", count=self.settings["episodes"])
+        return replace(self.test, part="train", count=self.settings.episodes)
 
     @property
     def rho(self) -> float:
         """The margin of the ramp loss: the run's own, if it has one."""
-        return self.training.run.rho or self.settings["rho"]
+        return self.training.run.rho or self.settings.rho
 
     @property
     def examples(self) -> int:
-        """The paper's m, which it takes now as k·(s + q) and now as k·s."""
-        queries = self.test.query if self.settings["examples"] == "all" else 0
-        return self.test.way * (self.test.shot + queries)
+        """The examples per task, m. The paper uses both k·(s + q) and k·s."""
+        protocol = self.test.protocol
+        queries = protocol.query if self.settings.examples == "all" else 0
+        return protocol.way * (protocol.shot + queries)
 
     @property
     def estimates_complexity(self) -> bool:
@@ -49,11 +71,11 @@ class Measurement:
         run = self.training.run
         return bool(self.reported) and run.info.within_theory and not run.backbone
 
-    @property
+    @cached_property
     def path(self) -> str:
         """Return the record that it writes."""
         key = digest(test=self.test.path, budgets=sorted(self.budgets), **self._how)
-        name = f"measured-{max(self.budgets)}-{self.test.shot}shot-{key}.json"
+        name = f"measured-{max(self.budgets)}-{self.test.protocol.shot}shot-{key}.json"
         return f"{self.training.folder}/{name}"
 
     @property
@@ -73,7 +95,7 @@ class Measurement:
     def _how(self) -> dict[str, Any]:
         complexity = None
         if self.estimates_complexity:
-            budgets, draws = sorted(self.reported), self.settings["draws"]
+            budgets, draws = sorted(self.reported), self.settings.draws
             complexity = {"budgets": budgets, "draws": draws, "examples": self.examples}
-        how = {"options": self.options, "rho": self.rho, "episodes": self.settings["episodes"]}
+        how = {"options": self.options, "rho": self.rho, "episodes": self.settings.episodes}
         return how | {"complexity": complexity}

@@ -1,13 +1,16 @@
 """What the workflow asks: which job makes this file, and what does this study need?"""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from metamargin.datasets import BENCHMARKS
 from metamargin.errors import UserError, suggest
-from metamargin.planning import Settings, config, conflicts, datasets, plugins, starts
-from metamargin.planning.datasets import ImageSet
-from metamargin.planning.entries import datasets_used, plugins_used
+from metamargin.planning import Plugins, config, conflicts, datasets, plugins, starts
+from metamargin.planning.datasets import Download, ImageSet
+from metamargin.planning.earlier_runs import resolve_with_earlier_runs
+from metamargin.planning.entries import StudyConfig
 from metamargin.planning.plans import Job, Plan
 from metamargin.planning.study import Study
 
@@ -34,7 +37,7 @@ class Planner:
         if name not in self.config["studies"]:
             raise UserError(f"There is no study '{name}'. {suggest(name, self.config['studies'])}")
         if name not in self.planned:
-            self.planned[name] = self._plan(name)
+            self.planned[name] = self.plan_afresh(name)
         return self.planned[name]
 
     def study(self, name: str) -> Study:
@@ -70,38 +73,50 @@ class Planner:
         failure = None
         for name in dict.fromkeys([self.config["study"], *self.config["studies"]]):
             try:
-                yield self._plan(name)
+                yield self.plan_afresh(name)
             except UserError as error:  # the file may belong to another study
                 failure = failure or error
         raise failure or UserError(f"No study in the config makes {path}. Was it just edited?")
 
-    def _plan(self, name: str) -> Plan:
-        settings = self.config["studies"][name]
-        settings = settings | {"plugins": self._plugins(settings)}
-        config.refuse(conflicts.in_study(self.config, name, settings["plugins"]), self._files)
-        if files := starts.weights_files(f"studies.{name}", settings, self._bases):
-            settings["weights_files"] = files
-        images = {each: self._images_of(each, settings) for each in datasets_used(settings)}
+    def plan_afresh(self, name: str, **changes: Any) -> Plan:
+        """Plan a study in the config, with any `changes` to its keys, and do not keep the plan."""
+        study, known = self.config["studies"][name], self.config["datasets"]
+        study = replace(study, keys=study.keys | changes)
+        study = replace(study, plugins=self._plugins(study))
+        config.refuse(conflicts.in_study(self.config, study), self._files)
+        weights_files = starts.weights_files(study, self._bases)
+        size = study.keys.get("store_size")
+        images = {dataset: self._images_of(dataset, size) for dataset in study.datasets_used}
+        found = {name: datasets.dataset(name, known[name], images[name]) for name in images}
+        large = {name: sets[0].store_size for name, sets in images.items() if _full_size(sets[0])}
+        study = replace(study, weights_files=weights_files, large_below=large)
+        return Plan(resolve_with_earlier_runs(study, found), images)
+
+    def _images_of(self, name: str, size: int | None) -> list[ImageSet]:
+        """Return the images to train on and, for a cross-domain dataset, those to test on."""
         known = self.config["datasets"]
-        found = {each: datasets.dataset(each, known[each], images[each]) for each in images}
-        return Plan(Study(name, settings, found), images)
+        sides = [known[name][side] for side in ("train_on", "test_on") if side in known[name]]
+        for side in sides or [name]:
+            if (side, size) not in self._image_sets:
+                settings = known[side] | ({"store_size": size} if size else {})
+                self._image_sets[side, size] = datasets.image_set(side, settings, self._bases)
+        return [self._image_sets[side, size] for side in sides or [name]]
 
-    def _images_of(self, name: str, study: Settings) -> list[ImageSet]:
-        """The images to train on and, for a cross-domain dataset, those to test on."""
-        known, size = self.config["datasets"], study.get("store_size")
-        names = [known[name][side] for side in ("train_on", "test_on") if side in known[name]]
-        for each in names or [name]:
-            if (each, size) not in self._image_sets:
-                settings = known[each] | ({"store_size": size} if size else {})
-                self._image_sets[each, size] = datasets.image_set(each, settings, self._bases)
-        return [self._image_sets[each, size] for each in names or [name]]
-
-    def _plugins(self, study: Settings) -> dict[str, dict[str, str]]:
-        """The text of each plug-in that a study names, by kind and name."""
-        texts: dict[str, dict[str, str]] = {}
-        for group, names in plugins_used(self.config, study).items():
+    def _plugins(self, study: StudyConfig) -> Plugins:
+        """Read each plug-in that a study names."""
+        texts: Plugins = {}
+        for group, names in config.plugins_used(self.config, study).items():
             for name in names:
                 key, kind = f"plugins.{group}.{name}", plugins.KINDS[group]
                 entry = self.config["plugins"][group][name]
                 texts.setdefault(kind, {})[name] = plugins.read(key, kind, entry, self._bases)
         return texts
+
+
+def _full_size(images: ImageSet) -> bool:
+    """Return whether images are a benchmark's own download, whose size is known beforehand."""
+    benchmark = BENCHMARKS.get(images.layout)
+    published = benchmark.settings.get("download") if benchmark else None
+    if not (published and images.download):
+        return False
+    return images.download.key == Download(images.name, published).key

@@ -7,14 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from metamargin.planning.datasets import Dataset, Download, ImageSet, Splitting
+from metamargin.planning import study_file
+from metamargin.planning.datasets import Download, ImageSet, Splitting
 from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.study import Study
 from metamargin.run import PretrainedWeights
-from metamargin.storage.files import SCRATCH, write_text
+from metamargin.storage.files import FORMAT_VERSIONS, SCRATCH, write_text
 from metamargin.storage.naming import digest
 
+#: Each version of the format has a folder, since a plan is read only by the release that wrote it.
+PLANS = SCRATCH / f"plans-{FORMAT_VERSIONS['study']}"
 #: A job makes the file `path` from the files `inputs`.
 Job = (
     Download
@@ -74,8 +77,8 @@ class Plan:
     def file(self) -> Path:
         """Where the plan is recorded. A queued job holds to it, whatever is edited meanwhile."""
         images = {name: [*map(asdict, sets)] for name, sets in self.images.items()}
-        text = json.dumps({**self.study.record(), "images": images})
-        path = SCRATCH / "plans" / f"{self.study.label}-{digest(text=text)}.json"
+        text = json.dumps({**study_file.to_record(self.study), "images": images})
+        path = PLANS / f"{self.study.label}-{digest(text=text)}.json"
         write_text(path, text)
         return path
 
@@ -83,7 +86,6 @@ class Plan:
     def read(cls, path: Path) -> Self:
         """Open a plan's `file`. It takes no config and no images."""
         record = json.loads(path.read_bytes())
-        datasets = {name: Dataset(**fields) for name, fields in record["datasets"].items()}
         images = {
             name: [
                 ImageSet(**each | {"download": each["download"] and Download(**each["download"])})
@@ -91,12 +93,12 @@ class Plan:
             ]
             for name, sets in record["images"].items()
         }
-        plan = cls(Study(record["name"], record["settings"], datasets), images)
+        plan = cls(study_file.from_record(record), images)
         plan.file = path
         return plan
 
     @classmethod
     def recorded(cls) -> Iterator[Self]:
         """Yield this folder's plans, newest first."""
-        files = (SCRATCH / "plans").glob("*.json")
+        files = PLANS.glob("*.json")
         return map(cls.read, sorted(files, key=lambda each: -each.stat().st_mtime))

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator, SchemaError
 
-from metamargin.catalogue import dependencies, loss_in, method_info
+from metamargin.catalogue import MethodInfo, dependencies, loss_in, method_info
 from metamargin.catalogue.declarations import functions
+from metamargin.catalogue.plugin_text import MOVED_IMPORT, todays_import
 from metamargin.errors import UserError
 from metamargin.planning import Settings
 from metamargin.planning.datasets import find
@@ -66,9 +67,12 @@ def _python(key: str, path: Path) -> tuple[str, ast.Module]:
     """Return a file's text, with the same line ends on every system, and its tree."""
     try:
         source = decode_source(path.read_bytes())
-        return source, ast.parse(source, path.name)
+        tree = ast.parse(source, path.name)
     except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"{key}: {path} is no readable Python file: {error}") from error
+    if old := MOVED_IMPORT.search(source):
+        raise UserError(f"{key}: in {path}, write `{todays_import(old)}` for `{old[0]}`.")
+    return source, tree
 
 
 def _checked(key: str, kind: str, path: Path) -> str:
@@ -77,11 +81,19 @@ def _checked(key: str, kind: str, path: Path) -> str:
         raise UserError(f"{key}: {path} must define a subclass of metamargin.Method.")
     if kind != "method" and not (loss_in(tree) if kind == "loss" else kind in functions(tree)):
         raise UserError(f"{key}: {path} must define a function `{SIGNATURES[kind]}`.")
-    try:
-        if kind == "method":
-            Draft202012Validator.check_schema({"properties": method_info(kind, source).options})
-    except UserError as error:
-        raise UserError(f"{key}: in {path}, {error}") from None
-    except SchemaError as error:
-        raise UserError(f"{key}: in {path}, `options` is no JSON Schema: {error.message}") from None
+    if kind == "method":
+        _check_declarations(f"{key}: in {path}", method_info(kind, source))
     return source
+
+
+def _check_declarations(where: str, info: MethodInfo) -> None:
+    if info.unreadable:
+        name = info.unreadable[0]
+        raise UserError(
+            f"{where}, `{name}` must be written as a literal, such as "
+            f"{getattr(MethodInfo('My method'), name)!r}. If it means something else, rename it."
+        )
+    try:
+        Draft202012Validator.check_schema({"properties": info.options})
+    except SchemaError as error:
+        raise UserError(f"{where}, `options` is no JSON Schema: {error.message}") from None

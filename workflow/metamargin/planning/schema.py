@@ -13,6 +13,7 @@ from jsonschema import Draft202012Validator, ValidationError
 from metamargin.catalogue import BACKBONES, LOSSES, METHODS
 from metamargin.errors import suggest
 from metamargin.planning import dataset_config
+from metamargin.protocols import PROTOCOLS
 from metamargin.runtime.project import ROOT
 
 # YAML 1.1 wants a dot and a signed exponent, so PyYAML reads 1e-3 and 4.0e4 as text.
@@ -47,6 +48,7 @@ def schema(
     definitions["method"]["enum"] = list(options)
     definitions["loss"]["enum"] = list(dict.fromkeys([*LOSSES, *losses]))
     study, settings = definitions["study"]["properties"], definitions["method_settings"]
+    study["protocol"]["enum"] = list(PROTOCOLS)
     settings["properties"]["augment"]["enum"] += transforms  # the study shares this node
     searched = {key: each for key, each in settings["properties"].items() if key not in UNSEARCHED}
     searched |= {"rho": study["rhos"]["items"], "pretrain_batch_size": study["pretrain_batch_size"]}

@@ -1,75 +1,81 @@
 """Where a run's weights start: in a file, or in a run of another row of the study."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from metamargin.catalogue import parts_of
 from metamargin.errors import UserError
-from metamargin.planning import Settings, datasets, search
-from metamargin.planning.entries import entries, info_of, methods_used
+from metamargin.planning import datasets
+from metamargin.planning.entries import Entry, StudyConfig
 from metamargin.storage.integrity import sha256_of
 
-Rows = Mapping[str, Settings]
 
-
-def weights_files(key: str, study: Settings, bases: Sequence[Path]) -> dict[str, dict[str, str]]:
+def weights_files(study: StudyConfig, bases: Sequence[Path]) -> dict[str, dict[str, str]]:
     """Return the "path" and "sha256" of each `init_from` that names no row of the study."""
-    rows, found = entries(study, methods_used(study)), {}
-    searched = (each for row in rows.values() for each in search.extremes(row))
-    for name in dict.fromkeys(each.get("init_from") for each in searched):
-        if name and not any(_named(name, rows)):
-            wanted = f"a weights file, or a row of the study: {', '.join(rows)}"
-            path = datasets.find(f"{key}.init_from", name, bases, wanted)
+    entries, found, key = [*study.entries(study.methods_used)], {}, f"{study.key}.init_from"
+    names = (point.get("init_from") for entry in entries for point in entry.at_each_value())
+    for name in dict.fromkeys(names):
+        if name and not _named(name, entries):
+            rows = ", ".join(entry.name for entry in entries)
+            wanted = f"a weights file, or a row of the study: {rows}"
+            path = datasets.find(key, name, bases, wanted)
             try:
                 found[name] = {"path": path.as_posix(), "sha256": sha256_of(path)}
             except OSError as error:
                 raise UserError(
-                    f"{key}.init_from: cannot read {path}: {error.strerror}. Give {wanted}."
+                    f"{key}: cannot read {path}: {error.strerror}. Give {wanted}."
                 ) from error
     return found
 
 
-def source_row(key: str, rows: Rows, row: str, settings: Settings, dataset: str) -> str:
-    """Return the row that `init_from` names, on the same backbone and dataset as `row`."""
-    name = settings["init_from"]
+def source_entry(entries: Mapping[str, Entry], heir: Entry, dataset: str) -> Entry:
+    """Return the entry that `init_from` names, on the same backbone and dataset as its heir."""
+    name, key = heir.get("init_from"), f"{heir.study.key}.init_from"
     found = [
-        each
-        for each in _named(name, rows)
-        if rows[each]["backbone"] == settings["backbone"] and dataset in rows[each]["datasets"]
+        entry.name
+        for entry in _named(name, entries.values())
+        if entry.backbone == heir.backbone and dataset in entry.get("datasets")
     ]
     found = [name] if name in found else found
     if not found:
         raise UserError(
-            f"{key}.init_from: {row} has the backbone {settings['backbone']} on {dataset}, and "
+            f"{key}: {heir.name} has the backbone {heir.backbone} on {dataset}, and "
             f"{name} has not. Give both the same `backbones` and `datasets`."
         )
     if len(found) > 1:
-        raise UserError(f"{key}.init_from: '{name}' could be {' or '.join(found)}. Name one.")
-    return found[0]
+        raise UserError(f"{key}: '{name}' could be {' or '.join(found)}. Name one.")
+    return entries[found[0]]
 
 
-def source_shot(key: str, row: str, settings: Settings, shot: int) -> int:
-    """Return the shot at which to take a row's run: the same, or else the only one."""
-    shots = settings["shots"]
+def source_shot(source: Entry, shot: int) -> int:
+    """Return the shot at which to take an entry's run: the same, or else the only one."""
+    shots = source.get("shots")
     if shot in shots:
         return shot
-    if len(shots) > 1 and not info_of(settings, row).pretrains:
-        raise UserError(f"{key}.init_from: {row} has no {shot}-shot run. Add it to its `shots`.")
+    if len(shots) > 1 and not source.info.pretrains:
+        raise UserError(
+            f"{source.study.key}.init_from: {source.name} has no {shot}-shot run. "
+            "Add it to its `shots`."
+        )
     return shots[0]
 
 
-def source_rho(key: str, row: str, settings: Settings, rho: float | None) -> float:
-    """Return the ρ at which to take a row's run: the only one, or else the same."""
-    if len(settings["rhos"]) == 1:
-        return settings["rhos"][0]
+def source_rho(source: Entry, rho: float | None) -> float:
+    """Return the ρ at which to take an entry's run: the only one, or else the same."""
+    if len(rhos := source.get("rhos")) == 1:
+        return rhos[0]
     if rho is None:
-        raise UserError(f"{key}.init_loss: {row} has a run for each ρ. Give it one in `rhos`.")
+        raise UserError(
+            f"{source.study.key}.init_loss: {source.name} has a run for each ρ. "
+            "Give it one in `rhos`."
+        )
     return rho
 
 
-def _named(name: str, rows: Rows) -> Iterator[str]:
-    """Yield the rows that a "method" or "method/variant" stands for, on any backbone."""
-    for row, settings in rows.items():
-        backbone = settings["backbone"].partition("/")[2] or settings["backbone"]
-        if name in (row, parts_of(row)[0], row.removesuffix(f"_{backbone}")):
-            yield row
+def _named(name: str, entries: Iterable[Entry]) -> list[Entry]:
+    """Return the entries that a "method" or "method/variant" stands for, on any backbone."""
+    found = []
+    for entry in entries:
+        backbone = entry.backbone.partition("/")[2] or entry.backbone
+        if name in (entry.name, entry.method, entry.name.removesuffix(f"_{backbone}")):
+            found.append(entry)
+    return found

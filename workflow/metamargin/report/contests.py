@@ -9,7 +9,6 @@ from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row
 from metamargin.report.grid import Grid
-from metamargin.report.headings import seed_count
 from metamargin.report.results import Estimate, grouped, results_of, subtract
 from metamargin.report.verdicts.statistics import ALPHA, holm, paired
 
@@ -30,7 +29,7 @@ class Place(NamedTuple):
 
 def axis_of(study: Study) -> str:
     """Return what a study compares: "method", "loss", "backbone" or "variant"."""
-    return study.settings.get("compare", {}).get("by", "loss")
+    return study.compare.by if study.compare else "loss"
 
 
 def value_of(study: Study, entry: Place) -> str:
@@ -40,8 +39,8 @@ def value_of(study: Study, entry: Place) -> str:
 
 def baselines(study: Study, cells: Sequence[Cell]) -> dict[Place, Place]:
     """Return each challenger's baseline: the entry that differs from it on the axis alone."""
-    axis, asked = axis_of(study), study.settings.get("compare")
-    baseline = asked["baseline"] if asked else BASELINE
+    axis, asked = axis_of(study), study.compare
+    baseline = asked.baseline if asked else BASELINE
 
     def rest(entry: Place) -> tuple[object, ...]:
         own = _coordinates(study, entry)
@@ -119,8 +118,8 @@ def bold_note(study: Study, cells: Sequence[Cell]) -> str:
     """Say what bold type means in a table of these cells."""
     if not (pairs := baselines(study, cells)):
         return ""
-    if "compare" not in study.settings:
-        better = "loss" if seed_count(study) > 1 else "of two models"
+    if not study.compare:
+        better = "loss" if len(study.seeds) > 1 else "of two models"
         return f"Bold marks the better {better}, where a corrected paired test finds one."
     return (
         f"Bold marks the best {axis_of(study)}, where corrected paired tests against "
@@ -137,6 +136,6 @@ def title_of(study: Study, entry: Place) -> str:
 
 
 def _coordinates(study: Study, entry: Place) -> dict[str, str]:
-    row = study.settings_of(entry.method)
-    method = name_of(row["method"], row["variant"])
-    return {"method": method, "loss": entry.loss, **{x: row[x] for x in ("variant", "backbone")}}
+    row = study.rows[entry.method]
+    method = name_of(row.method, row.variant)
+    return {"method": method, "loss": entry.loss, "variant": row.variant, "backbone": row.backbone}

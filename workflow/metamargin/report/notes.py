@@ -91,21 +91,23 @@ def search_note(results: Sequence[Result]) -> str:
 
 
 def recipe_notes(results: Sequence[Result]) -> list[str]:
-    """Say where the image size, the training way or the starting weights are not the usual."""
+    """Name the training crop, and any unusual image size, training way or starting weights."""
     titles: dict[str, dict[str, None]] = {}
     for result in results:
         job, title = result.evaluation, result.cell.info.title
         run, size = job.training.run, result.record["training"]["run"]["image_size"]
         layout = datasets.LAYOUTS.get(result.record["data"][0]["layout"])
         usual = layout.recipe.get("image_size", USUAL_SIZE) if layout else USUAL_SIZE
-        way = run.training_shape[0] if run.validate_every and job.budget else job.test.way
+        tested = job.test.protocol
+        way = f"{run.training_shape[0]}-way" if run.validate_every and job.budget else tested.title
         origin = run.origin or (run.pretrained and run.pretrained.name)
         found = {
             f"Images have {size} pixels a side": size != usual,
-            f"Training is {way}-way": way != job.test.way,
+            f"Training images get {result.crop}": result.crop and job.budget,
+            f"Training is {way}": way != tested.title,
             f"Weights start from {origin}": origin,
             f"The features are {run.info.title}'s": job.head and job.budget,
-            f"Queries are unbalanced: Dirichlet({job.test.imbalance or 0:g})": job.test.imbalance,
+            f"Queries are unbalanced: Dirichlet({tested.imbalance or 0:g})": tested.imbalance,
         }
         for text in filter(found.get, found):
             titles.setdefault(text, {})[title] = None
@@ -123,7 +125,7 @@ def sample_note(results: Sequence[Result]) -> str:
     for result in (result for result in results if "classes" in result.record):
         classes, images = len(result.record["classes"]), sum(result.record["classes"].values())
         text = f"The episodes come from {classes:,} test classes with {images:,} images."
-        if classes < 2 * result.evaluation.test.way or images < FEW_IMAGES:
+        if classes < 2 * result.evaluation.test.protocol.way or images < FEW_IMAGES:
             text += " That is few, so other classes may differ far beyond the intervals."
         return text
     return ""

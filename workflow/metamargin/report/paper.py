@@ -3,7 +3,7 @@
 import csv
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,12 @@ from metamargin.catalogue import LOSSES, parts_of
 from metamargin.datasets import BENCHMARKS
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
-from metamargin.planning.recipes import departures
+from metamargin.planning.rows import Row
 from metamargin.planning.study import Study
-from metamargin.report.results import Estimate, results_of
+from metamargin.report.results import Estimate, results_of, value_text
+
+#: Neither paper states these, so no value of them differs from its recipe.
+UNSTATED = {"validate_every", "validation_episodes", "precision"}
 
 
 class Paper(ABC):
@@ -31,7 +34,7 @@ class Paper(ABC):
     datasets: tuple[str, ...]
 
     @abstractmethod
-    def recipe(self, study: Study, row: str) -> Settings:
+    def recipe(self, row: Row) -> Settings:
         """Return the published settings of a row. An edit to config.yaml must not change them."""
 
     @abstractmethod
@@ -50,24 +53,22 @@ class Paper(ABC):
         method, _ = parts_of(row)
         return method in self.methods and not study.is_plugin("method", method)
 
-    def has_budget(self, study: Study, row: str) -> bool:
+    def has_budget(self, row: Row) -> bool:
         """Return whether a row trains as long as the paper's did, in updates or in episodes."""
-        info = study.info(row)
-        budget, wanted = study.settings_of(row)[info.budget_key], self.recipe(study, row)
-        return wanted.get(info.budget_key) in (budget, budget * info.episodes_per_update)
+        wanted = self.recipe(row).get(row.info.budget_key)
+        return wanted in (row.budget, row.budget * row.info.episodes_per_update)
 
     def is_tested_by(self, study: Study) -> bool:
         """Return whether a study has the paper's losses, and one of its methods at its budget."""
-        rows = (row for row in {cell.method for cell in study.cells} if self.has(study, row))
-        losses = {*self.parts} & {*LOSSES} <= {*study.settings["losses"]}
-        return losses and any(self.has_budget(study, row) for row in rows)
+        rows = (cell.row for cell in study.cells if self.has(study, cell.method))
+        return {*self.parts} & {*LOSSES} <= {*study.losses} and any(map(self.has_budget, rows))
 
     def cells(self, study: Study) -> list[Cell]:
         """Return the cells of its methods, but for those in which a user's loss, backbone or
         dataset merely has the name of one of the paper's."""
 
         def genuine(cell: Cell) -> bool:
-            parts = {"loss": cell.loss, "backbone": study.settings_of(cell.method)["backbone"]}
+            parts = {"loss": cell.loss, "backbone": cell.row.backbone}
             if any(
                 name in self.parts and study.is_plugin(kind, name) for kind, name in parts.items()
             ):
@@ -82,32 +83,31 @@ class Paper(ABC):
         cells = (cell for cell in self.cells(study) if cell.dataset == dataset)
         return {(x.method, x.shot, x.loss): y for x in cells if (y := self.accuracy(study, x))}
 
-    def differences(self, study: Study, rows: Iterable[str], dataset: str = "") -> str:
-        """Say how some rows' settings are not the recipe. One that only some have names those."""
-        rows = list(dict.fromkeys(rows))
-        titles: dict[str, list[str]] = {}
-        for row in rows:
-            settings = study.settings_of(row, dataset)
-            found = _differences(settings, self.recipe(study, row))
-            found += [f"{key} is searched" for key in settings["search"]]
-            found += departures(settings, study.info(row))
-            if any(x.candidates[0].training.start for x in study.cells if x.method == row):
-                found.append("init_from is set")
-            for difference in found:
-                titles.setdefault(difference, []).append(study.info(row).title)
+    def differences(self, cells: Iterable[Cell]) -> str:
+        """Say how some cells' settings are not the recipe. One that only some have names those."""
+        cells = list(cells)
+        titles: dict[str, dict[str, None]] = {}
+        for cell in cells:
+            for difference in self._differences(cell):
+                titles.setdefault(difference, {})[cell.info.title] = None
+        everyone = len({cell.info.title for cell in cells})
         return "; ".join(
-            difference if len(some) == len(rows) else f"{difference} ({', '.join(some)})"
+            difference if len(some) == everyone else f"{difference} ({', '.join(some)})"
             for difference, some in titles.items()
         )
 
-
-def _differences(settings: Settings, recipe: Settings) -> list[str]:
-    found = [
-        f"{key} is {str(settings.get(key, 'unset')).lower()}, not {str(value).lower()}"
-        for key, value in recipe.items()
-        if settings.get(key) != value
-    ]
-    extras = ("train_way", "halve_every", "freeze_backbone", "query_imbalance")
-    found += [f"{key} is set" for key in extras if settings.get(key) and key not in recipe]
-    found += [] if settings.get("test_crop", True) else ["test_crop is false"]
-    return found + [f"{x} is set" for x in ("first_order", "scale") if settings["options"].get(x)]
+    def _differences(self, cell: Cell) -> Iterator[str]:
+        own, published = cell.row.settings(), self.recipe(cell.row)
+        for result in results_of([cell]):
+            own["augment"] = result.crop
+        if own["augment"] in ("auto", "resized_crop"):  # the first only until there is a result
+            own["augment"] = True
+        for key in (key for key in published | own if key not in UNSTATED):
+            if key not in published:
+                yield f"{key} is {value_text(own[key])}"
+            elif own.get(key) != published[key]:
+                found = value_text(own[key]) if key in own else "unset"
+                yield f"{key} is {found}, not {value_text(published[key])}"
+        yield from (f"{key} is searched" for key in cell.row.searched)
+        if cell.candidates[0].training.start:
+            yield "init_from is set"

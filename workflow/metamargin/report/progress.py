@@ -12,7 +12,6 @@ from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Job, Plan
 from metamargin.planning.study import Study
-from metamargin.report.headings import seed_count
 from metamargin.report.results import grouped, key_title, value_text
 from metamargin.run import Run, checkpoint_files, progress_file
 from metamargin.storage.files import failure_note, is_locked, log_file
@@ -89,7 +88,7 @@ def _title(study: Study, training: Training) -> str:
     words = [run.info.title, study.loss_info(run.loss).title]
     words += [f"ρ = {run.rho:g}"] if run.rho else []
     words += [f"{run.training_shape[1]}-shot"] if run.validate_every else []
-    words += [f"seed {run.seed}"] if seed_count(study) > 1 else []
+    words += [f"seed {run.seed}"] if len(study.seeds) > 1 else []
     words += [training.dataset.title] if len(study.datasets) > 1 else []
     return ", ".join(words)
 

@@ -54,6 +54,14 @@ class Result:
         return self.evaluation.training.run.rho
 
     @property
+    def crop(self) -> bool | str:
+        """Return the crop that its run trained with, or False for no augmentation."""
+        images, run = self.record["data"][0], self.record["training"]["run"]
+        # The record has a pretrained backbone's true input size, which the plan only guessed.
+        recipe = replace(self.evaluation.training.run, image_size=run["image_size"])
+        return recipe.crop(images["source_side"], images["store_side"])
+
+    @property
     def diverged(self) -> bool:
         """Whether its training ended early, leaving the best model from before that."""
         return self.record["training"].get("diverged", False)

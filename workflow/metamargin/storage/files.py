@@ -21,14 +21,14 @@ SCRATCH = Path(".snakemake", "metamargin")
 FORMAT_VERSIONS = {
     "store": 1,
     "split": 1,
-    "episodes": 1,
+    "episodes": 2,
     "backbone": 1,
     "checkpoint": 1,
     "model": 1,
     "training": 1,
     "evaluation": 1,
     "measurement": 1,
-    "study": 1,
+    "study": 2,
 }
 
 

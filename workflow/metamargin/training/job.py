@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from metamargin.data.episodes import Episodes
 from metamargin.data.splits import Split
 from metamargin.errors import Diverged, UserError
-from metamargin.run import CURVE, CURVE_COLUMNS, Run, blur_warning, model_file
+from metamargin.run import CURVE, CURVE_COLUMNS, Run, model_file
 from metamargin.storage.files import remove_leftovers, write_csv, write_record
 from metamargin.storage.integrity import record_in, sha256_of
 from metamargin.storage.locks import locked
@@ -54,8 +54,6 @@ def train(
 
             _check_start(run, start)
             data = Split.open(split)
-            if max(missing) and (warning := blur_warning([run], data.facts[0])):
-                log.warning(warning)
             owns_process = isinstance(device, str)
             if isinstance(device, str):
                 flush_subnormals()

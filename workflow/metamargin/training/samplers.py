@@ -47,7 +47,7 @@ class BatchSampler(ABC):
 
     def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
         self.run, self.subset, self.device = run, subset, device
-        self.transform = Transform.of(run)
+        self.transform = Transform.of(run, subset.store)
         self.loader = ImageLoader(subset.store, subset.rows, device)
 
     def batch(self, step: int) -> Batch:

@@ -17,7 +17,8 @@ from metamargin.data.store import Store
 from metamargin.evaluation.scoring import Scorer, episodes_per_batch
 from metamargin.models import building
 from metamargin.planning.cost import Speed, episode_work
-from metamargin.planning.jobs import EpisodeFile, Training
+from metamargin.planning.jobs import Training
+from metamargin.protocols import Protocol
 from metamargin.runtime import devices
 from metamargin.storage.naming import digest
 from metamargin.training.samplers import Batch, sampler_of
@@ -40,7 +41,7 @@ class Stopwatch:
         #: By kind of run: its speed, and the work in one of its training and its test episodes.
         self._timed: dict[str, tuple[Speed, float, float]] = {}
 
-    def speed(self, job: Training, test: EpisodeFile, side: int) -> Speed:
+    def speed(self, job: Training, test: Protocol, side: int) -> Speed:
         """Return what `measure` would. The dataset, loss, seed and named options play no part."""
         run = job.run
         training = episode_work(run, *run.training_shape) if run.validate_every else 1
@@ -62,7 +63,7 @@ class Stopwatch:
         )
 
 
-def measure(job: Training, test: EpisodeFile, side: int, device: torch.device) -> Speed:
+def measure(job: Training, test: Protocol, side: int, device: torch.device) -> Speed:
     """Time a run's updates, and its scoring of episodes like `test`, on images of that `side`."""
     run = building.with_native_size(job.run)
     way, size = max(test.way, run.train_way or 0), test.shot + test.query

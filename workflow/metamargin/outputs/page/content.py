@@ -54,7 +54,7 @@ def _content(study: Study) -> dict[str, Any]:
         "improving": sum(map(_is_still_improving, runs)),
         "outdated": sum(map(_is_outdated, runs)),
         "run_tables": [_runs_table(study, runs), _provenance_table(study, results)],
-        "settings": {key: value for key, value in study.settings.items() if key != "plugins"},
+        "settings": study.config,
     }
 
 

@@ -54,8 +54,8 @@ def gallery(result: Result) -> dict[str, Any]:
     episode = [
         {
             "name": subset.class_of(rows[0]),
-            "support": thumbnails(subset, rows[: test.shot][:SHOWN_IMAGES]),
-            "queries": thumbnails(subset, rows[test.shot :][:SHOWN_IMAGES]),
+            "support": thumbnails(subset, rows[: episodes.shape.shot][:SHOWN_IMAGES]),
+            "queries": thumbnails(subset, rows[episodes.shape.shot :][:SHOWN_IMAGES]),
         }
         for rows in episodes.rows[0][:SHOWN_CLASSES].tolist()
     ]

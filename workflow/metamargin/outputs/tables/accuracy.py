@@ -8,7 +8,7 @@ from metamargin.planning.study import Study
 from metamargin.report import contests
 from metamargin.report.declaration import Report, write_tables
 from metamargin.report.grid import Grid
-from metamargin.report.headings import episodes_title, spread_is_over_seeds, task_title
+from metamargin.report.headings import episodes_title, task_title
 from metamargin.report.results import grouped
 from metamargin.report.tables.table import Entry, Group, Table, accuracy_entry
 
@@ -34,7 +34,7 @@ def layout(study: Study) -> dict[str, tuple[list[Cell], list[Cell]]]:
 def accuracy_table(study: Study, number: str) -> Table:
     """Return the table of accuracies that has this number in `layout`."""
     shown, dataset = layout(study)[number]
-    grid, by_seed = Grid(shown, dagger=shows_bounds(study)), spread_is_over_seeds(study)
+    grid, by_seed = Grid(shown, dagger=shows_bounds(study)), study.interval == "seeds"
     try:
         winners, bold = contests.winners(study, dataset), contests.bold_note(study, dataset)
     except ModuleNotFoundError:  # a failed study gets its accuracies even where there is no SciPy

@@ -35,7 +35,7 @@ def comparison_tables(study: Study) -> list[Table]:
 
 
 def _table(study: Study, dataset: str, grid: Grid) -> Table:
-    pairs, asked = contests.baselines(study, grid.cells), "compare" in study.settings
+    pairs, asked = contests.baselines(study, grid.cells), study.compare is not None
     found = contests.compare(study, grid.cells)
 
     def title(place: Place) -> Text:

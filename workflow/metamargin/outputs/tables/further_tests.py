@@ -27,8 +27,9 @@ def rows_of_tests(study: Study) -> list[Row]:
         for cell in _one_seed(grid):
             if isinstance(mean := grid.entry(cell.method, cell.shot, cell.loss), Estimate):
                 test = cell.candidates[0].test
+                tasks = test.protocol
                 trained = (cell.dataset, *parts_of(cell.method), cell.loss, cell.shot)
-                tested = (test.dataset.name, _head(cell), test.way, test.shot, test.query)
+                tested = (test.dataset.name, _head(cell), tasks.way, tasks.shot, tasks.query)
                 numbers = (round(mean.accuracy, 4), round(mean.ci95, 4))
                 values = (*trained, len(grid.seeds), *tested, *numbers)
                 rows.append(dict(zip(COLUMNS, values, strict=True)))
@@ -47,7 +48,8 @@ def tables_of_tests(study: Study) -> list[Table]:
 
     def row(grid: Grid, cell: Cell, mark: str) -> list[Entry]:
         test, method = cell.candidates[0].test, marked_title(_scorer(study, cell), dagger=dagger)
-        tested = f"{test.dataset.title}, {test.way}-way {test.shot}-shot {test.query}-query"
+        tasks = test.protocol
+        tested = f"{test.dataset.title}, {tasks.title} {tasks.shot}-shot {tasks.query}-query"
         if _has_other_head(cell):
             method, tested = cell.info.title, f"{tested}, by {method}"
         dataset = study.datasets[cell.dataset].title

@@ -37,12 +37,12 @@ class Evidence:
 
 def claim_rows(study: Study) -> list[Row]:
     """Return the paper's rows of claims.csv."""
-    swept = tuple(study.sweeps[key] for key in ("dataset", "method", "loss"))
+    swept = (study.sweeps.dataset, study.sweeps.method, study.sweeps.loss)
     shots = tuple(cell for cell in study.cells if (cell.dataset, cell.method, cell.loss) == swept)
     ours = Evidence(
         findings.points_of(PAPER.cells(study)),
         {name for name, each in study.datasets.items() if each.cross_domain},
-        study.info(study.sweeps["method"]).title,
+        study.info(study.sweeps.method).title,
         {
             key: findings.points_of(own, key)
             for key, own in (study.sweep_cells | {"shots": shots}).items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from metamargin.catalogue import CONV4, parts_of
+from metamargin.catalogue import CONV4
 from metamargin.papers import shows_bounds
 from metamargin.papers.guan2020.paper import PAPER
 from metamargin.planning.cells import Cell
@@ -28,13 +28,11 @@ def others_in(study: Study) -> list[dict[str, str]]:
 
 def _cells_like(row: dict[str, str], study: Study, cells: Iterable[Cell]) -> list[Cell]:
     """Those with a published row's dataset, method, way and shot, in any variant with Conv-4."""
-    wanted = (row["dataset"], row["method"], int(row["way"]), int(row["shot"]))
+    wanted = (row["dataset"], row["method"], CONV4, f"{row['way']}-way", int(row["shot"]))
     return [
-        cell
-        for cell in cells
-        if (cell.dataset, parts_of(cell.method)[0], cell.candidates[0].test.way, cell.shot)
-        == wanted
-        and study.settings_of(cell.method)["backbone"] == CONV4
+        x
+        for x in cells
+        if (x.dataset, x.row.method, x.row.backbone, x.row.protocol.title, x.shot) == wanted
     ]
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from metamargin.papers import papers
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
+from metamargin.planning.rows import Row
 from metamargin.planning.study import Study
 from metamargin.report.paper import Paper
 from metamargin.report.results import Estimate
@@ -18,9 +19,9 @@ class Guan(Paper):
     parts = ("cross_entropy", "multi_margin", "conv4")
     datasets = ("mini_imagenet", "cub", "mini_to_cub")
 
-    def recipe(self, study: Study, row: str) -> Settings:
+    def recipe(self, row: Row) -> Settings:
         """Return the published settings of a row."""
-        return RECIPE["all"] | RECIPE["pretraining" if study.info(row).pretrains else "episodic"]
+        return RECIPE["all"] | RECIPE["pretraining" if row.info.pretrains else "episodic"]
 
     def accuracy(self, study: Study, cell: Cell) -> Estimate | None:
         """Return the accuracy that the tables give for a cell."""

@@ -1,5 +1,6 @@
 # The settings that the paper reports.
 all:
+  protocol: episodes
   way: 5
   query: 15
   image_size: 84

@@ -32,7 +32,10 @@ def published_tables(study: Study) -> list[Table]:
 
 def _table(study: Study, dataset: str, grid: Grid) -> Table:
     other_data, quoted = data_notes(grid.results), PAPER.published(study, dataset)
-    other_recipe = {method: PAPER.differences(study, [method], dataset) for method in grid.methods}
+    other_recipe = {
+        method: PAPER.differences(cell for cell in grid.cells if cell.method == method)
+        for method in grid.methods
+    }
 
     def entries(method: str, shot: int, loss: str) -> list[Entry]:
         ours = grid.entry(method, shot, loss)
@@ -45,7 +48,7 @@ def _table(study: Study, dataset: str, grid: Grid) -> Table:
         return [accuracy_entry(ours), accuracy_entry(theirs), gap]
 
     notes = ["Published accuracies are quoted from Guan et al. (2020).", *grid.notes()]
-    if differences := PAPER.differences(study, grid.methods, dataset):
+    if differences := PAPER.differences(grid.cells):
         notes.append(f"The recipe is not the paper's: {differences}.")
     if other_data or differences:
         notes.append("Where data or recipe differ, a difference is no test of the paper.")

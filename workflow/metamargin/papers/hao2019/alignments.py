@@ -20,11 +20,12 @@ def draw_alignments(study: Study, path: Path) -> None:
     best = max(results_of(aligned_cells(study)[path.stem]), key=_merit)
     test, cell = best.evaluation.test, best.cell
     subset = Split.open(Path(test.dataset.split)).subsets["test"]
+    episodes = Episodes.load(Path(test.path))
     episode = {
         subset.class_of(rows[0]): [
-            Image.fromarray(subset.store.images[row]) for row in rows[: test.shot + 1]
+            Image.fromarray(subset.store.images[row]) for row in rows[: episodes.shape.shot + 1]
         ]
-        for rows in Episodes.load(Path(test.path)).rows[0].tolist()
+        for rows in episodes.rows[0].tolist()
     }
     classifier = Classifier(best.evaluation.model, trust_code=True)
     support = {name: images[:-1] for name, images in episode.items()}

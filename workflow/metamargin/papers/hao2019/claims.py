@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from metamargin.papers.hao2019 import paper
 from metamargin.papers.hao2019.paper import LOSS, PAPER, PRINTED, QUOTED, WIDE, Variant, printed
 from metamargin.papers.hao2019.tables import DATASETS
-from metamargin.planning import Settings
+from metamargin.planning import Settings, rows
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row
 from metamargin.report.results import Estimate
@@ -47,7 +47,7 @@ class Evidence:
 def claim_rows(study: Study) -> list[Row]:
     """Return the paper's rows of claims.csv."""
     variants = paper.variants_of(study)
-    recipes = {row: _recipe(study.settings_of(row)) for row in variants}
+    recipes = {name: _recipe(study.rows[name]) for name in variants}
     ours = Evidence(findings.points_of(PAPER.cells(study)), variants, recipes)
     names = {variant: name for name, variant in PRINTED.items()}
     points = [
@@ -127,11 +127,6 @@ def _misprinted(point: Point) -> bool:
     return isinstance(point.estimate, paper.Printed) and point.estimate.doubtful_accuracy
 
 
-def _recipe(settings: Settings) -> Settings:
-    """A row's settings, without its attention and those that only say which cells it has."""
-    options = settings["options"] | {"attention": None}
-    return (
-        settings
-        | dict.fromkeys(("datasets", "shots", "backbones", "variant", "own"))
-        | {"options": options}
-    )
+def _recipe(row: rows.Row) -> Settings:
+    """Return a row's settings but for its attention."""
+    return {key: value for key, value in row.settings().items() if key != "attention"}

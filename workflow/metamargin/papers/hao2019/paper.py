@@ -6,6 +6,7 @@ from functools import cache
 from metamargin.catalogue import CONV4
 from metamargin.planning import Settings
 from metamargin.planning.cells import Cell
+from metamargin.planning.rows import Row
 from metamargin.planning.study import Study
 from metamargin.report.paper import Paper
 from metamargin.report.results import Estimate
@@ -23,10 +24,10 @@ class Hao(Paper):
     methods, parts = ("saml",), (LOSS, CONV4, "wrn28")
     datasets = ("mini_imagenet", "cub")
 
-    def recipe(self, study: Study, row: str) -> Settings:
-        """Return the recipe. The input size of a deeper backbone was not published."""
-        deep = study.settings_of(row)["backbone"] != CONV4
-        return {key: value for key, value in RECIPE.items() if not (deep and key == "image_size")}
+    def recipe(self, row: Row) -> Settings:
+        """Return the recipe of a row's variant. A deeper backbone's input size is unpublished."""
+        variant = ("metric", "attention", *(["image_size"] if row.backbone != CONV4 else []))
+        return RECIPE | {key: value for key, value in row.settings().items() if key in variant}
 
     def accuracy(self, study: Study, cell: Cell) -> Estimate | None:
         """Return the accuracy that the supplement gives for a cell's variant."""
@@ -86,11 +87,11 @@ def printed() -> dict[tuple[str, Variant | str, int], Printed]:
 
 def variants_of(study: Study) -> dict[str, Variant]:
     """Return the variant of each of a study's rows of SAML."""
-    rows = {cell.method: study.settings_of(cell.method) for cell in study.cells}
+    rows = {cell.method: cell.row for cell in study.cells if PAPER.has(study, cell.method)}
+    options = {name: row.options["method"] for name, row in rows.items()}
     return {
-        name: Variant(own["options"]["metric"], own["options"]["attention"], own["backbone"])
-        for name, own in rows.items()
-        if PAPER.has(study, name)
+        name: Variant(options[name]["metric"], options[name]["attention"], row.backbone)
+        for name, row in rows.items()
     }
 
 
@@ -101,5 +102,5 @@ def aligned_cells(study: Study) -> dict[str, list[Cell]]:
     """
     return {
         f"{number}-{slug(name)}": [x for x in study.cells if x.dataset == name and x.info.aligns]
-        for number, name in enumerate(study.settings["datasets"], 1)
+        for number, name in enumerate(study.datasets, 1)
     }

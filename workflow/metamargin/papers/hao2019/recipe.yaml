@@ -1,4 +1,5 @@
 # The settings of the authors' code, since the supplement gives none.
+protocol: episodes
 way: 5
 train_way: 7
 query: 15

@@ -127,7 +127,7 @@ class SamlTable:
         grid = Grid(cells)
         yield "Ours are means with 95% intervals."
         yield from grid.notes()
-        if differences := PAPER.differences(self.study, self.variants):
+        if differences := PAPER.differences(cells):
             yield f"The recipe is not that of the authors' code: {differences}."
         if data_notes(grid.results) or differences:
             yield "Where data or recipe differ, a difference is no test of the paper."

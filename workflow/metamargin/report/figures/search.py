@@ -13,7 +13,6 @@ from metamargin.planning.study import Study
 from metamargin.report.candidates import cells_with, csv_value, figure_names
 from metamargin.report.declaration import Row, rounded
 from metamargin.report.figures.canvas import MARKERS, STYLE, colour, log_ticks, save
-from metamargin.report.headings import seed_count
 from metamargin.report.results import candidates_of, grouped, key_title, value_text
 from metamargin.report.summary import identify
 from metamargin.storage.files import write_csv
@@ -55,7 +54,7 @@ def draw_search(study: Study, path: Path) -> None:
     axes.set(xlabel=title if key == "rho" else title.capitalize(), ylabel="Validation accuracy (%)")
     axes.margins(0.08, 0.12)
     figure.legend(loc="outside upper center", frameon=False)
-    bars = "Bars are standard deviations over seeds." if seed_count(study) > 1 else ""
+    bars = "Bars are standard deviations over seeds." if len(study.seeds) > 1 else ""
     others = "Other searched settings are at their best." if len(cells[0].points[0]) > 1 else ""
     save(figure, [bars, others], path)
 

@@ -23,7 +23,7 @@ def table_by_loss(
         return [str(shot), *(x for loss in grid.losses for x in entries(method, shot, loss))]
 
     sections = [
-        section(title, (row(method, shot) for shot in sorted(study.settings_of(method)["shots"])))
+        section(title, (row(method, shot) for shot in study.shots_of(method)))
         for method, title in grid.titles.items()
     ]
     groups = [Group(title, columns) for title in grid.loss_titles.values()]

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row
-from metamargin.report.headings import seed_count
 from metamargin.report.notes import data_notes
 from metamargin.report.paper import Paper
 from metamargin.report.results import results_of
@@ -45,26 +44,23 @@ def check_claims(
     If the study is not `about` the paper, only the claims that it happens to test are listed.
     """
     cells = [*chain(study.cells, *study.sweep_cells.values())]
-    partial, seeds, rows = len(results_of(cells)) < len(cells), seed_count(study), []
+    partial, seeds, rows = len(results_of(cells)) < len(cells), len(study.seeds), []
     for number, claim in enumerate(claims, 1):
         found, published = claim.check(ours), claim.check(theirs)
         results = [x for each in found.conditions for point in each.points for x in point.results]
         other = data_notes(results)
-        if differences := paper.differences(study, (each.cell.method for each in results)):
+        judged = [study.unswept(result.cell) for result in results]
+        if differences := paper.differences(judged):
             other.append(f"The recipe is not the paper's: {differences}.")
         row = {"paper": paper.key, "number": number, "claim": claim.text, "test": claim.test}
         row |= _columns(found, "") | _columns(published, "published_")
         if not published.conditions:
             row["published_figures"] = "The values were not published."
-        short = [x.cell for x in results if not paper.has_budget(study, x.cell.method)]
-        if short:
-            key = short[0].info.budget_key
-            budgets = (
-                x[key]
-                for x in (study.settings_of(short[0].method), paper.recipe(study, short[0].method))
-            )
-            reason = "It needs the paper's training budget: `{}` is {:,}, not {:,}.".format(
-                key, *budgets
+        if short := next((x.row for x in judged if not paper.has_budget(x.row)), None):
+            key = short.info.budget_key
+            reason = (
+                f"It needs the paper's training budget: `{key}` is {short.budget:,}, "
+                f"not {paper.recipe(short)[key]:,}."
             )
             row |= _columns(Finding(reason), "")
             results = []

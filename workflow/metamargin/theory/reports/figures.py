@@ -17,7 +17,7 @@ from metamargin.planning.jobs import Evaluation
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, rounded
 from metamargin.report.figures.canvas import MARKERS, STYLE, colour, log_ticks, save
-from metamargin.report.headings import seed_count, task_title
+from metamargin.report.headings import task_title
 from metamargin.report.notes import store_notes
 from metamargin.report.results import results_of
 from metamargin.report.summary import identify
@@ -45,7 +45,7 @@ def draw_theory(study: Study, stem: Path) -> None:
     ]
     rows = [_theory_point(*model) for model in models]
     write_csv(stem.with_suffix(".csv"), [*rows[0]], map(rounded, rows))
-    symbols, settings = [*study.theory_sweeps], study.settings["bounds"]
+    symbols, settings = [*study.theory_sweeps], study.bounds
     figure = Figure(figsize=(max(4.2, 0.6 + 1.65 * len(symbols)), 4.4), layout="constrained")
     grid = figure.subplots(2, len(symbols), sharex="col", sharey="row", squeeze=False)
     points = pd.DataFrame(rows)
@@ -65,17 +65,16 @@ def draw_theory(study: Study, stem: Path) -> None:
     handles = grid[1, 0].get_legend_handles_labels()
     for text in figure.legend(*handles, loc="outside upper center", ncols=4, frameon=False).texts:
         text.set(parse_math=True, math_fontfamily="stix")
-    method, dataset = study.info(study.sweeps["method"]), study.datasets[study.sweeps["dataset"]]
-    own_settings = study.settings_of(study.sweeps["method"])
+    swept = study.swept
+    assert swept
     notes = [
-        f"{study.loss_info(study.sweeps['loss']).title} {method.title} on {dataset.title}, "
-        f"{count(seed_count(study), 'seed')}. Unless varied: "
-        f"{task_title(study)}, {min(own_settings['shots'])}-shot, "
-        f"ρ = {study.sweeps['rho']:g}, {count(own_settings['train_episodes'], 'episode')}.",
+        f"{swept.loss_info.title} {swept.title} on {study.datasets[swept.dataset].title}, "
+        f"{count(len(study.seeds), 'seed')}. Unless varied: "
+        f"{task_title(study, swept.protocol.shot)}, "
+        f"ρ = {study.sweeps.rho:g}, {count(swept.budget, 'episode')}.",
         "The gap is the ramp loss on test queries minus the empirical one, which the terms' sum "
         "is meant to bound. Bands are 95% intervals over episodes.",
-        f"Assumed: v = {settings['v']:g}, C0 = {settings['c0']:g}, δ = {settings['delta']:g}; "
-        f"{OBSERVED_B}.",
+        f"Assumed: v = {settings.v:g}, C0 = {settings.c0:g}, δ = {settings.delta:g}; {OBSERVED_B}.",
     ]
     save(figure, [*notes, *store_notes(models[0][2].data)], stem)
 
@@ -115,7 +114,7 @@ def draw_margins(study: Study, stem: Path) -> None:
     figure.legend(*handles, loc="outside upper center", ncols=2, frameon=False)
     notes = [
         f"Margins of queries on {study.datasets[dataset].title}, {task_title(study)}, "
-        f"{count(seed_count(study), 'seed')}: the true class's score minus the best "
+        f"{count(len(study.seeds), 'seed')}: the true class's score minus the best "
         "other. A curve crosses zero at the error rate."
     ]
     save(figure, [*notes, *store_notes(models[0][1].data)], stem)
@@ -129,10 +128,10 @@ def _measured(study: Study, evaluation: Evaluation) -> Measured:
 
 def _theory_point(symbol: str, cell: Cell, model: Measured) -> Row:
     job, facts = model.job, model.facts()
-    point = {"swept": symbol, **identify(cell, job.rho), "way": job.test.way}
+    point = {"swept": symbol, **identify(cell, job.rho), "way": job.test.protocol.way}
     point |= {key: facts[key] for key in ("m", "n", "b", "test_query_ramp", "gap", "gap_ci95")}
     point["accuracy"] = 100 * (1 - fmean(model.record["test"]["query"]["error"]))
-    return point | dict.fromkeys(TERMS) | model.terms(job.settings["delta"]).get("theorem_1", {})
+    return point | dict.fromkeys(TERMS) | model.terms(job.settings.delta).get("theorem_1", {})
 
 
 def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
@@ -151,7 +150,7 @@ def _gap_and_terms(above: Axes, below: Axes, curve: pd.DataFrame) -> None:
 
 
 def _distributions(axes: Axes, points: pd.DataFrame, study: Study) -> None:
-    losses = study.settings["losses"]
+    losses = study.losses
     axes.axvline(0, color="0.5", linewidth=0.6)
     colours = {loss: colour(number) for number, loss in enumerate(losses)}
     for (loss, part), own in points.groupby(["loss", "classes"], sort=False):

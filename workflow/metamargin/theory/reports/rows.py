@@ -64,7 +64,7 @@ class Measured:
     def empirical(self, loss: str) -> list[float]:
         """Each training episode's mean loss on its m examples. With queries among them this is
         a proxy, since the theory's classifier is fitted to all m."""
-        share = self.job.test.way * self.job.test.shot / self.job.examples
+        share = self.job.test.protocol.way * self.job.test.protocol.shot / self.job.examples
         support, query = (self.record["train"][role][loss] for role in ("support", "query"))
         return [
             share * one + (1 - share) * other for one, other in zip(support, query, strict=True)
@@ -95,9 +95,10 @@ class Measured:
         """Return each bound's terms. There are none outside the theory, or with no tasks."""
         if not (self.job.training.run.info.within_theory and self.n):
             return {}
-        task: Row = {"way": self.job.test.way, "m": self.job.examples, "n": self.n}
+        task: Row = {"way": self.job.test.protocol.way, "m": self.job.examples, "n": self.n}
         task |= {"rho": self.job.rho, "delta": delta}
-        vc = task | {"b": self.record["b"], **{key: self.job.settings[key] for key in ("v", "c0")}}
+        vc: Row = task | {"b": self.record["b"], "v": self.job.settings.v}
+        vc["c0"] = self.job.settings.c0
         ramp = min(1, fmean(self.empirical("ramp")))
         found = {
             "theorem_1": bounds.vc_terms(ramp, **vc),
@@ -152,7 +153,7 @@ def bound_rows(study: Study) -> list[Row]:
         found = measured(study, result.evaluation)
         shared = dict.fromkeys(COLUMNS) | identify(result.cell, result.rho)
         shared |= found.facts() if found else {}
-        shared["way"] = result.evaluation.test.way
+        shared["way"] = result.evaluation.test.protocol.way
         shared["within_theory"] = result.evaluation.training.run.info.within_theory
         own = [*_certificates(study, result, "error", [1 - x / 100 for x in result.accuracies])]
         if found:
@@ -166,10 +167,10 @@ def bound_rows(study: Study) -> list[Row]:
 
 
 def _certificates(study: Study, result: Result, of: str, losses: Sequence[float]) -> Iterator[Row]:
-    delta, mean, test = study.settings["bounds"]["delta"], fmean(losses), result.evaluation.test
+    delta, mean, test = study.bounds.delta, fmean(losses), result.evaluation.test
     population = (
-        f"{test.way}-way {test.shot}-shot episodes drawn from these test classes and images of "
-        f"{test.dataset.title}"
+        f"{test.protocol.title} {test.protocol.shot}-shot episodes drawn from these test classes "
+        f"and images of {test.dataset.title}"
     )
     values = certify(mean, variance=variance(losses), episodes=len(losses), delta=delta)
     for name, value in values.items():
@@ -181,7 +182,7 @@ def _certificates(study: Study, result: Result, of: str, losses: Sequence[float]
 def _transfer_bounds(found: Measured, candidates: int) -> Iterator[Row]:
     """The theorems fix ρ beforehand, so δ is shared among its candidates."""
     settings = found.job.settings
-    delta = settings["delta"] / candidates
+    delta = settings.delta / candidates
     terms = found.terms(delta)
     for name in TRANSFER_BOUNDS:
         row: Row = {"bound": name, "of": "ramp", "value": None}
@@ -190,12 +191,12 @@ def _transfer_bounds(found: Measured, candidates: int) -> Iterator[Row]:
             yield row | {"holds_for": "not estimated" if within else "outside the theory"}
             continue
         row |= {"value": bounds.total(terms[name]), **terms[name], "delta": delta}
-        row |= {"episodes": settings["episodes"], "holds_for": ENVIRONMENT}
+        row |= {"episodes": settings.episodes, "holds_for": ENVIRONMENT}
         if name == "theorem_2":
             yield row | {"assumed": f"the lower estimates of Γ are exact; {OBSERVED_B}"}
         else:
-            assumed = f"v = {settings['v']:g}; C0 = {settings['c0']:g}; {OBSERVED_B}"
-            yield row | {"v": settings["v"], "c0": settings["c0"], "assumed": assumed}
+            assumed = f"v = {settings.v:g}; C0 = {settings.c0:g}; {OBSERVED_B}"
+            yield row | {"v": settings.v, "c0": settings.c0, "assumed": assumed}
 
 
 def _spectral(found: Measured) -> Row:
@@ -205,7 +206,7 @@ def _spectral(found: Measured) -> Row:
     norms = {key: chain[key] for key in ("spectral_norms", "unit_norms")}
     network: Row = {**norms, **sizes, "lipschitz": 2 / found.job.rho}
     loss = min(1, fmean(found.record["train"]["query"]["ramp"]))
-    terms = spectral_terms(loss, **network, examples=chain["images"], delta=settings["delta"])
+    terms = spectral_terms(loss, **network, examples=chain["images"], delta=settings.delta)
     return {
         "bound": "spectral",
         "of": "ramp",
@@ -214,8 +215,8 @@ def _spectral(found: Measured) -> Row:
         **sizes,
         "capacity": spectral_capacity(**network),
         "images": chain["images"],
-        "delta": settings["delta"],
-        "episodes": settings["episodes"],
+        "delta": settings.delta,
+        "episodes": settings.episodes,
         "assumed": NO_CHAIN,
         "holds_for": DIAGNOSTIC,
         **{

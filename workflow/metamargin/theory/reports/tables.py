@@ -54,7 +54,7 @@ class BoundTables:
     """The tables of one dataset."""
 
     def __init__(self, study: Study, dataset: str, rows: Sequence[Row]) -> None:
-        self.study, self.dataset, self.settings = study, dataset, study.settings["bounds"]
+        self.study, self.dataset, self.settings = study, dataset, study.bounds
         self.title = study.datasets[dataset].title
         self.grid = Grid([cell for cell in study.cells if cell.dataset == dataset])
         own = (row for row in rows if row["dataset"] == dataset)
@@ -81,7 +81,7 @@ class BoundTables:
         episodes = episodes_title(self.study)
         caption = f"Held-out certificates on {self.title}, in percent, from {episodes}."
         note = (
-            f"With probability {1 - self.settings['delta']:g}, a model's expected loss is at most "
+            f"With probability {1 - self.settings.delta:g}, a model's expected loss is at most "
             "the certified one: the smaller of the binomial KL and empirical Bernstein bounds, "
             "each at δ/2; 100 or more is vacuous. That holds for episodes drawn in this way from "
             "these test classes and images, and says nothing of others."
@@ -110,11 +110,11 @@ class BoundTables:
         groups = [Group("", ["ρ"]), *losses, Group("", ["Gap"])]
         caption = f"Ramp (Φ) and multi-margin (Ψ) losses of the frozen models on {self.title}."
         note = (
-            f"Training losses are from {self.settings['episodes']:,} episodes of training classes. "
+            f"Training losses are from {self.settings.episodes:,} episodes of training classes. "
             "The gap, with its 95% interval, is Φ on test queries minus the empirical Φ, which is "
             + (
                 "the mean over support and queries: a proxy, since only the support is fitted."
-                if self.settings["examples"] == "all"
+                if self.settings.examples == "all"
                 else "that of the training support."
             )
         )
@@ -196,9 +196,9 @@ class BoundTables:
 
     def _assumptions(self) -> str:
         return (
-            f"* marks a vacuous bound: 1 or more. Assumed: v = {self.settings['v']:g} and C0 = "
-            f"{self.settings['c0']:g}, neither of which is known; {OBSERVED_B}; δ = "
-            f"{self.settings['delta']:g}, shared among the candidates for ρ."
+            f"* marks a vacuous bound: 1 or more. Assumed: v = {self.settings.v:g} and C0 = "
+            f"{self.settings.c0:g}, neither of which is known; {OBSERVED_B}; δ = "
+            f"{self.settings.delta:g}, shared among the candidates for ρ."
         )
 
     def _table(
@@ -221,7 +221,7 @@ class BoundTables:
 
         sections = []
         for method in methods:
-            shots = sorted(self.study.settings_of(method)["shots"])
+            shots = self.study.shots_of(method)
             rows = (row(method, shot, loss) for shot in shots for loss in grid.losses)
             sections.append(section(_narrow_title(self.study, method), rows))
         seeds = len(grid.seeds)

@@ -1,0 +1,28 @@
+"""Episodes of one way, shot and query (Vinyals et al., 2016)."""
+
+from typing import TYPE_CHECKING
+
+from metamargin.protocols.base import Protocol
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from metamargin.data.episodes import Episode
+    from metamargin.data.splits import ClassSubset
+
+
+class FixedEpisodes(Protocol):
+    """The usual protocol: `way` classes, each with `shot` examples and `query` queries."""
+
+    fixed_shape = True
+
+    def draw(self, subset: "ClassSubset", random: "Generator") -> "Episode":
+        """Draw classes, then images, uniformly and without replacement."""
+        from metamargin.data.episodes import EpisodeSpec
+
+        return EpisodeSpec(self.way, self.shot, self.query).episode(subset, random, self.imbalance)
+
+    @property
+    def key(self) -> str:
+        """Its shape alone, since it is the default."""
+        return super().key.removeprefix(f"{self.name}-")
