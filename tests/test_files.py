@@ -38,7 +38,3 @@ def test_arrays_are_as_readable_to_others_as_any_file(tmp_path):
 @pytest.mark.parametrize("text", ["", "# é\n", "€5", "0.png,Ærø\n1.png,€5\n", "“ÉÈ” §±°\n" * 99])
 def test_text_is_decoded_however_short_or_odd(text, encoding):
     assert decode_text(text.encode(encoding)) == text
-
-
-def test_bytes_that_windows_1252_lacks_are_replaced():
-    assert decode_text("crème".encode("mac_roman")) == "cr\ufffdme"

@@ -38,7 +38,7 @@ class Cub(Benchmark):
         present, labels = set(images), {}
         lists = [file for file in tables if file.name.lower() == "images.txt"]
         for table in lists:
-            for line in filter(str.strip, text_of(tables[table]).splitlines()):
+            for line in filter(str.strip, text_of(table, tables[table]).splitlines()):
                 listed = File.at(table.origin, line.strip().split(maxsplit=1)[-1])
                 file = listed._replace(folders=(*table.folders, "images", *listed.folders))
                 if file not in present:

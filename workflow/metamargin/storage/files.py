@@ -31,6 +31,12 @@ FORMAT_VERSIONS = {
     "study": 2,
 }
 
+#: What spreadsheets save text in. Among all encodings, a few short names would often mislead.
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1250", "cp1251", "cp1252", "cp932", "cp949", "gb18030", "big5"),
+)
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -57,14 +63,11 @@ def remove_leftovers(folder: Path, *patterns: str) -> None:
 
 
 def decode_text(content: bytes) -> str:
-    """Decode UTF-8, UTF-16 or, as Windows and spreadsheets save it, Windows-1252."""
-    import charset_normalizer  # late, since datasets/ is imported with the standard library alone
+    """Decode text in the likeliest of `ENCODINGS`."""
+    import chardet  # late, since Snakemake does not bring it
 
-    # Given one byte to judge, it takes the first encoding that fits, and not the likeliest text.
-    found = charset_normalizer.from_bytes(
-        content, 1, 1, 100, cp_isolation=["utf_8", "utf_16"], preemptive_behaviour=False
-    )
-    return str(found.best() or content.decode("cp1252", errors="replace"))
+    found = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1)
+    return content.decode(found["encoding"] or "utf-8", errors="replace")
 
 
 def readable(text: str) -> str:
@@ -97,7 +100,7 @@ def _inert(value: Any) -> Any:
     """Spreadsheets run text that starts like a formula, unless an apostrophe comes first."""
     if not isinstance(value, str):
         return value
-    return "'" * value.startswith(tuple("=+-@\t\r")) + readable(value)
+    return readable(f"'{value}" if value.startswith(tuple("=+-@\t\r")) else value)
 
 
 def stamp(kind: str, content: Mapping[str, Any]) -> str:

@@ -51,7 +51,7 @@ def read_rows(
     given = {key: _folded(name) for key, name in reading.columns.items()}
     known = {"image": FILE_COLUMNS, "label": LABEL_COLUMNS, "split": SPLIT_COLUMNS}
     names = [(given[key],) if key in given else usual for key, usual in known.items()]
-    lines, written = _body(table, text_of(content), names[0], names[1])
+    lines, written = _body(table, text_of(table, content), names[0], names[1])
     header = [*map(_folded, written)]
     file, label, split = (_column(header, synonyms) for synonyms in names)
     if "split" in given and not split:
@@ -85,9 +85,15 @@ def read_rows(
     return rows
 
 
-def text_of(content: bytes) -> str:
+def text_of(table: File, content: bytes) -> str:
     """Decode a text file, with accents spelt as in file names."""
-    return unicodedata.normalize("NFC", decode_text(content))
+    try:
+        text = decode_text(content)
+    except ModuleNotFoundError:  # planning, with only the libraries that Snakemake brings
+        text = content.decode("utf-8-sig", errors="replace")
+        if "\ufffd" in text or "\0" in text:
+            raise UserError(f"Save {table} as UTF-8, or `pip install chardet`.") from None
+    return unicodedata.normalize("NFC", text)
 
 
 def _plain(label: str) -> str:
