@@ -14,7 +14,8 @@ from metamargin.data.split_fractions import SplitFractions
 from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.planning import Settings
-from metamargin.storage.files import SCRATCH, write_text
+from metamargin.storage.files import SCRATCH
+from metamargin.storage.integrity import remembered
 from metamargin.storage.naming import digest, slug
 
 
@@ -209,25 +210,27 @@ def _is_in_use(images: ImageSet) -> bool:
 def _was_misread(images: ImageSet) -> bool:
     """Say whether an earlier reader's store differs from today's, which is made once to see."""
     folder = Path(images.folder)
-    verdict = SCRATCH / "reread" / f"{folder.name}-{store_check.READER}"
     if not (store_check.has_older_reader(folder) and store_check.is_whole(folder)):
         return False
-    if not verdict.exists():
-        try:
-            from metamargin.data.store import Store
 
-            verdict.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=verdict.parent) as scratch:
-                images.prepare(Path(scratch), images.threads)
-                is_same = Store.open(Path(scratch)).agrees_with(Store.open(folder))
-            write_text(verdict, "same" if is_same else "misread")
-        except (ModuleNotFoundError, OSError, UserError) as error:
-            logging.getLogger(__name__).warning(
-                f"An earlier release prepared {images.name}, and whether it read the images "
-                f"rightly could not be checked: {error}"
-            )
-            return False
-    return verdict.read_text() == "misread"
+    def compare(_: Path) -> str:
+        from metamargin.data.store import Store
+
+        SCRATCH.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=SCRATCH) as scratch:
+            images.prepare(Path(scratch), images.threads)
+            is_same = Store.open(Path(scratch)).agrees_with(Store.open(folder))
+        return "same" if is_same else "misread"
+
+    try:
+        index = folder / store_check.INDEX
+        return remembered(f"reader {store_check.READER}", [index], compare) == ["misread"]
+    except (ModuleNotFoundError, OSError, UserError) as error:
+        logging.getLogger(__name__).warning(
+            f"An earlier release prepared {images.name}, and whether it read the images rightly "
+            f"could not be checked: {error}"
+        )
+        return False
 
 
 def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Dataset:
