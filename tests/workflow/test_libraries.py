@@ -12,10 +12,12 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from metamargin.runtime.project import ROOT
+from metamargin.runtime.project import PACKAGE, ROOT
 from tests.small import write_class_folders
 from tests.workflow.project import run
 
+#: The libraries whose module has another name.
+LIBRARY_OF = {"PIL": "pillow", "yaml": "pyyaml"}
 #: Beside the finished study `stored`, which has an archive, plug-ins and a weights file.
 UNSTARTED = {
     "datasets": {"folder": {"source": "photos"}, "listed": {"source": "labels.csv"}},
@@ -98,6 +100,18 @@ def declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = [lines for name, lines in project["optional-dependencies"].items() if name != "dev"]
     return by_name(line for lines in (project["dependencies"], *extras) for line in lines)
+
+
+def test_every_library_that_the_package_imports_is_declared(declared):
+    statement = re.compile(
+        r"^ *(?:import (\w+)[\w.]*(?: as \w+)?(?:  #|$)|from (\w+)\S* import )", re.M
+    )
+    source = "\n".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
+    modules = {plain or named for plain, named in statement.findall(source)}
+    modules -= {"metamargin", *sys.stdlib_module_names}
+    libraries = {canonicalize_name(LIBRARY_OF.get(module, module)) for module in modules}
+    assert {"torch", "pillow-heif"} <= libraries
+    assert libraries - declared.keys() == set()
 
 
 def test_the_conda_environment_has_every_declared_library_but_snakemake(declared):
