@@ -85,3 +85,11 @@ def test_bad_arguments_are_named(change, message):
     good = {"images": noise(8), "boxes": BOXES, "colours": COLOURS, "size": 8}
     with pytest.raises(ValueError, match=message):
         crop_and_colour(**good | change)
+
+
+def test_triton_matches_the_plain_version(monkeypatch):
+    monkeypatch.setenv("METAMARGIN_KERNELS", "triton")
+    for colours in (None, COLOURS):
+        crops = noise(20), BOXES * 1.5 - 0.2, colours, 17
+        expected = plain_images.crop_and_colour(*crops)
+        torch.testing.assert_close(crop_and_colour(*crops), expected, atol=2e-4, rtol=0)

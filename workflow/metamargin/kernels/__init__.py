@@ -5,13 +5,14 @@ from metamargin.kernels.blocks import conv_block, convolve_and_pool, norm_block
 from metamargin.kernels.images import crop_and_colour
 from metamargin.kernels.patches import Patches
 from metamargin.kernels.projection import Projection
-from metamargin.kernels.routes import PYTORCH, route_of, route_on, using
+from metamargin.kernels.routes import PYTORCH, TRITON, route_of, route_on, using
 from metamargin.kernels.running import Running
 from metamargin.kernels.subnormals import flush_subnormals
 from metamargin.kernels.tf32 import convolutions_in
 
 __all__ = [
     "PYTORCH",
+    "TRITON",
     "Patches",
     "Projection",
     "Running",

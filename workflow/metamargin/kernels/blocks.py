@@ -9,7 +9,7 @@ from torch import Tensor
 
 from metamargin.kernels import norm, patches, plain_blocks, second_order, winograd
 from metamargin.kernels.first_block import first_block, pooled_first_convolution
-from metamargin.kernels.routes import PYTORCH, C, route_of, working_dtype
+from metamargin.kernels.routes import C, route_of, working_dtype
 from metamargin.kernels.running import Running
 
 GROUP = 64  # The kernels take channels this many at a time.
@@ -113,7 +113,7 @@ def _suits_second_order(maps: Tensor, weight: Tensor, scale: Tensor, shift: Tens
     return (
         scale.shape == shift.shape == (channels,)
         and maps.shape[1] in (weight.shape[1], channels)  # the latter if it has several episodes
-        and route_of(maps) is PYTORCH
+        and route_of(maps) is not C
     )
 
 

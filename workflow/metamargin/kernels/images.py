@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor
 
-from metamargin.kernels import compiler, plain_images
-from metamargin.kernels.plain_images import IMAGENET_DEVIATION, IMAGENET_MEAN
-from metamargin.kernels.routes import C, route_on
+from metamargin.kernels import plain_images
+from metamargin.kernels.routes import PYTORCH, route_on
 
-LARGEST_SIDE = 8192  # The kernel keeps a few rows on the stack.
+LARGEST_SIDE = 8192  # The C kernel keeps a few rows on the stack.
 
 
 def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size: int) -> Tensor:
@@ -33,15 +32,11 @@ def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size:
         raise ValueError(f"cannot resize images of side {side} to size {size}")
     if images.is_cpu:  # On another device, looking at values would wait for it.
         _check_boxes(boxes)
-    if not (
-        images.is_contiguous() and max(side, size) <= LARGEST_SIDE and route_on(images.device) is C
-    ):
+    route = route_on(images.device)
+    if route is PYTORCH or not images.is_contiguous() or max(side, size) > LARGEST_SIDE:
         return plain_images.crop_and_colour(images, boxes, colours, size)
-    result = boxes.new_empty(count, size, size, 3)
-    crops = images, boxes.contiguous(), colours
-    moments = boxes.new_tensor([IMAGENET_MEAN, IMAGENET_DEVIATION])
-    compiler.call("crop_and_colour", torch.float32, *crops, *moments, result, count, side, size)
-    return result.permute(0, 3, 1, 2)
+    pixels = route.primitives.crop_and_colour(images, boxes.contiguous(), colours, size)
+    return pixels.permute(0, 3, 1, 2)
 
 
 def _check(name: str, tensor: Tensor, dtype: torch.dtype, shape: tuple[int, ...]) -> None:

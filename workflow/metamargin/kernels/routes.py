@@ -3,16 +3,20 @@
 A route is given only the shapes that it suits. All others go to PyTorch.
 """
 
+import functools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
-from metamargin.kernels import compiler
+from metamargin.errors import UserError
+from metamargin.kernels import c_route, compiler
+from metamargin.kernels.primitives import Primitives
 
 
 @dataclass(frozen=True)
@@ -24,20 +28,59 @@ class Route:
     #: Whether its blocks take `Patches`, and so several episodes with weights of their own.
     takes_patches: bool
 
+    @functools.cached_property
+    def primitives(self) -> Primitives:
+        """The table of a fused route, which is any but PyTorch's."""
+        if self == C:
+            return c_route.PRIMITIVES
+        assert self == TRITON
+        from metamargin.kernels import triton
+
+        return triton.PRIMITIVES
+
 
 C = Route("c", takes_patches=False)
+TRITON = Route("triton", takes_patches=True)
 PYTORCH = Route("pytorch", takes_patches=True)
+ROUTES = {route.name: route for route in (C, TRITON, PYTORCH)}
 
 _imposed: ContextVar[Route | None] = ContextVar("route", default=None)
 
 
 def route_on(device: torch.device, dtype: torch.dtype = torch.float32) -> Route:
-    """Return the route for computing in `dtype` on a device, building its kernels if need be."""
-    if imposed := _imposed.get():
-        return imposed
-    if os.environ.get("METAMARGIN_KERNELS") == PYTORCH.name:
+    """Return the route for computing in `dtype` on a device, building its kernels if need be.
+
+    Triton's is taken only when asked for. On a machine with no GPU its interpreter runs it.
+    """
+    asked = _imposed.get() or forced()
+    if asked is PYTORCH or dtype not in (torch.float32, torch.bfloat16):
         return PYTORCH
-    return C if device.type == "cpu" and compiler.available(dtype) else PYTORCH
+    on_cpu = device.type == "cpu"
+    if asked is TRITON and not (on_cpu and torch.cuda.is_available()):
+        return TRITON
+    return C if on_cpu and compiler.available(dtype) else PYTORCH
+
+
+def forced() -> Route | None:
+    """Return the route that METAMARGIN_KERNELS names, if it is set."""
+    name = os.environ.get("METAMARGIN_KERNELS")
+    if not name:
+        return None
+    if name not in ROUTES:
+        raise UserError(
+            f"METAMARGIN_KERNELS is {name!r}. Set it to one of {', '.join(ROUTES)}, or unset it."
+        )
+    if name == TRITON.name and not has_triton():
+        raise UserError(
+            "METAMARGIN_KERNELS is 'triton', but Triton is not installed. Unset it, or install "
+            "a CUDA build of PyTorch for Linux, which brings Triton."
+        )
+    return ROUTES[name]
+
+
+def has_triton() -> bool:
+    """Say whether Triton is installed, without importing it."""
+    return find_spec("triton") is not None
 
 
 def route_of(maps: Tensor) -> Route:
@@ -47,8 +90,8 @@ def route_of(maps: Tensor) -> Route:
 
 @contextmanager
 def using(route: Route) -> Iterator[None]:
-    """Take one route meanwhile. The caller answers for its suiting the device and the type."""
-    token = _imposed.set(route)
+    """Take a route meanwhile, wherever it suits the device and type, whatever is `forced`."""
+    token = _imposed.set(ROUTES[route.name])  # itself, even if it came from another process
     try:
         yield
     finally:
