@@ -25,7 +25,7 @@ defaults:
   validation_episodes: 100
   test_episodes: 600
   score_untrained: false
-  precision: float32 # or tf32, bfloat16, auto
+  precision: float32 # or strict, which forbids a GPU's TF32; bfloat16; auto
   device: auto # or cpu, cuda
   options: {} # by method, such as {maml: {first_order: true}}; each method has its own defaults
   bounds: # every method is measured, unless `methods` here lists fewer

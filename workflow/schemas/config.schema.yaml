@@ -93,7 +93,7 @@ $defs:
       pretrain_epochs: {$ref: "#/$defs/budget"}
       validate_every: {$ref: "#/$defs/period"}
       validation_episodes: {type: integer, minimum: 1, maximum: 1000000}
-      precision: {enum: [float32, tf32, bfloat16, auto]}
+      precision: {enum: [float32, strict, tf32, bfloat16, auto]}
       search: {$ref: "#/$defs/search"}
 
   study:
