@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from metamargin import kernels
 from metamargin.catalogue import TRAINED
 from metamargin.data.splits import Split
 from metamargin.errors import Interrupted, UserError
@@ -158,6 +159,39 @@ def test_auto_precision_is_fixed_at_the_first_step(split, tmp_path, monkeypatch)
     assert (
         fitting.method.precision == saved.load(model_file(tmp_path, 4))[0].precision == "bfloat16"
     )
+
+
+@pytest.mark.parametrize(
+    ("setting", "on_a100", "on_t4", "on_cpu"),
+    [
+        ("float32", "tf32", "float32", "float32"),
+        ("tf32", "tf32", "float32", "float32"),
+        ("strict", "strict", "strict", "strict"),
+    ],
+)
+def test_a_gpu_that_has_tf32_uses_it_unless_strict(setting, on_a100, on_t4, on_cpu, monkeypatch):
+    cards = {0: (8, 0), 1: (7, 5)}
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: cards[device.index])
+    for device, expected in {"cuda:0": on_a100, "cuda:1": on_t4, "cpu": on_cpu}.items():
+        assert loop.devices.choose_precision(setting, torch.device(device)) == expected
+        with kernels.convolutions_in(expected):
+            assert (torch.backends.cudnn.conv.fp32_precision == "tf32") == (expected == "tf32")
+
+
+def test_strict_is_a_run_of_its_own_with_the_same_results_on_a_cpu(split, tmp_path):
+    runs = small_run(), small_run(precision="strict")
+    for run in runs:
+        trainer(run, tmp_path / run.name, split).train_to([2])
+    default, strict = (outcome(folder, 2) for folder in tmp_path.iterdir())
+    assert default == strict
+
+
+def test_a_run_that_began_without_tf32_never_takes_it_up(split, tmp_path, monkeypatch):
+    trainer(small_run(), tmp_path, split).train_to([4])
+    monkeypatch.setattr(loop.devices, "choose_precision", lambda *_: "tf32")
+    trainer(small_run(), tmp_path, split).train_to([2, 6])
+    models = [saved.load(model_file(tmp_path, budget))[0] for budget in (2, 6)]
+    assert [model.precision for model in models] == ["float32", "float32"]
 
 
 def test_the_rate_halves_and_training_may_have_its_own_way(split, tmp_path):

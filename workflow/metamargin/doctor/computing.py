@@ -81,7 +81,7 @@ def _steps(method: str, device: torch.device) -> tuple[torch.Tensor, torch.Tenso
     schedule: dict[str, Any] = {"batch_size": 12} if TRAINED[method].pretrains else episodic
     side = max(32, TRAINED[method].smallest_image)
     recipe: dict[str, Any] = {"image_size": side, "augment": True}
-    recipe |= {"learning_rate": 1e-4, "precision": "float32"}
+    recipe |= {"learning_rate": 1e-4, "precision": "strict"}
     run = Run("noise", method, "cross_entropy", None, 0, **recipe, **schedule)
     sampler = sampler_of(run, noise(3, 4, side).subsets["train"], device)
     update = Update(building.build(run, sampler.outputs, run.precision).to(device), sampler)

@@ -10,9 +10,10 @@ _CUDNN: Any = torch.backends.cudnn
 
 
 def convolutions_in(precision: str) -> AbstractContextManager[None]:
-    """Have cuDNN use TF32 only if `precision` says so, and keep all other products in float32.
+    """Have cuDNN use TF32 only if `precision` is "tf32", and keep all other products in float32.
 
-    PyTorch's own default is TF32 for cuDNN. The setting must last through the backward pass too.
+    `precision` is what `devices.choose_precision` has made of the setting. It must last through the
+    backward pass too.
     """
     heavy = "tf32" if precision == "tf32" else "ieee"
     return _set((_CUDNN.conv, heavy), (_CUDNN.rnn, heavy), (torch.backends.cuda.matmul, "ieee"))

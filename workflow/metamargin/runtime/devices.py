@@ -86,16 +86,19 @@ def _usable_gpus() -> tuple[dict[str, int], dict[str, int]]:
 
 
 def choose_precision(setting: str, device: torch.device) -> str:
-    """Return the precision that a setting means on a device.
+    """Return the precision in which a new run computes on a device, and which its files record.
 
+    Of those, only "tf32" uses TF32. So a model that records "float32" has never used it.
     `auto` is bfloat16 only where the hardware computes in it, as emulation is slower than float32.
     """
-    if setting == "tf32" and device.type != "cuda":
-        return "float32"
+    # TF32 and bfloat16 both came with compute capability 8.0.
+    recent_gpu = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    if setting in ("float32", "tf32"):
+        return "tf32" if recent_gpu else "float32"
     if setting != "auto":
         return setting
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        native = recent_gpu
     else:
         native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
     return "bfloat16" if native else "float32"

@@ -12,6 +12,7 @@ from torch import Tensor
 from metamargin.run import LARGE_CHECKPOINT_BYTES, checkpoint_files
 from metamargin.storage import tensorfiles
 from metamargin.storage.files import DamagedFile
+from metamargin.storage.integrity import record_in
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,12 @@ def save(folder: Path, checkpoint: Checkpoint, *, finished: bool = False) -> int
 def interval(usual_seconds: float, size: int) -> float:
     """Return the seconds until the next checkpoint: more for large ones, to spare the disk."""
     return usual_seconds * max(1, size / LARGE_CHECKPOINT_BYTES)
+
+
+def precision_in(folder: Path) -> str | None:
+    """Return the precision in which a run has begun, if it has."""
+    records = (record_in(path, "checkpoint") for path in checkpoint_files(folder).values())
+    return next((record.get("precision") for record in records if record), None)
 
 
 def latest(folder: Path, first: int, last: int) -> Checkpoint | None:

@@ -61,7 +61,8 @@ class Trainer:
         self.store = split.subsets["validation"].store
         self.sampler = sampler_of(run, split.subsets["train"], device)
         self.validator = validation and Scorer(split, validation, self.sampler.transform, device)
-        self.progress = Progress(devices.choose_precision(run.precision, device))
+        begun_in = checkpoints.precision_in(folder)
+        self.progress = Progress(begun_in or devices.choose_precision(run.precision, device))
         self.method = self._initial().to(device)
         self.update = Update(self.method, self.sampler)
         self.best: dict[str, Tensor] = {}
