@@ -1,5 +1,7 @@
 """From rows of the store to network inputs on the device."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -23,6 +25,13 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     if device.type == "cuda":
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=True)
+
+
+def all_to_device(arrays: Sequence[np.ndarray], device: torch.device) -> list[Tensor]:
+    """Copy arrays of one type to the device, all in one transfer."""
+    joined = to_device(np.concatenate([array.ravel() for array in arrays]), device)
+    parts = joined.split([array.size for array in arrays])
+    return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
 def apply_transform(pixels: Tensor, crops: Tensor, image_size: int) -> Tensor:
@@ -63,11 +72,20 @@ class ImageLoader:
         self.images, self.sizes, self.rows, self.device = store.images, store.sizes, rows, device
         self.resident = self._upload() if fits(len(rows) * self.images[0].nbytes, device) else None
 
-    def pixels(self, rows: np.ndarray) -> Tensor:
-        """Return the images of `rows` as uint8, of shape (*rows.shape, side, side, 3)."""
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Return where some rows are among this loader's."""
+        return np.searchsorted(self.rows, rows)
+
+    def pixels(self, rows: np.ndarray, positions: Tensor | None = None) -> Tensor:
+        """Return the images of `rows` as uint8, of shape (*rows.shape, side, side, 3).
+
+        Their `positions` may be given, if those are on the device already.
+        """
         if self.resident is None:
             return to_device(self.images[rows], self.device)
-        return self.resident[to_device(np.searchsorted(self.rows, rows), self.device)]
+        if positions is None:
+            positions = to_device(self.positions(rows), self.device)
+        return self.resident[positions]
 
     def for_evaluation(self, rows: np.ndarray, transform: Transform) -> Tensor:
         """Return the images of some rows as evaluation sees them."""

@@ -26,14 +26,11 @@ from metamargin.training import checkpoints
 from metamargin.training.board import Board
 from metamargin.training.checkpoints import Checkpoint, Progress
 from metamargin.training.meter import Meter
-from metamargin.training.samplers import sampler_of
+from metamargin.training.samplers import BLOCK, sampler_of
 from metamargin.training.update import Update
 from metamargin.wording import count
 
 log = logging.getLogger(__name__)
-
-#: Losses are read from the device this many steps at a time.
-READ_EVERY = 25
 
 
 class Trainer:
@@ -105,7 +102,7 @@ class Trainer:
             progress.step += 1
             if progress.step % self.sampler.period == 0:
                 self._extend_curve()
-            elif len(self._unread) >= READ_EVERY:
+            elif len(self._unread) >= BLOCK:
                 self._read_losses()
             meter.show(progress)
 
@@ -119,6 +116,8 @@ class Trainer:
                 next_save = time.monotonic() + wait
 
     def _read_losses(self) -> None:
+        """Wait for the steps that the device has queued, and draw the next ones meanwhile."""
+        self.sampler.draw_ahead(self.progress.step)
         measures = torch.stack(self._unread).tolist() if self._unread else []
         self._unread.clear()
         for step, (loss, _) in enumerate(measures, self.progress.step - len(measures) + 1):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from metamargin.data.episodes import EpisodeSpec
-from metamargin.data.loader import ImageLoader, apply_transform, to_device
+from metamargin.data.loader import ImageLoader, all_to_device, apply_transform, to_device
 from metamargin.data.splits import ClassSubset
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
@@ -19,6 +19,8 @@ from metamargin.training import own_transform
 
 # Independent streams of random numbers, so that switching augmentation off changes no episode.
 ROWS, CROPS, TORCH, OWN_TRANSFORM = range(4)
+#: Steps that are drawn at once.
+BLOCK = 25
 
 
 class Batch(NamedTuple):
@@ -29,6 +31,16 @@ class Batch(NamedTuple):
     """
 
     pixels: Tensor
+    crops: Tensor
+    labels: Tensor
+
+
+class _Drawn(NamedTuple):
+    """A batch without its pixels, which are too large to be held ahead."""
+
+    rows: np.ndarray
+    #: Of those rows, in the loader.
+    positions: Tensor
     crops: Tensor
     labels: Tensor
 
@@ -49,23 +61,42 @@ class BatchSampler(ABC):
         self.run, self.subset, self.device = run, subset, device
         self.transform = Transform.of(run, subset.store)
         self.loader = ImageLoader(subset.store, subset.rows, device)
+        self._ahead: dict[int, _Drawn] = {}
 
     def batch(self, step: int) -> Batch:
         """Return a step's images, crop parameters and labels, on the device."""
-        rows, labels = self._draw(step)
+        if step not in self._ahead:
+            self.draw_ahead(step)
+        rows, positions, crops, labels = self._ahead.pop(step)
+        if source := (self.run.plugins or {}).get("transform"):
+            return Batch(self._transformed(source, rows, step), crops, labels)
+        return Batch(self.loader.pixels(rows, positions), crops, labels)
+
+    def draw_ahead(self, first: int) -> None:
+        """Have a block of steps from `first` on ready, so that none of them copies to the device.
+
+        Each step has random numbers of its own, so where a block starts changes no batch.
+        """
+        block = range(first, first + BLOCK)
+        self._ahead = {step: self._ahead[step] for step in block if step in self._ahead}
+        if steps := [step for step in block if step not in self._ahead]:
+            rows, labels = zip(*map(self._draw, steps), strict=True)
+            positions, crops = [*map(self.loader.positions, rows)], [*map(self._crops, rows, steps)]
+            on_device = (
+                all_to_device(arrays, self.device) for arrays in (positions, crops, labels)
+            )
+            self._ahead.update(zip(steps, map(_Drawn, rows, *on_device), strict=True))
+
+    def _crops(self, rows: np.ndarray, step: int) -> np.ndarray:
         sizes = self.subset.store.sizes[rows.ravel()]
         crops = self.transform.for_training(sizes, self._random(CROPS, step))
-        if source := (self.run.plugins or {}).get("transform"):
-            pixels = self._transformed(source, rows, crops, step)
-        else:
-            pixels = self.loader.pixels(rows)
-        crops = crops.reshape(*rows.shape, -1)
-        return Batch(pixels, to_device(crops, self.device), to_device(labels, self.device))
+        return crops.reshape(*rows.shape, -1)
 
-    def _transformed(self, source: str, rows: np.ndarray, crops: np.ndarray, step: int) -> Tensor:
+    def _transformed(self, source: str, rows: np.ndarray, step: int) -> Tensor:
         """A user's transform runs on the CPU, where any code works and no graph can freeze it."""
         stored = torch.from_numpy(self.subset.store.images[rows.ravel()])
-        images = apply_transform(stored, torch.from_numpy(crops), self.run.image_size)
+        crops = torch.from_numpy(self._crops(rows, step)).flatten(0, 1)
+        images = apply_transform(stored, crops, self.run.image_size)
         seed = int(self._random(OWN_TRANSFORM, step).integers(2**63))
         images = own_transform.apply(source, images, seed)
         return images.to(self.device, memory_format=torch.channels_last).unflatten(0, rows.shape)
@@ -139,6 +170,7 @@ class EpochSampler(BatchSampler):
             [len(rows) for rows in subset.classes.values()]
         )
         self.steps_per_unit = self.period = math.ceil(len(self.rows) / self.batch_size)
+        self._epoch, self._order = -1, np.empty(0, int)
 
     def scores(self, method: Method, images: Tensor) -> Tensor:
         """Return the scores of the training classes."""
@@ -146,8 +178,9 @@ class EpochSampler(BatchSampler):
 
     def _draw(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         epoch, position = divmod(step, self.steps_per_unit)
-        order = self._random(ROWS, epoch).permutation(len(self.rows))
-        chosen = order[None, position * self.batch_size : (position + 1) * self.batch_size]
+        if epoch != self._epoch:
+            self._epoch, self._order = epoch, self._random(ROWS, epoch).permutation(len(self.rows))
+        chosen = self._order[None, position * self.batch_size : (position + 1) * self.batch_size]
         return self.rows[chosen], self.labels[chosen]
 
 
