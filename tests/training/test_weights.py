@@ -1,8 +1,14 @@
+from argparse import Namespace
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 from torch import nn
 
+import metamargin
 from metamargin.errors import UserError
 from metamargin.models import building, saved
 from metamargin.models.weights import load_into
@@ -75,6 +81,46 @@ def test_closer_look_s_network_gives_the_same_features(tmp_path):
         torch.testing.assert_close(ours.embed(images), theirs(images), atol=1e-4, rtol=1e-4)
 
 
+def conv4_layers():
+    blocks = [Block(channels) for channels in (3, 64, 64, 64)]
+    return nn.Sequential(*(layer for block in blocks for layer in block.trunk)).eval()
+
+
+@pytest.mark.parametrize(
+    "name_of",
+    [
+        lambda index: f"{index}",
+        lambda index: f"encoder.{index // 4}.{index % 4}",
+        lambda index: f"module.{('conv', 'bn')[index % 4]}{index // 4 + 1}",
+    ],
+)
+@pytest.mark.parametrize("write", [save_file, lambda state, path: torch.save({"net": state}, path)])
+def test_a_conv4_of_torch_s_layers_gives_the_same_features(name_of, write, tmp_path):
+    theirs, ours, images = conv4_layers(), built(), torch.randn(2, 3, 16, 16)
+    state = prefixed("fc.", nn.Linear(64, 7))
+    for name, tensor in theirs.state_dict().items():
+        index, _, rest = name.partition(".")
+        state[f"{name_of(int(index))}.{rest}"] = tensor
+    write(state, tmp_path / "weights")
+    load_into(ours, tmp_path / "weights")
+    with torch.no_grad():
+        torch.testing.assert_close(
+            ours.embed(images), theirs(images).flatten(1), atol=1e-4, rtol=1e-4
+        )
+
+
+def test_a_head_is_needed_only_if_the_scores_depend_on_it(tmp_path):
+    path, images = tmp_path / "399.tar", torch.randn(2, 3, 16, 16)
+    theirs = closer_look(path)
+    heads = prefixed("classifier.", nn.Linear(64, 200)) | prefixed("head.", nn.Linear(32, 5))
+    torch.save({"state": torch.load(path)["state"] | heads}, path)
+    for name in ("baseline", "baseline_pp"):
+        method = metamargin.load(path, method=name, image_size=16).method
+        torch.testing.assert_close(method.embed(images), theirs(images), atol=1e-4, rtol=1e-4)
+    with pytest.raises(UserError, match=r"head\.weight, .* with the shape \(5, 64\)"):
+        metamargin.load(path, method="maml", image_size=16)
+
+
 def test_a_head_is_taken_only_if_it_fits(tmp_path):
     source, path = built("baseline_pp", seed=1), tmp_path / "weights"
     torch.save(source.state_dict(), path)
@@ -123,16 +169,28 @@ def test_another_network_is_refused(tmp_path):
     torch.save(prefixed("student.", built()) | prefixed("teacher.", built()), path)
     with pytest.raises(UserError, match="several such backbones: student"):
         load_into(built(), path)
+    torch.save(prefixed("student.", conv4_layers()) | prefixed("teacher.", conv4_layers()), path)
+    with pytest.raises(UserError, match="several such backbones: student"):
+        load_into(built(), path)
 
 
-def test_a_pickle_runs_no_code(tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_objects_beside_the_weights_are_skipped_and_run_no_code(zipped, tmp_path):
     class Touch:
         def __reduce__(self):
             return open, (str(tmp_path / "ran"), "w")
 
-    torch.save({"state": Touch()}, tmp_path / "weights")
-    with pytest.raises(UserError, match="holds Python objects"):
-        load_into(built(), tmp_path / "weights")
+    source, target, path = built(seed=1), built(), tmp_path / "weights"
+    others = {"args": Namespace(lr=0.1, data=Path("a")), "best": np.float64(1), "hook": Touch()}
+    others |= {"log": defaultdict(list, loss=[np.ones(2)])}
+    torch.save(
+        {"state": source.state_dict(), **others}, path, _use_new_zipfile_serialization=zipped
+    )
+    load_into(target, path)
+    assert_same(target, source)
+    torch.save(nn.Linear(2, 2), path, _use_new_zipfile_serialization=zipped)
+    with pytest.raises(UserError, match="Save the weights with"):
+        load_into(target, path)
     assert not (tmp_path / "ran").exists()
 
 

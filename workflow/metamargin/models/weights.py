@@ -1,104 +1,112 @@
-"""Reading a weights file into a built method. A file is known by its content, and runs no code."""
+"""Fitting the tensors of a weights file into a built method."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
-from torch import Tensor, nn
+from torch import nn
 
+from metamargin.backbones.conv4 import Conv4
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
-from metamargin.storage import tensorfiles
+from metamargin.models.seeding import seeded
+from metamargin.models.state_dicts import Weights, read
 
-Weights = dict[str, Tensor]
-
-#: The keys under which training scripts put a state dict, beside the epoch and the optimiser.
-WRAPPERS = ("state", "state_dict", "model_state_dict", "model_sd", "model", "params")
 #: What a normalisation keeps, unless it always uses the batch at hand.
 STATISTICS = ("mean", "var", "running_mean", "running_var", "num_batches_tracked")
-#: A tensor of a block of CloserLookFewShot's Conv-4, which saves each under two names.
-CLOSER_LOOK = re.compile(r"(?:module\.)?feature\.trunk\.(\d+)\.(C|BN|trunk\.[01])\.(\w+)")
-CLOSER_LOOK_NAMES = {
-    ("C", "weight"): "weight",
-    ("BN", "weight"): "scale",
-    ("BN", "bias"): "shift",
-    ("BN", "running_mean"): "mean",
-    ("BN", "running_var"): "var",
-}
+#: What our Conv-4 calls the tensors of a `BatchNorm2d`.
+NORM_NAMES = {"weight": "scale", "bias": "shift", "running_mean": "mean", "running_var": "var"}
 
 
 def load_into(method: Method, path: Path) -> list[str]:
     """Give a method the weights in a file, and return the names of those that it did not get.
 
-    The file is a model of ours, a state dict of a method or of a backbone (safetensors or torch),
-    or CloserLookFewShot's Conv-4. The backbone must fit. The method's other weights, its head, are
-    taken only if they all fit: a head may be another method's, or have other classes. A
-    loss's own weights are not taken, and not named.
+    The file is a model of ours, or a state dict of a method or of a backbone. The backbone must
+    fit. The method's other weights, its head, are taken only if they all fit: a head may be another
+    method's, or have other classes. Those that do not fit are named first. A loss's own weights are
+    not taken, and not named.
     """
-    given = _read(path)
-    network = _network(method.backbone)
-    network.load_state_dict(_fitted(given, network.state_dict(), path), strict=False)
+    given, network = read(path), _network(method.backbone)
+    renamed = _as_conv4(given, path) if isinstance(network, Conv4) else {}
+    network.load_state_dict(_fitted(renamed or given, network, path), strict=False)
     others = ("backbone.", "criterion.")
     head = {k: v for k, v in method.state_dict().items() if not k.startswith(others)}
     given = {
         re.sub(r"^(module\.|_orig_mod\.)+", "", name): tensor for name, tensor in given.items()
     }
-    if any(name not in given or given[name].shape != tensor.shape for name, tensor in head.items()):
-        return list(head)
+    fitting = [name for name in head if name in given and given[name].shape == head[name].shape]
+    if len(fitting) < len(head):
+        return sorted(head, key=lambda name: name in fitting)
     method.load_state_dict({name: given[name] for name in head}, strict=False)
     return []
 
 
-def _read(path: Path) -> Weights:
-    try:
-        with path.open("rb") as file:
-            is_safetensors = file.read(9)[8:] == b"{"
-    except OSError as error:
-        raise UserError(f"Cannot read the weights file {path}: {error.strerror}.") from error
-    weights = _read_safetensors(path) if is_safetensors else _read_torch(path)
-    return _from_closer_look(weights)
+@torch.no_grad()
+def scores_depend_on(method: Method, names: Collection[str], image_size: int) -> bool:
+    """Return whether changing some weights changes a small episode's scores.
+
+    A classifier that served only in pre-training does not.
+    """
+    state, results = method.eval().state_dict(), []
+    own = {name: state[name].clone() for name in names}
+    changed = {
+        name: tensor + torch.arange(1, tensor.numel() + 1).view_as(tensor)
+        for name, tensor in own.items()
+    }
+    for values in (changed, own):
+        method.load_state_dict(values, strict=False)
+        with seeded(torch.device("cpu")):
+            features = method.embed(torch.randn(4, 3, image_size, image_size))[None]
+            results.append(method.score(features[:, :2], torch.eye(2), features[:, 2:]))
+    return not torch.equal(*results)
 
 
-def _read_safetensors(path: Path) -> Weights:
-    try:
-        with safe_open(path, "pt") as file:
-            if not {"record", "crc32"} <= set(file.metadata() or {}):
-                return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except SafetensorError as error:
-        raise UserError(f"{path} is cut off or damaged ({error}). Copy it again.") from error
-    arrays, _ = tensorfiles.load(path, "model")
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+def _as_conv4(given: Weights, path: Path) -> Weights:
+    """Return a Conv-4 of torch's own layers under our names, or nothing if the file has none."""
+    weights = {
+        name.removesuffix("weight"): given[name] for name in given if name.endswith(".weight")
+    }
+    convolutions = _series([layer for layer, weight in weights.items() if weight.ndim == 4])
+    norms = _series([layer for layer, weight in weights.items() if weight.ndim == 1])
+    readings = [
+        _renamed(given, convolution_layers, norm_layers)
+        for convolution_layers in convolutions
+        if len(convolution_layers) >= 4 and weights[convolution_layers[0]].shape[1] == 3
+        for norm_layers in norms
+        if len(norm_layers) == len(convolution_layers)
+    ]
+    # A file may hold each layer under two names, as CloserLookFewShot's do.
+    for other in readings[1:]:
+        if other.keys() != readings[0].keys() or not all(
+            map(torch.equal, other.values(), readings[0].values())
+        ):
+            starts = [layers[0].rstrip(".") for layers in convolutions]
+            raise UserError(f"{path} holds several such backbones: {_some(starts)}. Save just one.")
+    return readings[0] if readings else {}
 
 
-def _read_torch(path: Path) -> Weights:
-    advice = "Save the weights with `torch.save(model.state_dict(), FILE)`."
-    try:
-        with path.open("rb") as file:  # given a path, torch would go by its suffix
-            content = torch.load(file, map_location="cpu", weights_only=True)
-    except Exception as error:  # the unpickler can raise anything on what is no pickle
-        raise UserError(
-            f"{path} is damaged, is no weights file, or holds Python objects, which could run "
-            f"code and are never loaded. {advice}"
-        ) from error
-    if isinstance(content, Mapping):
-        inner = (content[key] for key in WRAPPERS if isinstance(content.get(key), Mapping))
-        content = next(inner, content)
-        if found := {str(k): v for k, v in content.items() if isinstance(v, Tensor)}:
-            return found
-    raise UserError(f"{path} holds no state dict. {advice}")
+def _series(layers: list[str]) -> list[list[str]]:
+    """Group the layers whose names differ only in their numbers, in the order of those."""
+    series = defaultdict(list)
+    for layer in sorted(layers, key=lambda name: [*map(int, re.findall(r"\d+", name))]):
+        series[re.sub(r"\d+", "#", layer)].append(layer)
+    return list(series.values())
 
 
-def _from_closer_look(weights: Weights) -> Weights:
-    """Rename that code's Conv-4. A convolution's bias only moves the mean that is taken away."""
-    parts = {m.groups(): weights[name] for name in weights if (m := CLOSER_LOOK.fullmatch(name))}
+def _renamed(given: Weights, convolutions: list[str], norms: list[str]) -> Weights:
+    """Name each block's tensors. A convolution's bias only moves the mean that is taken away."""
     renamed = {}
-    for (block, layer, name), tensor in parts.items():
-        if ours := CLOSER_LOOK_NAMES.get((layer, name)):
-            bias = parts.get((block, "C", "bias"), 0) if ours == "mean" else 0
-            renamed[f"backbone.{block}.{ours}"] = tensor - bias
-    return renamed or weights
+    for depth, (convolution, norm) in enumerate(zip(convolutions, norms, strict=True)):
+        block = {
+            ours: given[norm + name] for name, ours in NORM_NAMES.items() if norm + name in given
+        }
+        if "mean" in block:
+            block["mean"] = block["mean"] - given.get(convolution + "bias", 0)
+        block = {"weight": given[convolution + "weight"], **block}
+        renamed |= {f"backbone.{depth}.{name}": tensor for name, tensor in block.items()}
+    return renamed
 
 
 def _network(backbone: nn.Module) -> nn.Module:
@@ -110,16 +118,21 @@ def _network(backbone: nn.Module) -> nn.Module:
     return getattr(backbone, "network", backbone) if is_ours else backbone
 
 
-def _fitted(given: Weights, wanted: Mapping[str, Tensor], path: Path) -> Weights:
+def _fitted(given: Weights, network: nn.Module, path: Path) -> Weights:
     """Return the backbone's tensors by its own names, or say which do not fit."""
+    wanted = network.state_dict()
     prefix = _prefix(given, wanted, path)
     found = {k.removeprefix(prefix): v for k, v in given.items() if k.startswith(prefix)}
-    # An unknown layer beside the backbone's is a classifier. One among them is another depth.
+    # An unknown layer beside the backbone's is a classifier. One among them is another depth,
+    # unless timm names it as the classifier.
+    classifiers = getattr(network, "pretrained_cfg", {}).get("classifier") or []
+    classifiers = [classifiers] if isinstance(classifiers, str) else classifiers
     layers = {name.partition(".")[0] for name in wanted}
     extra = [
         name
         for name in found
         if name not in wanted and name.rpartition(".")[2] not in STATISTICS
+        if name.rpartition(".")[0] not in classifiers
         if (layer := name.partition(".")[0]) in layers or layer.isdecimal()
     ]
     missing = [x for x in wanted if x not in found and not x.endswith("num_batches_tracked")]
