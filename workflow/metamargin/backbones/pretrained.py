@@ -1,17 +1,24 @@
 """Pretrained backbones: timm/NAME through timm, and hf/NAME through transformers."""
 
 import math
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from metamargin.backbones._hubs import hub_of, wrong_size
+from metamargin.backbones._hubs import KNOWN, config_in, hub_of, kind_of, wrong_size
+from metamargin.catalogue import TIMM
 from metamargin.errors import UserError
 from metamargin.kernels.plain_images import IMAGENET_DEVIATION, IMAGENET_MEAN
+from metamargin.run import PretrainedWeights
 from metamargin.storage import tensorfiles
+from metamargin.storage.integrity import record_in
 
 
 class Pretrained(nn.Module):
@@ -27,6 +34,7 @@ class Pretrained(nn.Module):
         super().__init__()
         self.name, self.hub, self.maps, self.twice = name, hub_of(name), maps, twice
         self.image_size, described = image_size, self.hub.describe()
+        self.bgr = described.bgr
         self.network = _downloaded(name) if download else self.hub.create(image_size)
         # From our normalisation to the network's.
         mean, deviation, own_mean, own_deviation = (
@@ -44,6 +52,8 @@ class Pretrained(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         images = images * self.gain + self.offset
+        if self.bgr:
+            images = images.flip(1)
         with sdpa_kernel(SDPBackend.MATH) if self.twice else nullcontext():
             if not self.maps:
                 return self.hub.vectors(self.network, images)
@@ -65,20 +75,66 @@ def input_size(name: str) -> int:
     return hub_of(name).describe().size
 
 
+def describe(name: str) -> dict[str, Any]:
+    """Return, as data for JSON, all that `restore` needs: a backbone's config and preprocessing."""
+    return asdict(hub_of(name)) | {"name": name}
+
+
+def restore(description: Mapping[str, Any]) -> None:
+    """Have this process build a backbone, and prepare its images, from what `describe` returned."""
+    name = description["name"]
+    KNOWN[name] = kind_of(name)(**{**description, "name": name.partition("/")[2]})
+
+
+def restore_fetched(name: str) -> bool:
+    """Restore a backbone from the project's copy, and return whether that describes it."""
+    record = record_in(PretrainedWeights(name).weights, "backbone") or {}
+    if "description" in record:
+        restore(record["description"])
+    return "description" in record
+
+
 def fetch(name: str, path: Path) -> None:
-    """Copy the weights into the project, so that compute nodes need no network."""
+    """Copy the weights and their description into the project, so that jobs need no hub."""
     if not path.exists():
+        KNOWN.pop(name, None)
         arrays = {key: tensor.numpy() for key, tensor in _downloaded(name).state_dict().items()}
-        tensorfiles.save(path, "backbone", arrays, {"name": name})
+        tensorfiles.save(path, "backbone", arrays, {"name": name, "description": describe(name)})
+
+
+def with_weights(name: str) -> Callable[[bool], Pretrained]:
+    """Return what builds a backbone at its own size, with its weights, given if maps are needed.
+
+    A hub's model is taken from the project's copy, if there is one. A folder is read as it is now.
+    """
+    if Path(name.partition("/")[2]).is_dir() or not restore_fetched(name):
+        KNOWN.pop(name, None)
+        return partial(Pretrained, name, input_size(name), download=True)
+
+    def from_copy(maps: bool) -> Pretrained:
+        backbone = Pretrained(name, input_size(name), maps)
+        backbone.load(PretrainedWeights(name).weights)
+        return backbone
+
+    return from_copy
+
+
+def name_of_folder(folder: Path) -> str:
+    """Return "timm/FOLDER" or "hf/FOLDER" for a hub's model that was copied into a folder."""
+    library = TIMM if "pretrained_cfg" in config_in(folder) else "hf/"
+    return f"{library}{folder.absolute()}"
 
 
 def _downloaded(name: str) -> nn.Module:
     hub = hub_of(name)
-    hub.describe()
     try:
-        return hub.download()
+        network = hub.download()
+    except UserError:
+        raise
     except Exception as error:  # The hub's client fails with errors of many types.
         raise UserError(
-            f"Cannot download the weights of {name}: {error}\nRun once with a network, or point "
-            "HF_HOME at a Hugging Face cache that holds them."
+            f"Cannot get the weights of {name}: {error}\nRun once with an internet connection, or "
+            "copy all of the model's files into a folder and name that."
         ) from error
+    hub.check(network)
+    return network

@@ -1,8 +1,7 @@
 """From a file of weights to a method that can score: its own, or another on its backbone."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import torch
 from torch import nn
 
 from metamargin.backbones import pretrained
-from metamargin.catalogue import BACKBONES, CONV4, METHODS, MethodInfo, method_info
+from metamargin.catalogue import BACKBONES, CONV4, METHODS, PRETRAINED, MethodInfo, method_info
 from metamargin.data.decode import Levels
 from metamargin.data.layout import FOLDERS
 from metamargin.errors import UserError, suggest
@@ -63,7 +62,15 @@ def open_model(
     image_size: int | None = None,
     trust_code: bool = False,
 ) -> Opened:
-    """Open a model of ours, with its own method or another's head, or weights from elsewhere."""
+    """Open a model of ours, with its own method or another's head, or a model from elsewhere.
+
+    That is a weights file, or a folder that holds a model of timm's or transformers'.
+    """
+    if path.is_dir():
+        name = pretrained.name_of_folder(path)
+        if backbone is not None or image_size is not None:
+            raise UserError(f"{path} records its own backbone and image size, so give neither.")
+        return open_pretrained(name, method, options)
     if not path.is_file():
         raise UserError(
             f"There is no file {path}. summary.csv names each run's `model`, and a pretrained "
@@ -71,6 +78,8 @@ def open_model(
         )
     options = dict(options or {})
     if not (record := saved.record_of(path)):
+        if backbone and backbone.startswith(PRETRAINED):
+            return _foreign_on_hub_network(path, method, options, backbone, image_size)
         if method is None:
             raise UserError(
                 f"{path} is damaged, or is not a model file. summary.csv names each run's `model`. "
@@ -111,15 +120,11 @@ def open_pretrained(
     name: str, method: MethodSpec | None = None, options: Mapping[str, Any] | None = None
 ) -> Opened:
     """Open "timm/NAME" or "hf/NAME" with a head that needs no training."""
-    kind, info = find_method(method or DEFAULT_HEAD)
-    options = options if method else {**info.default_head, **(options or {})}
+    _, info = find_method(method or DEFAULT_HEAD)
     if not info.backbone_only:
         raise UserError(f"{info.title} has weights of its own, which {name} lacks. {_heads()}")
-    size = pretrained.input_size(name)
-    backbone = partial(pretrained.Pretrained, name, size, download=True)
-    built = _construct(kind, info, Setup(size, 5, cross_entropy, "float32", backbone), options, 0)
-    run = replace(_untrained(method or DEFAULT_HEAD, size), backbone=name, test_crop="backbone")
-    return Opened(built.eval(), info, run, max(PRETRAINED_STORE_SIDE, size * 3 // 2), 5)
+    backbone = pretrained.with_weights(name)
+    return _on_hub_network(name, pretrained.input_size(name), backbone, method, options)
 
 
 def build(
@@ -188,13 +193,50 @@ def _foreign(
 ) -> Opened:
     built = build(method, backbone=backbone, image_size=image_size, options=options)
     _, info = find_method(method)
-    if (missing := weights.load_into(built, path)) and not info.backbone_only:
+    side = max(FOLDERS.store_size, image_size * 8 // 7)
+    return _loaded(Opened(built.eval(), info, _untrained(method, image_size), side, 5), path)
+
+
+def _foreign_on_hub_network(
+    path: Path, method: MethodSpec | None, options: dict[str, Any], name: str, size: int | None
+) -> Opened:
+    """Open a user's own weights for "timm/NAME" or "hf/NAME", whose weights are not downloaded."""
+    size = pretrained.input_size(name) if size is None else size
+    check_counts(image_size=size)
+
+    def backbone(maps: bool) -> nn.Module:
+        built = pretrained.Pretrained(name, size, maps)
+        built.hub.check(built.network)
+        return built
+
+    return _loaded(_on_hub_network(name, size, backbone, method, options), path)
+
+
+def _on_hub_network(
+    name: str,
+    size: int,
+    backbone: Callable[[bool], nn.Module],
+    method: MethodSpec | None,
+    options: Mapping[str, Any] | None,
+) -> Opened:
+    kind, info = find_method(method or DEFAULT_HEAD)
+    options = options if method else {**info.default_head, **(options or {})}
+    built = _construct(kind, info, Setup(size, 5, cross_entropy, "float32", backbone), options, 0)
+    run = replace(_untrained(method or DEFAULT_HEAD, size), backbone=name, test_crop="backbone")
+    return Opened(built.eval(), info, run, max(PRETRAINED_STORE_SIDE, size * 3 // 2), 5)
+
+
+def _loaded(opened: Opened, path: Path) -> Opened:
+    """Give a method the weights in a file, which must hold all that its scores depend on."""
+    method, info, size = opened.method, opened.info, opened.run.image_size
+    missing = weights.load_into(method, path)
+    if missing and not info.backbone_only and weights.scores_depend_on(method, missing, size):
+        shape = tuple(method.state_dict()[missing[0]].shape)
         raise UserError(
             f"{info.title} has weights of its own, such as {missing[0]}, which {path} does not "
-            f"hold. {_heads()}"
+            f"hold with the shape {shape}. {_heads()}"
         )
-    side = max(FOLDERS.store_size, image_size * 8 // 7)
-    return Opened(built.eval(), info, _untrained(method, image_size), side, 5)
+    return opened
 
 
 def _untrained(method: MethodSpec, image_size: int) -> Run:

@@ -24,6 +24,7 @@ from metamargin.run import Run
 def with_native_size(run: Run) -> Run:
     """Fill in what planning could not know without importing the backbone."""
     if run.native_size and run.backbone:
+        pretrained.restore_fetched(run.backbone)
         return replace(run, image_size=pretrained.input_size(run.backbone))
     return run
 
@@ -73,6 +74,8 @@ def _build(
 def initial(run: Run, outputs: int, precision: str) -> Method:
     """Build the method as its training starts, with its backbone's pretrained weights, if any."""
     plugins.trust((run.plugins or {}).values())
+    if run.pretrained:
+        pretrained.restore_fetched(run.pretrained.name)
     method = build(run, outputs, precision)
     for module in method.modules():
         if isinstance(module, pretrained.Pretrained) and run.pretrained:

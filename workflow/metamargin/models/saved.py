@@ -10,7 +10,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from metamargin.catalogue import BACKBONES, LOSSES, METHODS
+from metamargin.backbones import pretrained
+from metamargin.catalogue import BACKBONES, LOSSES, METHODS, PRETRAINED
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
 from metamargin.models import classes, plugins
@@ -21,7 +22,10 @@ from metamargin.storage.files import DamagedFile, unstamp
 
 
 def save(path: Path, weights: Mapping[str, Tensor], record: Mapping[str, Any]) -> None:
-    """Write a model file."""
+    """Write a model file. It describes a pretrained backbone, so that it opens with no hub."""
+    backbone = record.get("run", {}).get("backbone") or ""
+    if backbone.startswith(PRETRAINED):
+        record = {"backbone": pretrained.describe(backbone), **record}
     arrays = {name: tensor.numpy(force=True) for name, tensor in weights.items()}
     tensorfiles.save(path, "model", arrays, record)
 
@@ -60,6 +64,10 @@ def load(
             f"{path} holds a plug-in's Python code that you have not trained with. If you trust "
             "where it came from, pass --trust-code, or trust_code=True in Python."
         )
+    if "backbone" in record:
+        pretrained.restore(record["backbone"])
+    elif run.pretrained:
+        pretrained.restore_fetched(run.pretrained.name)
     method = build(run, record["outputs"], record["precision"], **options)
     try:
         method.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
