@@ -18,6 +18,7 @@ dependencies:
       - markupsafe>=2
       - matplotlib>=3.8
       - numpy>=1.26
+      - packaging>=24
       - pandas>=2.2
       - pillow>=10.1
       - pillow-heif>=0.16

@@ -1,4 +1,4 @@
-"""Which edits make a run count as trained by other code."""
+"""Which edits make a run count as trained by other code, or have a model evaluated again."""
 
 import shutil
 
@@ -17,22 +17,35 @@ RUNS = {
 }
 
 
+HEADS = {"simple_shot": {"name": "simple_shot"}, "tim": {"name": "tim"}, "itself": None}
+
+
 def fingerprints():
     fingerprint._fingerprint.cache_clear()
     fingerprint._top_level.cache_clear()
     fingerprint._definition.cache_clear()
-    return {name: fingerprint.training_fingerprint(run) for name, run in RUNS.items()}
+    trained = {name: fingerprint.training_fingerprint(run) for name, run in RUNS.items()}
+    scored = {name: fingerprint.scoring_fingerprint(RUNS["wide"], x) for name, x in HEADS.items()}
+    return trained | scored
 
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "changed"),
     [
-        ("methods/proto_net.py", "2 * queries", "3 * queries", {"proto", "margin", "wide"}),
+        ("methods/proto_net.py", "2 * queries", "3 * queries", {"proto", "margin", "wide", *HEADS}),
         ("losses.py", "/ rho).relu()", "/ rho).abs()", {"margin"}),
-        ("backbones/wrn28.py", "STEM = 16", "STEM = 32", {"wide"}),
+        ("backbones/wrn28.py", "STEM = 16", "STEM = 32", {"wide", *HEADS}),
+        (
+            "methods/simple_shot.py",
+            "class SimpleShot(",
+            "class SimpleShot(object, ",
+            {"simple_shot"},
+        ),
+        ("evaluation/scoring.py", "argmax", "argmin", {*RUNS, *HEADS}),
+        ("evaluation/features.py", "found.mean(0)", "found.sum(0)", {*HEADS}),
         ("kernels/svm.py", "** 3", "** 2", {"metaopt"}),
         ("kernels/projection.py", " @ ", " * ", {"matching"}),
-        ("data/transforms.py", "JITTER = 0.4", "JITTER = 0.5", {*RUNS}),
+        ("data/transforms.py", "JITTER = 0.4", "JITTER = 0.5", {*RUNS, *HEADS}),
         ("kernels/c/images.c", "0.299f", "0.3f", {*RUNS}),
         ("methods/proto_net.py", '"""', '"""Reworded. ', set()),
         ("methods/proto_net.py", "        return (", "        # Why.\n        return (", set()),
@@ -49,4 +62,4 @@ def test_an_edit_counts_for_the_runs_that_use_it(file, old, new, changed, tmp_pa
         patch.setattr(fingerprint, "PACKAGE", copy)
         after = fingerprints()
     assert fingerprints() == before
-    assert {name for name in RUNS if after[name] != before[name]} == changed
+    assert {name for name in before if after[name] != before[name]} == changed

@@ -35,7 +35,9 @@ def test_images_give_the_episodes_of_a_dataset_with_those_test_classes(summary, 
     row = summary["proto_net"]
     found = score(capsys, row["model"], "--data", "images/test", "--episodes", 8)
     assert (found["accuracy"], found["way"], found["classes"]) == (float(row["accuracy"]), 3, 4)
-    every = score(capsys, row["model"], "--data", "images", "--way", 16, "--episodes", 2)
+    every = score(
+        capsys, row["model"], "--data", "images", "--way", 16, "--episodes", 2, "--seen-classes"
+    )
     assert (every["way"], every["classes"]) == (16, 16)
 
 

@@ -10,6 +10,7 @@ import metamargin
 from metamargin.data.episodes import Episodes, EpisodeSpec, save_groups
 from metamargin.data.splits import Split
 from metamargin.evaluation import features
+from metamargin.models import head_file
 from metamargin.outputs import messages
 from metamargin.protocols import PROTOCOLS
 from tests.api.conftest import STUDY, finish
@@ -50,7 +51,8 @@ def test_heads_share_one_run_and_its_features(finished, tables):
         "baseline",
         *["meta_baseline"] * 2,
     ]
-    models = tables["summary"].groupby("method").model.unique().map(list)
+    runs = tables["summary"].model.map(lambda model: Path(model).parent)
+    models = runs.groupby(tables["summary"].method).unique().map(list)
     assert len(models["tim"]) == 1 and models["tim"] == models["simple_shot"]
     assert models["logistic"] == models["meta_baseline"][1:]
     embedded = [
@@ -64,7 +66,7 @@ def test_heads_share_one_run_and_its_features(finished, tables):
 @pytest.mark.parametrize(("name", "options"), [("simple_shot", {}), ("tim", {"steps": 3})])
 def test_evaluate_gives_a_heads_accuracy_exactly(name, options, tables):
     row = tables["summary"].query("method == @name and shot == 2").iloc[0]
-    model = metamargin.load(row.model, method=name, options=options)
+    model = metamargin.load(head_file.load(Path(row.model)).model, method=name, options=options)
     shape = {"way": 3, "shot": 2, "query": 2, "episodes": 8, "configfile": "mine.yaml"}
     expected = tables["episodes"].query("method == @name and shot == 2").accuracy
     assert metamargin.evaluate(model, "2024", **shape).accuracies.round(4).tolist() == [*expected]

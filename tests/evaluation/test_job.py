@@ -50,7 +50,14 @@ def test_the_evaluations_options_reach_the_method(model, split, episodes):
 def test_a_head_does_not_score_the_kept_features_of_a_replaced_model(split, episodes, workdir):
     def scored(folder):
         output = folder / "evaluated.json"
-        arguments = (model_file(folder, 0), split, *episodes.values(), {}, CPU, output)
+        arguments = (
+            model_file(folder, 0),
+            split,
+            *([x] for x in episodes.values()),
+            {},
+            CPU,
+            output,
+        )
         evaluate(*arguments, head={"name": "simple_shot"})
         return read_record(output, "evaluation")["accuracies"]
 

@@ -157,3 +157,40 @@ def test_no_study_can_take_the_name_of_a_rule_or_of_a_folder(load, name):
 def test_further_tests_and_sweeps_are_held_to_the_limits_too(load, keys, message):
     with pytest.raises(UserError, match=re.escape(message)):
         load(f"studies: {{mine: {{{keys}}}}}")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (
+            "variants: {baseline_pp: {a: {train_episodes: 3}}}",
+            "variants.baseline_pp.a.train_episodes",
+        ),
+        (
+            "variants: {proto_net: {a: {pretrain_epochs: 3}}}",
+            "variants.proto_net.a.pretrain_epochs",
+        ),
+        ("overrides: {baseline_pp: {search: {train_way: [3, 4]}}}", "baseline_pp.train_way"),
+        ("overrides: {simple_shot: {validate_every: 3}}", "simple_shot.validate_every"),
+        ("overrides: {simple_shot: {init_from: proto_net, image_size: 32}}", "set it there"),
+        ("overrides: {proto_net: {optimizer: adamw, momentum: 0.5}}", "Set `optimizer: sgd`"),
+        ("overrides: {proto_net: {decay_factor: 0.5}}", "Set `schedule: step`"),
+        ("overrides: {proto_net: {schedule: cosine, halve_every: 5}}", "proto_net.halve_every"),
+        ("overrides: {proto_net: {init_loss: cross_entropy}}", "add `init_from`"),
+    ],
+)
+def test_a_key_that_can_have_no_effect_is_refused(load, keys, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        load(f"studies: {{mine: {{methods: [baseline_pp, proto_net, simple_shot], {keys}}}}}")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "overrides: {proto_net: {momentum: 0.5, search: {optimizer: [adam, sgd]}}}",
+        "decay_factor: 0.5, variants: {proto_net: {a: {}, b: {schedule: step}}}",
+        "overrides: {simple_shot: {pretrain_epochs: 3, learning_rate: 0.1}}",
+    ],
+)
+def test_a_key_that_acts_on_some_run_is_accepted(load, keys):
+    assert load(f"studies: {{mine: {{methods: [proto_net, simple_shot], {keys}}}}}")

@@ -146,3 +146,17 @@ def test_a_released_folder_finds_its_runs_after_a_comment_in_its_plugins(workdir
     assert all(Path(job.path).exists() for job in planner.jobs(planner.study("stored")))
     (half_trained,) = planner.study("unfinished").trainings
     assert any(Path(half_trained).glob("checkpoint-*"))
+
+
+def test_a_timm_backbone_is_evaluated_with_its_own_resizing_and_not_trained_again():
+    def evaluation(**settings):
+        study = {"datasets": ["cub"], "methods": ["proto_net"], "losses": ["cross_entropy"]}
+        study |= {"shots": [1], "backbones": ["timm/resnet18.a1_in1k"], **settings}
+        return Planner({"studies": {"a": study}}).study("a").evaluations[0]
+
+    assert evaluation().path == evaluation(test_crop="backbone").path
+    released = evaluation(augment=True, test_crop=True)
+    begin(released.training, "0.1.0")
+    now = evaluation()
+    assert now.training.run.test_crop == "backbone"
+    assert now.model == released.model and now.path != released.path

@@ -8,8 +8,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from metamargin import __version__
 from metamargin.cli import main
 from metamargin.fingerprint import training_fingerprint
+from metamargin.planning import study_file
 from metamargin.planning.planner import Planner
 from metamargin.report.progress import StudyWatch
 from metamargin.runtime import workflows
@@ -48,7 +50,7 @@ def test_a_bare_status_means_the_configs_study_or_else_the_latest(capsys):
 
     def start(name, time):
         path = Path("results", name, "study.json")
-        write_record(path, "study", Planner({}).study(name).record())
+        study_file.write(Planner({}).study(name), path)
         os.utime(path, (time, time))
 
     assert meant() == "paper"
@@ -67,9 +69,11 @@ def test_several_config_files_are_given_as_to_snakemake(study, capsys):
 
 
 def test_status_counts_the_runs_of_other_code(study, capsys):
-    for job, code in zip(study.evaluations, ["old", "old", None], strict=False):
+    trainers = [("old", __version__), ("old", __version__), (None, __version__), ("old", "0.1.0")]
+    for job, (code, version) in zip(study.evaluations, trainers, strict=True):
         finish(job)
-        provenance = [{"code": code or training_fingerprint(job.training.run)}]
+        code = code or training_fingerprint(job.training.run)
+        provenance = [{"code": code, "versions": {"metamargin": version}}]
         write_record(Path(job.path), "evaluation", {"training": {"provenance": provenance}})
     assert main(["status", *MINE]) == 0
     output = capsys.readouterr().out

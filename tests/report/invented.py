@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from metamargin import __version__
 from metamargin.outputs import registry
 from metamargin.planning.planner import Planner
 from metamargin.storage.files import write_record
@@ -67,7 +68,9 @@ def invent_measurement(measurement):
 def invent(evaluation, accuracies=(60, 70), validation=50, data=FULL_CUB):
     training = {"chosen_step": 1, "seconds": 1.0, "precision": "float32"}
     training["run"] = vars(evaluation.training.run)
-    training["provenance"] = [{"device": "cpu", "code": "0"}]
+    training["provenance"] = [
+        {"device": "cpu", "code": "0", "versions": {"metamargin": __version__}}
+    ]
     record = {"training": training, "data": [data], "validation_accuracy": validation}
     record["episodes"] = evaluation.test.path
     write_record(Path(evaluation.path), "evaluation", record | {"accuracies": list(accuracies)})

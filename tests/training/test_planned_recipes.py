@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from metamargin.cli.retrain import folders_of
+from metamargin.cli.retrain import Retraining
 from metamargin.errors import UserError
 from metamargin.jobs.dispatch import Resources, make
 from metamargin.models import building, saved
@@ -183,8 +183,11 @@ def test_a_run_starts_from_its_source_s_model_and_is_retrained_with_it(trained):
     weights, (source, heir) = train(planned), planned.study.trainings.values()
     expected = saved.load(Path(source.models[0]))[0].backbone.state_dict()
     torch.testing.assert_close(weights, expected, atol=0, rtol=0)
-    assert folders_of(planned.study, ["baseline_pp"]) == [Path(source.folder), Path(heir.folder)]
-    assert folders_of(planned.study, ["proto_net"]) == [Path(heir.folder)]
+    assert Retraining.of(planned.study, ["baseline_pp"]).folders == [
+        Path(source.folder),
+        Path(heir.folder),
+    ]
+    assert Retraining.of(planned.study, ["proto_net"]).folders == [Path(heir.folder)]
 
 
 def test_a_file_is_known_by_its_content(trained, workdir):

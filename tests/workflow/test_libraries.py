@@ -61,7 +61,9 @@ def only_snakemake(tmp_path_factory):
 def snakemake(only_snakemake, workdir):
     """Plans both studies and makes one table. Only the jobs see the other libraries."""
     shutil.copytree(ROOT / "tests/stored/0.1-second", workdir, dirs_exist_ok=True)
-    Path("others.yaml").write_text(yaml.safe_dump(UNSTARTED))
+    # Its head and its plug-in would be evaluated again, which takes torch's time.
+    studies = UNSTARTED["studies"] | {"stored": {"methods": ["baseline", "proto_net", "ridge"]}}
+    Path("others.yaml").write_text(yaml.safe_dump(UNSTARTED | {"studies": studies}))
     images = sorted(write_class_folders(Path("photos")).rglob("*.png"))
     lines = ["image,label", *(f"{path},café {path.parent.name}" for path in images)]
     Path("labels.csv").write_text("\n".join(lines), encoding="utf-8")
@@ -79,7 +81,7 @@ def snakemake(only_snakemake, workdir):
 def test_snakemake_alone_plans_and_reports_the_start_and_success(snakemake):
     output = snakemake()
     assert re.search(r"'others' has 6 runs, 6 to go, and needs a download", output)
-    assert "'stored' has 6 runs, 0 to go" in output
+    assert "'stored' has 4 runs, 0 to go" in output
     assert re.search(r"ProtoNet.* 87\.50 ± 10\.00", output)
 
 

@@ -1,13 +1,15 @@
-"""A hash of the code that trains a run. It is recorded with the model, and retrains nothing.
+"""Hashes of the code that trains a run, and of the code that scores it.
 
-It covers the definitions that the run's method, loss and backbone reach, and those of the training
-loop. Comments, docstrings, annotations and messages play no part.
+Each covers the definitions that the run's method, loss and backbone reach, and those of the loop or
+of scoring. Comments, docstrings, annotations and messages play no part. A change to the first is
+only reported, and a change to the second has the model evaluated again.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 
+from metamargin.catalogue import method_info
 from metamargin.run import Run
 from metamargin.runtime.project import PACKAGE
 from metamargin.storage.naming import digest
@@ -16,33 +18,48 @@ from metamargin.storage.naming import digest
 NUMERICAL = tuple(
     f"metamargin.{name}"
     for name in (
-        *("methods", "backbones", "losses", "kernels", "models.building", "evaluation.scoring"),
+        *("methods", "backbones", "losses", "kernels", "models.building", "models.heads"),
+        *("evaluation.scoring", "evaluation.features", "evaluation.job"),
         *("data.episodes", "data.loader", "data.transforms"),
         *("training.graphs", "training.loop", "training.samplers", "training.update"),
         *("training.own_transform", "training.schedules", "models.seeding", "models.weights"),
     )
 )
+#: The kernels that are a part of a method, and no route.
+SOLVERS = ("metamargin.kernels.svm",)
 #: A dotted module and a top-level name in it.
 Name = tuple[str, str]
 
 
 def training_fingerprint(run: Run) -> str:
     """Return the hash of today's code for this run. A plug-in's own text is in the run's name."""
-    return _fingerprint(run.info.module, run.backbone_info.module, run.loss)
+    modules = (run.info.module, run.backbone_info.module)
+    return _fingerprint(modules, run.loss, ("metamargin.training.loop", "Trainer"), routes=True)
+
+
+def scoring_fingerprint(run: Run, head: Mapping[str, str] | None) -> str:
+    """Return the hash of today's code for scoring a run's model, by itself or by a `head`.
+
+    The kernels' routes are left out, since tests hold each to the plain computation.
+    """
+    scorer = method_info(head["name"], head.get("plugin")) if head else run.info
+    modules = (run.info.module, run.backbone_info.module, scorer.module)
+    return _fingerprint(modules, run.loss, ("metamargin.evaluation.job", "evaluate"), routes=False)
 
 
 @cache
-def _fingerprint(method: str, backbone: str, loss: str) -> str:
-    left = [(module, name) for module in (method, backbone) for name in _top_level(module)]
-    left += [("metamargin.losses", loss), ("metamargin.training.loop", "Trainer")]
+def _fingerprint(modules: tuple[str, ...], loss: str, start: Name, *, routes: bool) -> str:
+    left = [(module, name) for module in modules for name in _top_level(module)]
+    left += [("metamargin.losses", loss), start]
     found: dict[Name, list[str]] = {}
     while left:
         module, name = key = left.pop()
-        if key in found or not module.startswith(NUMERICAL):
+        is_route = module.startswith("metamargin.kernels") and module not in SOLVERS
+        if key in found or not module.startswith(NUMERICAL) or (is_route and not routes):
             continue
         found[key], references = _definition(module, name)
         left += references
-    sources = [path.read_text("utf-8") for path in sorted(PACKAGE.glob("kernels/c/*"))]
+    sources = [path.read_text("utf-8") for path in sorted(PACKAGE.glob("kernels/c/*")) if routes]
     return digest(python=sorted(filter(None, found.values())), c=sources)
 
 

@@ -22,6 +22,8 @@ LARGE_CHECKPOINT_BYTES = 256 * 2**20
 RUNS = "results/runs"
 #: The learning curve, in a run's folder.
 CURVE = "curve.csv"
+#: In the folder of a run that starts from another, a hash of the weights that it started from.
+START = "start.sha256"
 CURVE_COLUMNS = ("step", "loss", "accuracy", "validation_accuracy", "seconds")
 
 
@@ -113,8 +115,8 @@ class Run(Recipe):
     backbone_options: dict[str, Any] | None = None
     #: The text of the user's "method", "loss", "backbone" or "transform".
     plugins: dict[str, str] | None = None
-    #: The texts that stand for those in its name, where only their comments have changed since.
-    named_by: dict[str, str] | None = field(default=None, compare=False)
+    #: The earlier values of fields that still give it its name, where they would train alike.
+    named_by: dict[str, Any] | None = field(default=None, compare=False)
     #: Where the weights start: the name of a "run" and its "budget", or a file's "sha256".
     init_from: dict[str, Any] | None = None
     #: What a reader knows those weights as. It is no part of the run's name.
@@ -159,7 +161,7 @@ class Run(Recipe):
         names = [slug(each) for each in (self.method, *words, self.backbone, self.loss) if each]
         used = (x.name for x in fields(self) if x.compare and getattr(self, x.name) != x.default)
         settings = {name: getattr(self, name) for name in used}
-        key = digest(**settings | {"plugins": self.named_by or self.plugins})
+        key = digest(**settings | (self.named_by or {}))
         return "-".join([*names, *shot, *rho, f"seed{self.seed}", key])
 
 

@@ -1,6 +1,7 @@
 backbones = Planned("resources/backbones/{name}/complete")
 trainings = Planned("results/runs/{run}/trained-{name}.json")
 models = Planned("results/runs/{run}/model-{name}.safetensors")
+heads = Planned("results/runs/{run}/head-{name}.safetensors")
 evaluations = Planned("results/runs/{run}/evaluated-{name}.json")
 
 
@@ -56,6 +57,16 @@ rule find_model:
         ENVIRONMENT
     shell:
         "test -f {output:q} 2>{log:q}"
+
+
+# The same for a row that needs no training, whose evaluation writes its model.
+use rule find_model as find_head with:
+    input:
+        heads.get("path"),
+    output:
+        update(heads.output),
+    log:
+        heads.log,
 
 
 # It goes ahead of further training, so that the partial tables fill as the study runs.

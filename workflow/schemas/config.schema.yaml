@@ -125,6 +125,7 @@ $defs:
           minProperties: 1
           properties:
             dataset: {$ref: "#/$defs/text"}
+            seen_classes: {type: boolean}
             method: {$ref: "#/$defs/method"}
             way: {$ref: "#/$defs/way"}
             shot: {$ref: "#/$defs/images"}

@@ -1,11 +1,11 @@
 """A model's accuracy on episodes of any data, with no training."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain
-from logging import WARNING
+from logging import WARNING, getLogger
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,6 +14,7 @@ import numpy as np
 from metamargin.api import making
 from metamargin.api.making import STUDY, ConfigFiles
 from metamargin.catalogue import CONV4, METHODS
+from metamargin.data import seen
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.layout import FOLDERS
 from metamargin.data.notes import log_notes
@@ -35,6 +36,8 @@ from metamargin.planning.plans import Plan
 from metamargin.report.results import estimate_of
 from metamargin.runtime import machine
 from metamargin.wording import count
+
+log = getLogger(__name__)
 
 #: The shape of episodes for a model that was not trained on any.
 USUAL = EpisodeSpec(way=5, shot=5, query=15)
@@ -66,10 +69,12 @@ def evaluate(
     query: int | None = None,
     episodes: int = EPISODES,
     configfile: ConfigFiles = None,
+    seen_classes: bool = False,
 ) -> Score:
     """Score a model on a dataset's test classes, or on all the classes of a folder or archive.
 
     The episodes are those that a study would draw. Their shape is by default the model's own.
+    Classes that the model was trained or validated on are left out, unless `seen_classes` is set.
     """
     model = model if isinstance(model, Classifier) else Classifier(model)
     opened, files = model.opened, making.config_files(configfile)
@@ -85,17 +90,34 @@ def evaluate(
         source = _all_classes(Path(data).expanduser(), opened, spec)
     method, transform = copy(opened.method), Transform.of(opened.run)
     with source as split, seeded(model.device):
+        split = split if seen_classes else _unseen(split, opened, spec.way)
         drawn, subset = Episodes.draw(split, "test", spec, episodes), split.subsets["test"]
         scorer = Scorer(split, drawn, transform, model.device)
         if opened.info.head_only:  # just as a study does
             features = Features(method, transform, model.device)
             features.give_to([scorer], subset)
-            if "train" in split.subsets:
+            if "train" in split.subsets and getattr(method, "centre", None) is None:
                 features.give_centre(split.subsets["train"])
         accuracies = scorer.accuracies(method)
     mean = estimate_of(accuracies.tolist())
     sizes = (spec.way, spec.shot, spec.query, len(accuracies), len(subset.classes))
     return Score(mean.accuracy, mean.ci95, *sizes, accuracies)
+
+
+def _unseen(split: Split, model: Opened, way: int) -> Split:
+    """Leave out the classes that a model has seen. Its images count too, if its dataset is here."""
+    trained, names = None, model.classes
+    for path in Path().glob(f"resources/datasets/*-{model.run.data}/split.json"):
+        with suppress(UserError):  # its store may have been deleted
+            trained = Split.open(path)
+            names = seen.seen_names(trained)
+    how_to_ask = "pass --seen-classes, or seen_classes=True in Python"
+    found = seen.without_seen(split, names, trained, way, how_to_ask)
+    if left_out := len(split.subsets["test"].classes) - len(found.subsets["test"].classes):
+        log.warning(
+            "Left out the classes that the model was trained or validated on: %d.", left_out
+        )
+    return found
 
 
 def _check_size(spec: EpisodeSpec, episodes: int, model: Opened) -> None:

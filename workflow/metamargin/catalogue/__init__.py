@@ -57,6 +57,8 @@ class MethodInfo:
     transductive: bool = False
     #: Whether it takes every class to have as many queries as any other.
     assumes_balance: bool = False
+    #: The version of metamargin that last corrected its training. Tables mark earlier runs.
+    corrected_in: str = ""
     #: The values that each option allows, as a JSON Schema.
     options: dict[str, Any] = field(default_factory=dict)
     #: Options that play no part in training, so that changing one retrains nothing.
@@ -94,7 +96,7 @@ FOUND = {"defaults", "parameters", "module", "unreadable"}
 #: `within_theory` or `backbone_only`, which its own code may make untrue.
 INHERITED = {"pretrains", "episodes_per_update", "smallest_image", "fixed_way", "adapts", "aligns"}
 INHERITED |= {"evaluation_options", "cost", "adapts_backbone", "transductive", "assumes_balance"}
-INHERITED |= {"head_only", "starts_from", "validates"}
+INHERITED |= {"head_only", "starts_from", "validates", "corrected_in"}
 
 
 @dataclass(frozen=True)

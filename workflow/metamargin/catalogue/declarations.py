@@ -1,12 +1,9 @@
 """Reading what a Python file declares, without running it."""
 
 import ast
-import inspect
-import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +16,6 @@ def files(folder: str) -> dict[str, ast.Module]:
     """Parse the files in a folder of the package. Return them by name, in alphabetical order."""
     paths = sorted((Path(__file__).parents[1] / folder).glob("*.py"))
     return {path.stem: ast.parse(path.read_bytes(), path) for path in paths}
-
-
-def subclasses_in(package: str, base: type) -> dict[str, Any]:
-    """Import a package's modules. Return the subclass of `base` in each, by the module's name."""
-    modules = pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
-    return {
-        module.name.rpartition(".")[2]: kind
-        for module in modules
-        for _, kind in inspect.getmembers(import_module(module.name), inspect.isclass)
-        if issubclass(kind, base) and kind.__module__ == module.name != base.__module__
-    }
 
 
 def functions(scope: ast.Module | ast.ClassDef) -> dict[str, ast.FunctionDef]:

@@ -31,6 +31,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
         metavar="FILE",
         help="defines the dataset",
     )
+    add("--seen-classes", action="store_true", help="keep the classes that the model trained on")
     add("--json", action="store_true", help="print JSON, with each episode's accuracy")
     parser.set_defaults(command=_evaluate)
 
@@ -40,7 +41,10 @@ def _evaluate(options: Namespace) -> None:
 
     model = model_of(options)
     counts = {key: getattr(options, key) for key in ("way", "shot", "query", "episodes")}
-    score = evaluate(model, options.data, configfile=options.configfile or own_config(), **counts)
+    files = options.configfile or own_config()
+    score = evaluate(
+        model, options.data, configfile=files, seen_classes=options.seen_classes, **counts
+    )
     if options.json:
         rounded = {key: round(getattr(score, key), 4) for key in ("accuracy", "ci95")}
         print(

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from metamargin.cli.launcher import own_config, run
 from metamargin.errors import UserError
 from metamargin.runtime import machine
-from metamargin.wording import count
 
 if TYPE_CHECKING:
     from metamargin.planning.planner import Planner
@@ -94,17 +93,16 @@ def _tables(options: Namespace) -> None:
 
 
 def _retrain(options: Namespace) -> None:
-    from metamargin.cli.retrain import REPLACED, folders_of, set_aside
+    from metamargin.cli.retrain import Retraining
 
     if not options.study:
         raise UserError("Name the study to train anew: metamargin retrain STUDY.")
     launched_in = Path.cwd()
-    folders = folders_of(_enter(options).study(options.study), options.method)
+    retraining = Retraining.of(_enter(options).study(options.study), options.method)
     if options.dry_run:
-        print(f"It would train {count(len(folders), 'run')} anew.", *folders, sep="\n")
+        print(retraining.describe())
         return
-    set_aside(folders)
-    print(f"Moved {count(len(folders), 'run')} to {REPLACED.absolute()}.", flush=True)
+    print(retraining.carry_out(), flush=True)
     os.chdir(launched_in)
     given = {key: getattr(options, key) for key in ("directory", "cores", "profile")}
     flags = [f"--{key}={value}" for key, value in given.items() if value]

@@ -12,7 +12,7 @@ Planning imports this package, so importing it needs only the standard library.
 from collections.abc import Mapping
 from typing import Any
 
-from metamargin.catalogue.declarations import subclasses_in
+from metamargin.catalogue.subclasses import subclasses_in
 from metamargin.data.layout import FOLDERS, Layout
 from metamargin.datasets.base import Benchmark
 from metamargin.wording import count

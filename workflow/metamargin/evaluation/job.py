@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from metamargin.data.transforms import Transform
 from metamargin.evaluation.confusions import Answers
 from metamargin.evaluation.features import Features
 from metamargin.evaluation.scoring import Scorer
+from metamargin.fingerprint import scoring_fingerprint
 from metamargin.models import heads, saved
+from metamargin.models.head_file import StoredHead
 from metamargin.run import Run, kept_features
 from metamargin.runtime import devices
 from metamargin.storage.files import write_record
@@ -32,22 +35,28 @@ def evaluate(
     options: dict[str, Any],
     device: torch.device,
     output: Path,
-    *,
     head: dict[str, str] | None = None,
+    head_file: Path | None = None,
+    *,
     test_split: Split | None = None,
+    planned: Run | None = None,
 ) -> None:
     """Score a model on the stored validation and test episodes, and write each episode's accuracy.
 
     The validation accuracy later chooses among a cell's candidates. `head` is another method
-    that scores the model's features, with the `options`. `test_split` is another dataset's.
+    that scores the model's features, with the `options`, and is saved as `head_file`. `test_split`
+    is another dataset's. The `planned` run's crop holds where an earlier release used another.
     """
     method, training = saved.load(model, **({} if head else options))
     run, test_split = Run(**training["run"]), test_split or split
+    run = replace(run, test_crop=(planned or run).test_crop)
     if head:
         method = heads.on_backbone(heads.class_of(run, **head), options, method, run)
     method.to(device)
     transform = Transform.of(run)
-    folder = kept_features(model) / sha256_of(model) if head else None
+    # Features depend on the weights, the crop and the code, but not on the head.
+    key = digest(model=sha256_of(model), crop=run.test_crop, code=scoring_fingerprint(run, None))
+    folder = kept_features(model) / key if head else None
     features = Features(method, transform, device, folder)
 
     def score(split: Split, groups: Sequence[Episodes]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -67,6 +76,7 @@ def evaluate(
     record = {
         "training": training,
         "options": options,
+        "code": scoring_fingerprint(planned or run, head),
         "data": split.facts + ([] if test_split is split else test_split.facts),
         "provenance": devices.describe(device),
         "validation_accuracy": on_validation.mean(),
@@ -76,4 +86,7 @@ def evaluate(
         "classes": {name: len(rows) for name, rows in subset.classes.items()},
         "confusion_matrix": answers.confusion_matrix(),
     }
+    if head and head_file:
+        StoredHead(model, head, options, getattr(method, "centre", None)).save(head_file)
+        record["model"] = head_file.as_posix()
     write_record(output, "evaluation", record)

@@ -1,6 +1,6 @@
 """From a file of weights to a method that can score: its own, or another on its backbone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -16,9 +16,10 @@ from metamargin.data.layout import FOLDERS
 from metamargin.errors import UserError, suggest
 from metamargin.losses import cross_entropy
 from metamargin.methods.base import Method, Setup
-from metamargin.models import classes, heads, plugins, saved, weights
+from metamargin.models import classes, head_file, heads, plugins, saved, weights
 from metamargin.planning import schema
 from metamargin.run import Run
+from metamargin.storage.integrity import record_in
 
 #: A built-in method's name, or a subclass of Method.
 MethodSpec = str | type[Method]
@@ -51,6 +52,8 @@ class Opened(NamedTuple):
     outputs: int
     #: The values that were black and white in its images, if those had more than 8 bits.
     levels: Levels | None = None
+    #: The names of the classes that it was trained or validated on, where its file has them.
+    classes: Sequence[str] = ()
 
 
 def open_model(
@@ -77,6 +80,11 @@ def open_model(
             "backbone is written timm/NAME or hf/NAME."
         )
     options = dict(options or {})
+    if record_in(path, "head"):
+        stored = head_file.load(path)
+        if method in (None, stored.head["name"]):
+            return _with_stored_head(stored, options, trust_code)
+        path = stored.model
     if not (record := saved.record_of(path)):
         if backbone and backbone.startswith(PRETRAINED):
             return _foreign_on_hub_network(path, method, options, backbone, image_size)
@@ -91,6 +99,7 @@ def open_model(
         raise UserError(f"{path} records its own backbone and image size, so give neither.")
     run = Run(**record["run"])
     sizes = record["store_side"], record["outputs"], record.get("levels")
+    sizes += (record.get("classes", ()),)
     given = None
     if isinstance(method, type) and classes.name_of(method) == classes.stood_for(run.plugins):
         given = method
@@ -114,6 +123,24 @@ def open_model(
     check_options(info, options)
     classes.check_takes(kind, options)
     return Opened(heads.on_backbone(kind, options, trained, run), info, run, *sizes)
+
+
+def _with_stored_head(stored: head_file.StoredHead, options: dict[str, Any], trust: bool) -> Opened:
+    """Open the model of a row that needs no training, with that row's head and options."""
+    opened, plugin = open_model(stored.model, trust_code=trust), stored.head.get("plugin")
+    if plugin and not (trust or plugins.is_trusted(plugin)):
+        raise UserError(
+            "This head holds a plug-in's Python code. If you trust where it came from, pass "
+            "--trust-code, or trust_code=True in Python."
+        )
+    info, options = method_info(stored.head["name"], plugin), stored.options | options
+    check_options(info, options)
+    kind = heads.class_of(opened.run, **stored.head)
+    method = heads.on_backbone(kind, options, opened.method, opened.run)
+    if stored.centre is not None:
+        del method.centre  # as a buffer, it moves to the device with the weights
+        method.register_buffer("centre", stored.centre, persistent=False)
+    return opened._replace(method=method, info=info)
 
 
 def open_pretrained(

@@ -6,8 +6,9 @@ Imports are late, so that a job that needs no torch starts at once.
 import os
 import shutil
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from metamargin.errors import UserError
 from metamargin.jobs import data
 from metamargin.outputs import registry
 from metamargin.outputs.tables.document import PARTIAL
@@ -16,10 +17,16 @@ from metamargin.planning.datasets import Download, ImageSet, Splitting
 from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Plan
+from metamargin.planning.set_aside import set_aside
 from metamargin.planning.study import Study
 from metamargin.report.declaration import by_products
-from metamargin.run import PretrainedWeights, kept_features
+from metamargin.run import START, PretrainedWeights, kept_features
 from metamargin.storage.files import write_text
+from metamargin.storage.integrity import weights_digest
+from metamargin.storage.locks import locked
+
+if TYPE_CHECKING:
+    from metamargin.data.splits import Split
 
 CHECKPOINT_SECONDS = 60
 
@@ -35,6 +42,8 @@ class Resources(NamedTuple):
 def make(output: Path, plan: Plan, resources: Resources) -> None:
     """Do the job of a plan that makes `output`."""
     job = plan.find(output.as_posix())
+    if isinstance(job, Training) and job.source and job.start:
+        _follow_start(job, job.source, Path(job.start))
     for path in damage.faulty_files(job) if job else []:
         path.unlink(missing_ok=True)  # or the job would take it for work that is done
     match job:
@@ -62,12 +71,37 @@ def make(output: Path, plan: Plan, resources: Resources) -> None:
             _write_report(plan.study, output, resources.threads)
 
 
+def _follow_start(job: Training, source: Training, start: Path) -> None:
+    """Begin a run anew if it started from other weights than its source has now."""
+    folder = Path(job.folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder / ".lock", "training this run"):
+        if not start.exists() or damage.has_other_start(source):
+            raise UserError(
+                f"{start} is being trained anew. Run the study again once that is done."
+            )
+        if damage.has_other_start(job):
+            set_aside(folder)
+        write_text(folder / START, weights_digest(start))
+
+
 def _draw_episodes(job: EpisodeFile) -> None:
     from metamargin.data.episodes import save_groups
+
+    save_groups(job.protocol.groups(_split_of(job), job.part, job.count), Path(job.path))
+
+
+def _split_of(job: EpisodeFile) -> "Split":
+    """Return the split that some episodes are drawn from."""
+    from metamargin.data import seen
     from metamargin.data.splits import Split
 
     split = Split.open(Path(job.dataset.split))
-    save_groups(job.protocol.groups(split, job.part, job.count), Path(job.path))
+    if not job.unseen_in:
+        return split
+    trained = Split.open(Path(job.unseen_in.split))
+    how_to_ask = "add `seen_classes: true` to its entry under `tests`"
+    return seen.without_seen(split, seen.seen_names(trained), trained, job.protocol.way, how_to_ask)
 
 
 def _train(job: Training, plan: Plan, resources: Resources) -> None:
@@ -93,14 +127,15 @@ def _score(job: Evaluation | Measurement, resources: Resources) -> None:
     from metamargin.runtime import devices
     from metamargin.theory.job import measure
 
-    split, test = Split.open(Path(job.test.dataset.split)), load_groups(Path(job.test.path))
+    split, test = _split_of(job.test), load_groups(Path(job.test.path))
     device, output = devices.start(*resources), Path(job.path)
     if isinstance(job, Evaluation):
         validation = load_groups(Path(job.validation.path))
         other = split if job.test.dataset != job.validation.dataset else None
         split = Split.open(Path(job.validation.dataset.split)) if other else split
         arguments = (Path(job.model), split, validation, test, job.options, device, output)
-        evaluate(*arguments, head=job.head, test_split=other)
+        head = (job.head, Path(job.head_file)) if job.head else (None, None)
+        evaluate(*arguments, *head, test_split=other, planned=job.training.run)
     else:
         models = {str(budget): model for budget, model in job.spec["models"].items()}
         measure(models, split, test[0], device, output, **job.spec["how"])

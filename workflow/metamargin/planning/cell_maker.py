@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from metamargin.catalogue import PRETRAINED, loss_info, parts_of
+from metamargin.catalogue import PRETRAINED, TIMM, loss_info, parts_of
 from metamargin.errors import UserError
 from metamargin.planning import Settings, search, starts
 from metamargin.planning.cells import Cell, with_all_seeds
@@ -70,6 +70,8 @@ class CellMaker:
         def retested(job: Evaluation) -> Evaluation:
             dataset = self.datasets[test["dataset"]] if "dataset" in test else job.test.dataset
             file = replace(job.test, dataset=dataset, protocol=replace(job.test.protocol, **shape))
+            if dataset != job.training.dataset and not test.get("seen_classes"):
+                file = replace(file, unseen_in=job.training.dataset)
             return replace(job, test=file, **scoring)
 
         other_way = shape.get("way") not in (None, self.study.keys["way"])
@@ -107,12 +109,12 @@ class CellMaker:
         """Plan an entry's runs, and those that they start from. `heirs` start from this entry."""
         data, info, found = self.datasets[slot.dataset], entry.info, []
         row = Row.of(entry, slot.dataset, slot.loss, slot.shot)
-        named = {kind: self.study.earlier_texts.get(x, x) for kind, x in row.plugins.items()}
+        named_by = self._earlier_name(entry, row)
         given = "init_from" in self.study.keys | entry.changes  # if only as null
         implied = info.starts_from and not (given or entry.backbone.startswith(PRETRAINED))
         for rho in row.rhos:
             run = row.run(data.key, slot.seed, rho, [*info.evaluation_options])
-            run = run if named == row.plugins else replace(run, named_by=named)
+            run = replace(run, named_by=named_by) if named_by else run
             job = Training.of(data, run, entry.get("device"))
             if file := self.study.weights_files.get(entry.get("init_from")):
                 job = job.from_file(**file)
@@ -120,6 +122,17 @@ class CellMaker:
                 job = self._started(job, entry, slot, heirs)
             found.append(self.trainings.setdefault(job.folder, job))
             found[-1].budgets.add(row.budget)
+        return found
+
+    def _earlier_name(self, entry: Entry, row: Row) -> dict[str, Any]:
+        """Return the values that a row's runs are named by, where those are not its own."""
+        texts = {kind: self.study.earlier_texts.get(x, x) for kind, x in row.plugins.items()}
+        found: dict[str, Any] = {} if texts == row.plugins else {"plugins": texts}
+        by_default = row.recipe.test_crop == "backbone" and "test_crop" not in entry.keys(
+            row.dataset
+        )
+        if by_default and row.backbone.startswith(TIMM) and row.dataset in self.study.begun_earlier:
+            found["test_crop"] = None
         return found
 
     def _started(self, job: Training, entry: Entry, slot: Slot, heirs: tuple[str, ...]) -> Training:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from metamargin.catalogue import BACKBONES, CONV4, HF, PRETRAINED, TIMM, name_of
 from metamargin.errors import suggest
-from metamargin.planning import Settings, dataset_config, options, recipes, search
+from metamargin.planning import Settings, dataset_config, idle_keys, options, recipes, search
 from metamargin.planning.entries import Entry, StudyConfig
 from metamargin.protocols import PROTOCOLS
 from metamargin.runtime.project import ROOT
@@ -74,19 +74,19 @@ def in_study(config: Settings, study: StudyConfig) -> Iterator[str]:
         for point in entry.at_each_value():
             yield from _entry_problems(point, backbones)
             yield from _size_problems(point)
+        yield from idle_keys.problems(entry)
         for dataset in sorted({*entry.get("datasets")} - {*keys["datasets"]}):
             yield f"{key}.variants: '{dataset}' is not among the study's `datasets`."
-    for method, own in keys.get("overrides", {}).items():
-        right = study.info(method).budget_key
-        for wrong in own.keys() & {"train_episodes", "pretrain_epochs"} - {right}:
-            if method in study.methods_used and not study.info(method).starts_from:
-                yield f"{key}.overrides.{method}.{wrong}: this method's budget is `{right}`."
 
 
 def _rule_names() -> set[str]:
     """Return the names of the workflow's rules, which a study's target cannot share."""
     files = [ROOT / "Snakefile", ROOT / "workflow/Snakefile", *ROOT.glob("workflow/rules/*.smk")]
-    return {name for x in files for name in re.findall(r"^rule (\w+):", x.read_text("utf-8"), re.M)}
+    return {
+        name
+        for x in files
+        for name in re.findall(r"^(?:rule|use rule \w+ as) (\w+)", x.read_text("utf-8"), re.M)
+    }
 
 
 def _axis_problems(study: StudyConfig) -> Iterator[str]:

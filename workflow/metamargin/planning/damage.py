@@ -1,16 +1,17 @@
-"""Which of the files that a job leaves are missing or damaged."""
+"""Which of the files that a job leaves are missing, damaged or out of date."""
 
 from contextlib import suppress
 from pathlib import Path
 
 from metamargin.data import store_check
+from metamargin.fingerprint import scoring_fingerprint
 from metamargin.planning.datasets import Download, ImageSet, Splitting
 from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Job
-from metamargin.run import CURVE, PretrainedWeights
+from metamargin.run import CURVE, START, PretrainedWeights
 from metamargin.storage.files import SCRATCH, write_text
-from metamargin.storage.integrity import is_whole, record_in
+from metamargin.storage.integrity import is_whole, record_in, weights_digest
 from metamargin.storage.naming import digest
 
 #: The format of each kind of job's output. The others' outputs are empty receipts.
@@ -26,11 +27,13 @@ FORMATS = {
 def is_done(job: Job) -> bool:
     """Say whether a job's output is whole, and so is all that it stands for."""
     path, kind = Path(job.path), FORMATS.get(type(job))
+    if isinstance(job, Evaluation) and not _scored_by_todays_code(job):
+        return False
     return (is_whole(path, kind) if kind else path.exists()) and not faulty_files(job)
 
 
 def faulty_files(job: Job) -> list[Path]:
-    """Return the missing or damaged files among those that a job's receipt stands for."""
+    """Return the missing, damaged or outdated files among those that a job's receipt stands for."""
     match job:
         case Download():
             sizes = {Path(job.folder, x["name"]): x.get("bytes") for x in job.settings["files"]}
@@ -39,10 +42,29 @@ def faulty_files(job: Job) -> list[Path]:
             return [Path(job.folder, store_check.INDEX)]
         case PretrainedWeights() if not is_whole(job.weights, "backbone"):
             return [job.weights]
+        case Training() if has_other_start(job):
+            return [*map(Path, job.models)]
         case Training():
             models = [path for path in map(Path, job.models) if not is_whole(path, "model")]
             return models or _cut_curve(job)
     return []
+
+
+def has_other_start(job: Training) -> bool:
+    """Say whether a begun run started from other weights than its source has, or will have."""
+    if not (job.source and job.start and Path(job.folder, START).exists()):
+        return False
+    if has_other_start(job.source) or not is_whole(Path(job.start), "model"):
+        return True
+    return Path(job.folder, START).read_text() != weights_digest(Path(job.start))
+
+
+def _scored_by_todays_code(job: Evaluation) -> bool:
+    run, record = job.training.run, record_in(Path(job.path), "evaluation") or {}
+    if "code" not in record:  # as in release 0.1, whose heads and plug-ins may score otherwise now
+        return not (job.head or "method" in (run.plugins or {}))
+    has_model = not job.head or is_whole(Path(job.head_file), "head")
+    return has_model and record["code"] == scoring_fingerprint(run, job.head)
 
 
 def _cut_curve(job: Training) -> list[Path]:

@@ -1,14 +1,13 @@
 """Finding the runs that are on disk under another name than planning would give them afresh."""
 
-import math
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from metamargin.catalogue import method_info
 from metamargin.catalogue.plugin_text import MOVED_IMPORT, meaning
-from metamargin.errors import UserError
 from metamargin.planning import study_file
 from metamargin.planning.datasets import Dataset
 from metamargin.planning.entries import StudyConfig
@@ -21,27 +20,24 @@ from metamargin.storage.integrity import record_in
 def resolve_with_earlier_runs(config: StudyConfig, datasets: dict[str, Dataset]) -> Study:
     """Resolve a study so that it finds the runs that were begun for it before.
 
-    A plug-in's comments may have changed since. And release 0.1 gave every image the resized
-    crop by default, so on a dataset where it began one of the study's runs, all of them keep that
-    crop: rows with different crops could not be compared.
+    A plug-in's comments may have changed since. And release 0.1 had other default crops, so on a
+    dataset where it began one of the study's runs, all are named as it named them. They all keep
+    its training crop too, since rows with different crops could not be compared.
     """
     config = replace(config, earlier_texts=_earlier_texts(config))
     study = resolve(config, datasets)
-    undecided = [job for job in study.trainings.values() if job.run.augment == "auto"]
-    names = {job.dataset.name for job in undecided}
-    names -= {job.dataset.name for job in undecided if _begun_by(Path(job.folder))}
-    if not (names and Path(RUNS).exists()):
+    runs = (job.run for job in study.trainings.values())
+    if not (Path(RUNS).exists() and any(run.augment == "auto" or run.pretrained for run in runs)):
         return study
+    earlier = resolve(replace(config, begun_earlier=frozenset(datasets)), datasets)
 
-    def with_resized_crop(names: set[str]) -> Study:
-        large = config.large_below | dict.fromkeys(names, math.inf)
-        return resolve(replace(config, large_below=large), datasets)
+    def begun(one: Study, other: Study, version: str) -> set[str]:
+        """Return the datasets on which a version began a run that only `one` of two studies has."""
+        own = (job for folder, job in one.trainings.items() if folder not in other.trainings)
+        return {job.dataset.name for job in own if re.match(version, _begun_by(Path(job.folder)))}
 
-    old = (
-        x for name, x in with_resized_crop(names).trainings.items() if name not in study.trainings
-    )
-    begun = {job.dataset.name for job in old if _begun_by(Path(job.folder)).startswith("0.1.")}
-    return with_resized_crop(begun) if begun else study
+    names = begun(earlier, study, r"0\.1\.") - begun(study, earlier, ".")
+    return resolve(replace(config, begun_earlier=frozenset(names)), datasets) if names else study
 
 
 def _begun_by(folder: Path) -> str:
@@ -68,14 +64,17 @@ def _earlier_texts(config: StudyConfig) -> dict[str, str]:
     return {text: meanings[meaning(text)] for text in fresh if meaning(text) in meanings}
 
 
-def _naming_texts(study: str) -> Iterator[tuple[str, str]]:
+def _naming_texts(name: str) -> Iterator[tuple[str, str]]:
     """Yield the kind and text of each plug-in in the name of a begun run, this study's first."""
-    for path in sorted(Path().glob("results/*/study.json"), key=lambda x: x.parent.name != study):
-        with suppress(UserError):  # a damaged record is written again when its study next runs
-            for job in study_file.read(path).trainings.values():
-                if job.run.plugins and _begun_by(Path(job.folder)):
-                    yield from (job.run.named_by or job.run.plugins).items()
+    for study in sorted(study_file.recorded(), key=lambda study: study.name != name):
+        for job in study.trainings.values():
+            if job.run.plugins and _begun_by(Path(job.folder)):
+                yield from _plugins_in_name(vars(job.run)).items()
     for folder in sorted(Path(RUNS).glob("*/*")):
         model = next(folder.glob("model-*.safetensors"), None)
         if model and (record := record_in(model, "model")):
-            yield from (record["run"].get("named_by") or record["run"]["plugins"] or {}).items()
+            yield from _plugins_in_name(record["run"]).items()
+
+
+def _plugins_in_name(run: dict[str, Any]) -> dict[str, str]:
+    return (run | (run.get("named_by") or {}))["plugins"] or {}

@@ -40,6 +40,10 @@ class StudyConfig:
     weights_files: dict[str, dict[str, str]] = field(default_factory=dict)
     #: By dataset, the `image_size` below which `augment: auto` is known to mean the resized crop.
     large_below: dict[str, float] = field(default_factory=dict)
+    #: The datasets on which release 0.1 began the study, so that its runs keep their names.
+    begun_earlier: frozenset[str] = frozenset()
+    #: The backbones, by how their names start, whose own resizing is the default `test_crop`.
+    own_resizing: tuple[str, ...] = PRETRAINED
     #: Reads a method's declarations, given its row's name and its plug-in's text.
     describe: Callable[[str, str | None], MethodInfo] = method_info
 

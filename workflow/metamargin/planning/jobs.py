@@ -24,16 +24,20 @@ class EpisodeFile:
     part: str
     protocol: Protocol
     count: int
+    #: The dataset whose training and validation classes are left out, if it is another.
+    unseen_in: Dataset | None = None
 
     @property
     def path(self) -> str:
         """The file of the episodes."""
-        return f"{self.dataset.folder}/{self.part}-{self.protocol.key}-{self.count}.safetensors"
+        unseen = f"-unseen-{self.unseen_in.key}" if self.unseen_in else ""
+        name = f"{self.part}-{self.protocol.key}{unseen}-{self.count}"
+        return f"{self.dataset.folder}/{name}.safetensors"
 
     @property
     def inputs(self) -> list[str]:
-        """The dataset's split."""
-        return [self.dataset.split]
+        """The splits of its datasets."""
+        return [dataset.split for dataset in (self.dataset, self.unseen_in) if dataset]
 
 
 @dataclass
@@ -143,11 +147,21 @@ class Evaluation:
         """The model file that it scores."""
         return model_file(Path(self.training.folder), self.budget).as_posix()
 
+    @property
+    def head_file(self) -> str:
+        """The model file of its `head`, which names the model that it scores."""
+        assert self.head
+        key = digest(head=self.head, options=self.options)
+        name = f"head-{self.budget}-{slug(self.head['name'])}-{key}"
+        return f"{self.training.folder}/{name}.safetensors"
+
     @cached_property
     def path(self) -> str:
         """Its record, named by the episodes and options."""
         episodes = [self.validation.path, self.test.path]
-        key = digest(episodes=episodes, options=self.options, head=self.head)
+        run = self.training.run  # whose name may stand for another crop
+        crop = run.test_crop if "test_crop" in (run.named_by or {}) else None
+        key = digest(episodes=episodes, options=self.options, head=self.head, test_crop=crop)
         shot = self.test.protocol.shot
         return f"{self.training.folder}/evaluated-{self.budget}-{shot}shot-{key}.json"
 

@@ -1,24 +1,34 @@
 """The runs that were trained by other code than today's."""
 
 import shlex
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
+from metamargin import __version__
 from metamargin.fingerprint import training_fingerprint
 from metamargin.planning.study import Study
 from metamargin.run import Run
-from metamargin.storage.files import DamagedFile, read_record
+from metamargin.storage.integrity import record_in
 from metamargin.wording import count
 
 
+def was_edited(run: Run, provenance: Iterable[Mapping[str, Any]]) -> bool:
+    """Say whether this version's code for a run has been edited since it had a hand in the run.
+
+    Another version's code differs anyway. What an upgrade corrects, a method's `corrected_in` says.
+    """
+    own = (entry for entry in provenance if entry["versions"]["metamargin"] == __version__)
+    return any(entry["code"] != training_fingerprint(run) for entry in own)
+
+
 def runs(study: Study) -> list[Run]:
-    """Return the evaluated runs in which other code had a hand."""
+    """Return the evaluated runs whose code has been edited since."""
     found = {}
     for job in study.evaluations:
-        with suppress(FileNotFoundError, DamagedFile):
-            training, run = read_record(Path(job.path), "evaluation")["training"], job.training.run
-            if any(each["code"] != training_fingerprint(run) for each in training["provenance"]):
-                found[job.training.folder] = run
+        record = record_in(Path(job.path), "evaluation")
+        if record and was_edited(job.training.run, record["training"]["provenance"]):
+            found[job.training.folder] = job.training.run
     return list(found.values())
 
 

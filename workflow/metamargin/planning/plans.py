@@ -54,9 +54,11 @@ class Plan:
         return {job.path: job for job in jobs}
 
     def find(self, path: str) -> Job | None:
-        """Return the job that makes a file. Any one model of a run can be asked for by itself."""
+        """Return the job that makes a file. Any one model or head can be asked for by itself."""
         if path in self.jobs:
             return self.jobs[path]
+        if Path(path).match("head-*"):
+            return next((x for x in self.study.evaluations if x.head and x.head_file == path), None)
         training = self.study.trainings.get(Path(path).parent.as_posix())
         alone = map(training.only, training.budgets) if training else []
         return next((each for each in alone if path in (each.path, *each.models)), None)

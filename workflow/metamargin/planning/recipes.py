@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
-from metamargin.catalogue import HF, PRETRAINED, MethodInfo
+from metamargin.catalogue import PRETRAINED, MethodInfo
 from metamargin.planning import Settings
 from metamargin.planning.entries import Entry
 from metamargin.run import Recipe
@@ -96,10 +96,12 @@ def _images(entry: Entry, dataset: str) -> dict[str, Any]:
     keys, pretrained = entry.keys(dataset), entry.backbone.startswith(PRETRAINED)
     native = pretrained and entry.study.native_size and "image_size" not in entry.changes
     size, augment = USUAL_NATIVE_SIZE if native else keys["image_size"], keys["augment"]
-    known_large = size < entry.study.large_below.get(dataset, 0)
-    if augment == "resized_crop" or (augment == "auto" and known_large):
+    study = entry.study
+    resized = size < study.large_below.get(dataset, 0) or dataset in study.begun_earlier
+    if augment == "resized_crop" or (augment == "auto" and resized):
         augment = True
-    test_crop = keys.get("test_crop", "backbone" if entry.backbone.startswith(HF) else True)
+    own_resizing = entry.backbone.startswith(study.own_resizing)
+    test_crop = keys.get("test_crop", "backbone" if own_resizing else True)
     usual = test_crop is True or (test_crop == "backbone" and not pretrained)
     return {
         "image_size": size,

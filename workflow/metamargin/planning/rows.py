@@ -51,6 +51,8 @@ class Row:
     plugins: dict[str, str]
     #: The keys whose values validation chooses. The row itself has them as if unsearched.
     searched: list[str]
+    #: What its method declared when the study was planned, so that an export's marks stay.
+    corrected_in: str
 
     @classmethod
     def of(cls, entry: Entry, dataset: str, loss: str, shot: int) -> Self:
@@ -92,6 +94,7 @@ class Row:
             options=options,
             plugins=plugins,
             searched=list(entry.searched),
+            corrected_in=info.corrected_in,
         )
 
     @cached_property

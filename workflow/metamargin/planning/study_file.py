@@ -4,11 +4,13 @@ Runs and evaluations are listed once, by their paths. Cells name those, and give
 number. A plug-in's text stands once, and is named wherever else it is used.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from metamargin.errors import UserError
 from metamargin.planning import Plugins, study_v1
 from metamargin.planning.cells import Cell, with_all_seeds
 from metamargin.planning.datasets import Dataset
@@ -33,6 +35,13 @@ def read(path: Path) -> Study:
         return study_v1.resolved(record) if "settings" in record else from_record(record)
     except (KeyError, TypeError, IndexError):
         raise DamagedFile(path, "study") from None
+
+
+def recorded() -> Iterator[Study]:
+    """Yield each study that has been started in this folder, as it was last started."""
+    for path in sorted(Path().glob("results/*/study.json")):
+        with suppress(UserError):  # a damaged record is written again when its study next runs
+            yield read(path)
 
 
 def write(study: Study, path: Path) -> None:
@@ -99,7 +108,8 @@ def from_record(record: Record) -> Study:
 
     def episodes(own: Record) -> EpisodeFile:
         protocol = _protocol_from(own["protocol"])
-        return EpisodeFile(datasets[own["dataset"]], own["part"], protocol, own["count"])
+        dataset, unseen_in = datasets[own["dataset"]], datasets.get(own["unseen_in"])
+        return EpisodeFile(dataset, own["part"], protocol, own["count"], unseen_in)
 
     trainings: dict[str, Training] = {}
     for folder, own in record["runs"].items():  # a run comes after the one that it starts from
@@ -182,7 +192,11 @@ def _scoring(job: Evaluation | Measurement) -> Record:
 
 
 def _episodes(file: EpisodeFile) -> Record:
-    return vars(file) | {"dataset": file.dataset.name, "protocol": _protocol(file.protocol)}
+    return vars(file) | {
+        "dataset": file.dataset.name,
+        "protocol": _protocol(file.protocol),
+        "unseen_in": file.unseen_in.name if file.unseen_in else None,
+    }
 
 
 def _protocol(protocol: Protocol) -> Record:

@@ -3,7 +3,7 @@
 Planning imports this package, so importing it needs only the standard library.
 """
 
-from metamargin.catalogue.declarations import subclasses_in
+from metamargin.catalogue.subclasses import subclasses_in
 from metamargin.protocols.base import Protocol
 
 #: By the name that a config uses.

@@ -39,7 +39,7 @@ def candidate_rows(study: Study) -> list[Row]:
                 | {key: csv_value(value) for key, value in result.point.items()}
                 | {"validation_accuracy": round(result.record["validation_accuracy"], 4)}
                 | {"chosen": value_text(result.evaluation is chosen.evaluation)}
-                | {"model": result.evaluation.model}
+                | {"model": result.model}
             )
     return rows
 

@@ -21,6 +21,11 @@ def data_notes(results: Iterable[Result]) -> list[str]:
     for result in results:
         pretrained = result.evaluation.training.run.pretrained
         notes += store_notes(result.record["data"], pretrained.name if pretrained else None)
+        if result.predates_correction:
+            notes.append(
+                f"{result.cell.info.title} was trained by code that version "
+                f"{result.cell.row.corrected_in} corrected. `metamargin retrain` trains it anew."
+            )
         if result.diverged:
             shown = "so its best model from before then is shown"
             notes.append(f"{_title(result)} diverged with {result.settings}, {shown}.")
@@ -30,6 +35,11 @@ def data_notes(results: Iterable[Result]) -> list[str]:
 def store_notes(stores: Sequence[dict[str, Any]], pretrained: str | None = None) -> list[str]:
     """Return the notes on a split's stores. The last is the one that is tested on."""
     notes = [note for facts in stores[:-1] for note in datasets.notes(facts)]
+    if seen := stores[-1].get("seen_classes"):
+        notes.append(
+            f"Left out of the test classes of {stores[-1]['name']}: {seen:,} that the model was "
+            "trained or validated on."
+        )
     return list(dict.fromkeys(notes + datasets.notes(stores[-1], pretrained)))
 
 
@@ -100,11 +110,13 @@ def recipe_notes(results: Sequence[Result]) -> list[str]:
         usual = layout.recipe.get("image_size", USUAL_SIZE) if layout else USUAL_SIZE
         tested = job.test.protocol
         way = f"{run.training_shape[0]}-way" if run.validate_every and job.budget else tested.title
+        other_data = job.test.dataset != job.training.dataset
         origin = run.origin or (run.pretrained and run.pretrained.name)
         found = {
             f"Images have {size} pixels a side": size != usual,
             f"Training images get {result.crop}": result.crop and job.budget,
             f"Training is {way}": way != tested.title,
+            "Classes seen in training are not left out": other_data and not job.test.unseen_in,
             f"Weights start from {origin}": origin,
             f"The features are {run.info.title}'s": job.head and job.budget,
             f"Queries are unbalanced: Dirichlet({tested.imbalance or 0:g})": tested.imbalance,

@@ -9,6 +9,8 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, TypeVar
 
+from packaging.version import Version
+
 from metamargin.errors import UserError
 from metamargin.planning.cells import Cell
 from metamargin.planning.jobs import Evaluation
@@ -60,6 +62,19 @@ class Result:
         # The record has a pretrained backbone's true input size, which the plan only guessed.
         recipe = replace(self.evaluation.training.run, image_size=run["image_size"])
         return recipe.crop(images["source_side"], images["store_side"])
+
+    @property
+    def model(self) -> str:
+        """Return the file that gives its accuracy: its head's if it has one, or else its run's."""
+        return self.record.get("model", self.evaluation.model)
+
+    @property
+    def predates_correction(self) -> bool:
+        """Whether a release had a hand in its training whose code a later one corrected."""
+        if not (corrected := self.cell.row.corrected_in):
+            return False
+        versions = (x["versions"]["metamargin"] for x in self.record["training"]["provenance"])
+        return any(Version(version) < Version(corrected) for version in versions)
 
     @property
     def diverged(self) -> bool:

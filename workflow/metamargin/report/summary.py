@@ -56,7 +56,7 @@ def row(result: Result) -> dict[str, Any]:
         "train_episodes": budget if episodic else None,
         "accuracy": round(mean.accuracy, 4),
         "ci95": round(mean.ci95, 4),
-        "model": evaluation.model,
+        "model": result.model,
         "validation_accuracy": round(result.record["validation_accuracy"], 4),
         "way": evaluation.test.protocol.way,
         "query": evaluation.test.protocol.query,

@@ -25,6 +25,7 @@ FORMAT_VERSIONS = {
     "backbone": 1,
     "checkpoint": 1,
     "model": 1,
+    "head": 1,
     "training": 1,
     "evaluation": 1,
     "measurement": 1,

@@ -38,6 +38,17 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def weights_digest(path: Path) -> str:
+    """Return a hash of a safetensors file's arrays, without its record, which holds timings."""
+
+    def compute(path: Path) -> str:
+        with path.open("rb") as file:
+            file.seek(8 + int.from_bytes(file.read(8), "little"))
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return remembered(f"weights {path}", [path], compute)[0]
+
+
 def remembered(name: str, paths: Iterable[Path], compute: Callable[[Path], Any]) -> list[Any]:
     """Return `compute(path)` for each file, computing it again only once the file has changed.
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from metamargin.data.episodes import Episodes
+from metamargin.data.seen import seen_names
 from metamargin.data.splits import Split
 from metamargin.errors import Diverged, Interrupted
 from metamargin.evaluation.scoring import Scorer
@@ -55,7 +56,7 @@ class Trainer:
         self.stop, self.start = Event(), start
         #: Whether it tells the live view and TensorBoard of its progress.
         self.watched, self.board = False, Board(folder / "tensorboard")
-        self.store = split.subsets["validation"].store
+        self.store, self.classes = split.subsets["validation"].store, seen_names(split)
         self.sampler = sampler_of(run, split.subsets["train"], device)
         self.validator = validation and Scorer(split, validation, self.sampler.transform, device)
         begun_in = checkpoints.precision_in(folder)
@@ -165,6 +166,7 @@ class Trainer:
             "run": asdict(self.run),
             "budget": budget,
             "outputs": self.sampler.outputs,
+            "classes": self.classes,
             "store_side": self.store.images.shape[1],
             **({"levels": self.store.levels} if self.store.levels else {}),
             "steps": progress.step,

@@ -6,9 +6,9 @@ from typing import Any
 
 import jinja2
 
-from metamargin.fingerprint import training_fingerprint
 from metamargin.outputs import registry
 from metamargin.outputs.page import pictures
+from metamargin.planning.outdated import was_edited
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Report
 from metamargin.report.results import Result, grouped, results_of
@@ -82,8 +82,7 @@ def _is_still_improving(result: Result) -> bool:
 
 
 def _is_outdated(result: Result) -> bool:
-    code = training_fingerprint(result.evaluation.training.run)
-    return any(entry["code"] != code for entry in result.record["training"]["provenance"])
+    return was_edited(result.evaluation.training.run, result.record["training"]["provenance"])
 
 
 def _runs_table(study: Study, runs: Sequence[Result]) -> Table:
