@@ -1,8 +1,8 @@
-"""How well `predict` and `assess` do on six classes of eight photos, with a pretrained backbone.
+"""How well each head does on six classes of eight photos, with a pretrained backbone.
 
     python -m benchmarks.photos CUB_200_2011/images timm/resnet18.a1_in1k
 
-The heads are compared on every other class. All else is measured on the remaining classes.
+It takes every other class. `benchmarks.assess` measures the chosen head on the remaining ones.
 """
 
 import sys
@@ -18,10 +18,8 @@ import metamargin
 from benchmarks import markdown
 from benchmarks.heads import head
 from metamargin.catalogue import METHODS
-from metamargin.inference import calibration
-from metamargin.inference.opening import DEFAULT_HEAD
 
-TASKS, WAY, SHOT, IMAGES, BINS = 50, 6, 8, 30, 10
+TASKS, WAY, SHOT, IMAGES = 50, 6, 8, 30
 LABELS = torch.eye(WAY).repeat_interleave(SHOT, 0)
 TRUTH = torch.arange(WAY).repeat_interleave(IMAGES - SHOT)
 HEADS = [
@@ -33,12 +31,12 @@ HEADS = [
 ]
 
 
-def tasks(features: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Yield each task's support, its classes' other photos, and those of the other classes."""
+def tasks(features: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield each task's support, and its classes' other photos."""
     for seed in range(TASKS):
         random = np.random.default_rng(seed)
         drawn = features[random.permutation(len(features))][:, random.permutation(IMAGES)]
-        yield tuple(x.flatten(0, 1) for x in (drawn[:WAY, :SHOT], drawn[:WAY, SHOT:], drawn[WAY:]))
+        yield drawn[:WAY, :SHOT].flatten(0, 1), drawn[:WAY, SHOT:].flatten(0, 1)
 
 
 def accuracy(scores: Tensor) -> float:
@@ -49,57 +47,19 @@ def heads(features: Tensor) -> list[list[str]]:
     rows = []
     for name, options in HEADS:
         method = head(name, **options)
-        found = (method.score(x[None], LABELS, y[None])[0] for x, y, _ in tasks(features))
+        found = (method.score(x[None], LABELS, y[None])[0] for x, y in tasks(features))
         rows.append(
             [f"{METHODS[name].title} {options or ''}", f"{fmean(map(accuracy, found)):.1f}"]
         )
     return rows
 
 
-def calibrated(features: Tensor) -> list[list[str]]:
-    method = head(DEFAULT_HEAD, **METHODS[DEFAULT_HEAD].default_head)
-    classes, rows, sure, right = LABELS.argmax(1), [], [], []
-
-    def score(support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        return method.score(support[None], labels, queries[None])[0]
-
-    for support, queries, strangers in tasks(features):
-        scores, left_out = (
-            score(support, LABELS, queries),
-            calibration.left_out(score, support, LABELS),
-        )
-        found = calibration.assessment(left_out, classes, [""] * WAY, [""] * len(support))
-        sure.append((scores * calibration.temperature(left_out, classes)).softmax(1).amax(1))
-        right.append((scores.argmax(1) == TRUTH).float())
-        least = calibration.threshold(
-            calibration.left_out(calibration.familiarity, support, LABELS)
-        )
-        known, other = (
-            calibration.familiarity(support, LABELS, x) >= least for x in (queries, strangers)
-        )
-        covered = found.low <= accuracy(scores) <= found.high
-        rows.append(
-            [accuracy(scores) / 100, covered, known.float().mean(), 1 - other.float().mean()]
-        )
-    gaps, bins = (
-        torch.cat(sure) - torch.cat(right),
-        (torch.cat(sure) * BINS).long().clamp(max=BINS - 1),
-    )
-    error = torch.bincount(bins, gaps).abs().sum() / len(gaps)
-    titles = ("Accuracy", "Interval covers it", "Known birds kept", "Other birds rejected")
-    means = [
-        [title, f"{fmean(map(float, x)):.1%}"] for title, *x in zip(titles, *rows, strict=True)
-    ]
-    return [*means, ["Expected calibration error", f"{error:.3f}"]]
-
-
 @torch.no_grad()
 def main(folder: str, backbone: str) -> None:
     model = metamargin.load(backbone)
-    classes = [sorted(each.glob("*.jpg"))[:IMAGES] for each in sorted(Path(folder).iterdir())]
-    features = torch.stack([model.embed(each) for each in classes])
-    print(markdown.table(["Head", "Accuracy, %"], heads(features[0::2])), end="\n\n")
-    print(markdown.table([METHODS[DEFAULT_HEAD].title, backbone], calibrated(features[1::2])))
+    folders = sorted(Path(folder).iterdir())[0::2]
+    features = torch.stack([model.embed(sorted(own.glob("*.jpg"))[:IMAGES]) for own in folders])
+    print(markdown.table(["Head", "Accuracy, %"], heads(features)))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from metamargin.cli import main
 from metamargin.data.episodes import Episodes
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
-from metamargin.inference import classifier
+from metamargin.inference import fitted
 from metamargin.models import saved
 from metamargin.run import model_file
 from tests.small import CPU, SHAPE, pictures, small_run, trainer
@@ -56,12 +56,12 @@ def test_a_stored_episode_gets_the_evaluations_own_predictions(
     assert main(["predict", *map(str, arguments), "--device", "cpu"]) == 0
     found = json.loads(capsys.readouterr().out)
     np.testing.assert_allclose(
-        [[*each["scores"].values()] for each in found], expected, atol=1e-3, rtol=1e-4
+        [[*row["scores"].values()] for row in found], expected, atol=1e-3, rtol=1e-4
     )
-    assert [int(each["label"]) for each in found] == expected.argmax(1).tolist()
+    assert [int(row["label"]) for row in found] == expected.argmax(1).tolist()
     best, second = expected.topk(2).values.T
     np.testing.assert_allclose(
-        [each["margin"] for each in found], best - second, atol=2e-3, rtol=1e-3
+        [row["margin"] for row in found], best - second, atol=2e-3, rtol=1e-3
     )
 
 
@@ -83,13 +83,53 @@ def test_many_images_keep_their_order_across_batches(models, monkeypatch):
     model = metamargin.load(models["proto_net"])
     images = [Image.fromarray(pictures(f"c{i % 3}")[5 + i % 2]) for i in range(11)]
     whole = model.predict(examples(4, 4, 4), images)
-    monkeypatch.setattr(classifier, "BATCH_IMAGES", 4)
+    monkeypatch.setattr(fitted, "FIRST_BATCH", 2)
     batched = model.predict(examples(4, 4, 4), images)
-    assert [each.label for each in batched] == [f"c{i % 3}" for i in range(11)]
-    assert [each.margin for each in batched] == pytest.approx(
-        [each.margin for each in whole], abs=1e-3
+    assert [found.label for found in batched] == [f"c{i % 3}" for i in range(11)]
+    assert [found.margin for found in batched] == pytest.approx(
+        [found.margin for found in whole], abs=1e-3
     )
     assert model.predict(examples(1, 1), []) == []
+
+
+def test_labels_come_out_before_later_images_are_read(models, workdir):
+    paths = save(workdir / "new", pictures("c0", count=fitted.FIRST_BATCH + 1))
+    stream = metamargin.load(models["proto_net"]).fit(examples(4, 4)).stream("new")
+    first = next(stream)
+    paths[-1].unlink()
+    *_, last = stream
+    assert (first.file, first.label) == ("new/000.png", "c0") and "Cannot read" in last.error
+
+
+@pytest.mark.parametrize("method", ["proto_net", "maml"])
+def test_a_cut_photo_costs_only_its_own_label(method, models, workdir, capsys, monkeypatch):
+    monkeypatch.setattr(fitted, "EPISODES_TOGETHER", 1)  # MAML's 8 images take two batches
+    for name in ("c0", "c1"):
+        save(workdir / "support" / name, pictures(name)[:3])
+    paths = save(workdir / "new", pictures("c1"))
+    paths[2].write_bytes(paths[2].read_bytes()[:200])
+    files = [f"new/{path.name}" for path in paths]
+    assert main(["predict", str(models[method]), "--support", "support", "new", "--json"]) == 1
+    printed = capsys.readouterr()
+    rows = json.loads(printed.out)
+    assert [row["file"] for row in rows] == files[:2] + files[3:]
+    assert [*rows[0]] == ["file", "label", "margin", "scores"]
+    assert "new/002.png is a damaged image" in printed.err and "1 of 8 images" in printed.err
+
+    model = metamargin.load(models[method])
+    found = model.predict("support", "new")
+    assert [prediction.file for prediction in found] == files
+    assert [x.label for x in found if not x.error] == [row["label"] for row in rows]
+    with pytest.raises(metamargin.UserError, match="damaged image"):
+        model.predict("support", paths[2])
+
+
+def test_deep_images_share_one_scale_whatever_their_batch(models, monkeypatch):
+    monkeypatch.setattr(fitted, "FIRST_BATCH", 1)
+    grey = pictures("c0")[:2, :, :, 0] // np.array([4, 1], np.uint8)[:, None, None]
+    classifier = metamargin.load(models["proto_net"]).fit(examples(2, 2))
+    deep = [Image.fromarray(pixels.astype(np.uint16) * 257) for pixels in grey]
+    assert classifier.predict(deep) == classifier.predict([*grey])
 
 
 def test_names_stay_text_in_the_csv(models, workdir, capsys):

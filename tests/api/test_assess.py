@@ -1,10 +1,9 @@
-"""Pretrained backbones with no study, calibration, and `metamargin assess`."""
+"""Pretrained backbones with no study, and `metamargin assess`."""
 
 import csv
 import io
 import json
 
-import numpy as np
 import pytest
 import timm
 import torch
@@ -13,7 +12,6 @@ from PIL import Image
 import metamargin
 from metamargin.backbones import _hubs, pretrained
 from metamargin.cli import main
-from metamargin.inference import calibration
 from metamargin.models import building
 from tests.small import pictures, small_run
 
@@ -56,11 +54,7 @@ def test_assess_finds_the_mislabelled_image(known, capsys):
     arguments = ["assess", NAME, "--support", known, "--method", "simple_shot", "--device", "cpu"]
     assert main([*arguments, "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    z = 1.959964  # Wilson's interval holds the shares p with (17 − 18p)² ≤ 18z²p(1 − p).
-    wilson = sorted(np.roots([18**2 + 18 * z**2, -2 * 17 * 18 - 18 * z**2, 17**2]))
-    assert [found[key] / 100 for key in ("accuracy", "low", "high")] == pytest.approx(
-        [17 / 18, *wilson], abs=1e-4
-    )
+    assert found["low"] < found["accuracy"] == pytest.approx(1700 / 18) and found["high"] < 100
     assert found["classes"]["red"] == {"accuracy": pytest.approx(500 / 6), "images": 6}
     assert found["confusions"] == [{"class": "red", "predicted": "green", "count": 1}]
     assert main(arguments) == 0 and "known/red/4.png looks like green" in capsys.readouterr().out
@@ -84,25 +78,6 @@ def test_the_flags_add_a_probability_and_leave_a_stranger_unlabelled(known, work
     ) < 1
     with pytest.raises(metamargin.UserError, match="'a' has one image"):
         metamargin.load(NAME).assess({"a": ["noise.png"], "b": ["noise.png"] * 2})
-
-
-@pytest.mark.parametrize("count", [6, 230])
-def test_no_example_is_its_own_support(count):
-    def score(support, labels, queries):
-        assert not torch.isin(queries, support).any() and labels.sum(0).all()
-        return queries
-
-    examples, labels = torch.arange(count), torch.eye(2).repeat_interleave(count // 2, 0)
-    assert torch.equal(calibration.left_out(score, examples, labels), examples)
-
-
-def test_calibration_recovers_the_true_scale_and_the_share_kept():
-    logits = 2 * torch.randn(4000, 4)
-    labels = torch.multinomial(logits.softmax(1), 1)[:, 0]
-    assert calibration.temperature(logits / 50, labels) == pytest.approx(50, rel=0.1)
-    assert np.mean(
-        [1 - calibration.threshold(torch.rand(49)) for _ in range(400)]
-    ) == pytest.approx(0.9, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -141,8 +116,8 @@ def test_a_model_of_transformers_gives_its_own_features(tmp_path):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 56}
     network = transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).eval()
     processor = transformers.BitImageProcessor(size={"shortest_edge": 64}, crop_size=56)
-    for each in (network, processor):
-        each.save_pretrained(tmp_path)
+    for part in (network, processor):
+        part.save_pretrained(tmp_path)
     image = Image.fromarray(pictures("a")[0]).resize((300, 200), Image.Resampling.BICUBIC)
     expected = network(**processor(image, return_tensors="pt")).pooler_output
     torch.testing.assert_close(
@@ -151,10 +126,3 @@ def test_a_model_of_transformers_gives_its_own_features(tmp_path):
     assert pretrained.Pretrained(f"hf/{tmp_path}", 56, maps=True)(
         torch.randn(1, 3, 56, 56)
     ).shape == (1, 16, 4, 4)
-
-
-def test_the_interval_of_a_faultless_support_reaches_100():
-    for count in range(4, 60, 2):
-        labels = torch.arange(count) % 2
-        found = calibration.assessment(torch.eye(2)[labels], labels, "ab", [""] * count)
-        assert found.low < found.accuracy == found.high == 100

@@ -13,8 +13,9 @@ from metamargin.api.making import STUDY, ConfigFiles
 from metamargin.catalogue import CONV4
 from metamargin.datasets import BENCHMARKS
 from metamargin.errors import UserError
-from metamargin.inference.classifier import Classifier, device_of
+from metamargin.inference.classifier import Classifier
 from metamargin.inference.images import FileName
+from metamargin.inference.network import device_of
 from metamargin.inference.opening import MethodSpec
 from metamargin.jobs.dispatch import CHECKPOINT_SECONDS
 from metamargin.models import classes

@@ -1,6 +1,7 @@
 """The `metamargin` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -17,6 +18,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             launcher.run(arguments[1:])
         options = make_parser().parse_args(arguments)
         return options.command(options) or 0
+    except BrokenPipeError:  # as after `| head`. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (UserError, OSError) as error:
         print(f"metamargin: {error}", file=sys.stderr)
         return 1

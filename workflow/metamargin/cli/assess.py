@@ -13,7 +13,7 @@ SHOWN_CONFUSIONS = 10
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     """Add `assess` to the command line."""
-    summary = "estimate the accuracy of `predict` on your classes, by leaving out each example"
+    summary = "estimate the accuracy of `predict` on your classes, by cross-validation"
     parser = commands.add_parser("assess", help=summary, description=summary)
     add_model_flags(parser)
     parser.add_argument(
@@ -28,10 +28,12 @@ def _assess(options: Namespace) -> None:
     if options.json:
         print(readable(json.dumps(vars(found), indent=1, ensure_ascii=False)))
         return
-    rows = [(name, f"{x['accuracy']:.0f}%", str(x["images"])) for name, x in found.classes.items()]
+    rows = [
+        (name, f"{own['accuracy']:.0f}%", str(own["images"])) for name, own in found.classes.items()
+    ]
     lines = [
         f"Accuracy: {found.accuracy:.1f}% (95% interval: {found.low:.1f} to {found.high:.1f}), "
-        f"leaving out each of {found.images:,} images in turn.",
+        f"by cross-validation on {found.images:,} images.",
         "It holds for new images that are as varied as these.\n",
         columns([("Class", "Accuracy", "Images"), *rows]),
     ]
@@ -41,6 +43,7 @@ def _assess(options: Namespace) -> None:
             f"  {pair['class']} taken for {pair['predicted']}: {count(pair['count'], 'image')}"
             for pair in found.confusions[:SHOWN_CONFUSIONS]
         ]
+    if found.suspects:
         lines.append("\nMost likely to be mislabelled")
         lines += [
             f"  {image['file']} looks like {image['predicted']} ({image['probability']:.0%})"

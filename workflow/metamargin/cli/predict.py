@@ -3,12 +3,17 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from metamargin.cli.model_flags import add_model_flags, model_of
 from metamargin.errors import UserError
 from metamargin.storage.files import print_csv, readable
+from metamargin.wording import count
+
+if TYPE_CHECKING:
+    from metamargin.inference.classifier import Classifier
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
@@ -32,33 +37,57 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
 
 
 def _predict(options: Namespace) -> None:
-    images = [image for path in options.images for image in _images_in(path)]
+    from metamargin.inference.paths import images_in
+
+    images = [image for path in options.images for image in images_in(path)]
     if options.alignment:
         _check_alignment(options.alignment, images)
-
-    classifier = model_of(options)
+    model = model_of(options)
     if options.alignment:
-        found = classifier.align(options.support, images[0])
+        _draw_alignment(model, options.support, images[0], options.alignment)
+    fitted = model.fit(options.support)
+    predictions = fitted.stream(
+        images, probabilities=options.probabilities, unknown=options.unknown
+    )
+    numbers = ["margin", "probability"] if options.probabilities else ["margin"]
+    unread = []
 
-        from metamargin.inference.alignment import draw
+    def rows() -> Iterator[dict[str, Any]]:
+        for prediction in predictions:
+            if prediction.error:
+                unread.append(prediction.file)
+                print(readable(f"metamargin: {prediction.error}"), file=sys.stderr)
+            else:
+                fields = {"file": prediction.file} | vars(prediction)
+                yield {key: value for key, value in fields.items() if value is not None}
+                sys.stdout.flush()
 
-        try:
-            draw([(images[0].name, found)], options.alignment)
-        except OSError as error:
-            raise UserError(f"Cannot write {options.alignment}: {error.strerror}.") from error
-    asked = {"probabilities": options.probabilities, "unknown": options.unknown}
-    predictions = classifier.predict(options.support, images, **asked)
-    rows: list[dict[str, Any]] = [
-        {"file": str(image)}
-        | {key: value for key, value in vars(prediction).items() if value is not None}
-        for image, prediction in zip(images, predictions, strict=True)
-    ]
     if options.json:
-        print(readable(json.dumps(rows, indent=1, ensure_ascii=False)))
+        _print_json_list(rows())
     else:
-        numbers = ["margin", "probability"] if options.probabilities else ["margin"]
-        rounded = (row | {key: round(row[key], 4) for key in numbers} for row in rows)
+        rounded = (row | {key: round(row[key], 4) for key in numbers} for row in rows())
         print_csv(sys.stdout, ["file", "label", *numbers], rounded)
+    if unread:
+        raise UserError(f"{len(unread):,} of {count(len(images), 'image')} could not be read.")
+
+
+def _print_json_list(rows: Iterable[dict[str, Any]]) -> None:
+    """Print each row as it comes."""
+    print("[", end="")
+    for number, row in enumerate(rows):
+        text = readable(json.dumps(row, indent=1, ensure_ascii=False))
+        print("," if number else "", text, sep="\n", end="")
+    print("\n]")
+
+
+def _draw_alignment(model: "Classifier", support: Path, image: Path, path: Path) -> None:
+    from metamargin.inference.alignment import draw
+
+    alignment = model.align(support, image)
+    try:
+        draw([(image.name, alignment)], path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _check_alignment(path: Path, images: list[Path]) -> None:
@@ -66,16 +95,3 @@ def _check_alignment(path: Path, images: list[Path]) -> None:
         raise UserError(f"--alignment pictures one image, and there are {len(images)}.")
     if path.suffix.lower() != ".png" or path.resolve() == images[0].resolve():
         raise UserError(f"--alignment needs the name of a .png file to write, not {path}.")
-
-
-def _images_in(path: Path) -> list[Path]:
-    from metamargin.data.sources.entry import IMAGE_SUFFIXES
-    from metamargin.data.sources.folder import walk
-
-    if not path.exists():
-        raise UserError(f"There is no image or folder {path}.")
-    if not path.is_dir():
-        return [path]
-    if images := [file for file in walk(path) if file.name.lower().endswith(IMAGE_SUFFIXES)]:
-        return images
-    raise UserError(f"The folder {path} holds no image.")

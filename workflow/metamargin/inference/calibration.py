@@ -1,36 +1,41 @@
-"""What can be learned about a classifier by leaving out each of its examples in turn."""
+"""What a classifier's own examples say of its scores, by cross-validation."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-#: With more examples than this, they are left out in so many groups, each of all classes.
-MOST_ALONE, GROUPS = 200, 20
+#: A fit's cost grows faster than its support, so a large support gets fewer folds: as many as keep
+#: folds × examples under `FOLD_BUDGET`, within these limits.
+FEWEST_FOLDS, MOST_FOLDS, FOLD_BUDGET = 4, 20, 6000
 #: The share of known classes' images that `unknown` is set to give up.
 REJECTED = 0.1
-SUSPECTS = 10
 
 
-@dataclass(frozen=True)
-class Assessment:
-    """Leave-one-out accuracy in percent, with its 95% interval over images."""
+def fold_counts(sizes: Tensor) -> Tensor:
+    """Return the number of folds that each class is cut into, given the classes' sizes."""
+    affordable = FOLD_BUDGET // int(sizes.sum())
+    return sizes.clamp(max=min(MOST_FOLDS, max(FEWEST_FOLDS, affordable)))
 
-    accuracy: float
-    low: float
-    high: float
-    images: int
-    #: By class: its `accuracy` and its number of `images`.
-    classes: dict[str, dict[str, Any]]
-    #: Most frequent first: a `class`, what it was `predicted` as, and the `count`.
-    confusions: list[dict[str, Any]]
-    #: The likeliest to be mislabelled: a `file`, its `class`, and the `predicted` `probability`.
-    suspects: list[dict[str, Any]]
+
+def folds(sizes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield masks of the examples that are support, and of those that are labelled from them.
+
+    The examples are sorted by class, and each is labelled once. If only its own class shrank, the
+    others would win too often. So every class shrinks, by as much as adds the same noise to its
+    mean: where one goes from k examples to k − 1, 1/size grows by 1/(k·(k − 1)) for all. Classes
+    of one size thus lose one example each.
+    """
+    size, own_folds = sizes.repeat_interleave(sizes), fold_counts(sizes).repeat_interleave(sizes)
+    position = torch.cat([torch.arange(count) for count in sizes.tolist()])
+    for count in own_folds.unique().tolist():
+        lost = size - (1 / (1 / size + 1 / (count * (count - 1)))).round()
+        for fold in range(count):
+            labelled = (own_folds == count) & (position % count == fold)
+            set_aside = (own_folds != count) & ((position - fold * lost) % size < lost)
+            yield ~(labelled | set_aside), labelled
 
 
 def left_out(
@@ -40,13 +45,10 @@ def left_out(
 
     The examples are sorted by class, and every class has two or more.
     """
-    groups = len(labels) if len(labels) <= MOST_ALONE else GROUPS
-    group_of = torch.arange(len(labels), device=labels.device) % groups
-    found = [
-        score(examples[group_of != i], labels[group_of != i], examples[group_of == i])
-        for i in range(groups)
-    ]
-    return torch.cat(found)[group_of.cpu().argsort(stable=True).argsort()]
+    scores = torch.empty(labels.shape)
+    for support, labelled in folds(labels.sum(0).long().cpu()):
+        scores[labelled] = score(examples[support], labels[support], examples[labelled])
+    return scores
 
 
 def temperature(scores: Tensor, labels: Tensor) -> float:
@@ -67,51 +69,23 @@ def temperature(scores: Tensor, labels: Tensor) -> float:
     return math.exp(minimize_scalar(loss, bounds=(-7, 7), method="bounded").x) / spread
 
 
-def familiarity(support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-    """Return each query's cosine to the nearest class mean."""
-    support, queries = (F.normalize(features.flatten(1), dim=1) for features in (support, queries))
-    return (queries @ F.normalize(labels.T @ support, dim=1).T).amax(1).cpu()
+class Familiarity:
+    """Tells the images of known classes from others, by the cosine to the nearest class mean.
 
-
-def threshold(left_out_values: Tensor) -> float:
-    """Return the familiarity that a known class's image falls below at most `REJECTED` of the time.
-
-    That is the conformal quantile. Fewer than nine examples cannot give it, and give their least.
+    An example can only be compared with its class's mean without it, which is noisier than the
+    whole mean. So a new image is compared with those same means, and its cosines are averaged.
     """
-    rank = math.floor(REJECTED * (len(left_out_values) + 1))
-    return float(left_out_values.kthvalue(max(1, rank)).values)
 
+    def __init__(self, examples: Tensor, labels: Tensor) -> None:
+        examples = F.normalize(examples.flatten(1))
+        means_without = F.normalize(labels @ (labels.T @ examples) - examples)
+        self.directions = (labels / labels.sum(0)).T @ means_without
+        to_own_class = (examples * means_without).sum(1, keepdim=True)
+        usual = torch.where(labels > 0, to_own_class, examples @ self.directions.T).amax(1)
+        # The conformal quantile. Fewer than nine examples cannot give it, and give their least.
+        rank = max(1, math.floor(REJECTED * (len(usual) + 1)))
+        self.threshold = float(usual.kthvalue(rank).values)
 
-def assessment(
-    scores: Tensor, labels: Tensor, names: Sequence[str], files: Sequence[str]
-) -> Assessment:
-    """Sum up the examples' left-out scores. The interval is Wilson's."""
-    from scipy.stats import binomtest
-
-    probabilities = (scores * temperature(scores, labels)).softmax(1)
-    predicted, count = scores.argmax(1), len(labels)
-    right = (predicted == labels).double()
-    found = binomtest(int(right.sum()), count)
-    low, high = found.proportion_ci(method="wilson")
-
-    own = probabilities.gather(1, labels[:, None])[:, 0]
-    wrong = [i for i in own.argsort(stable=True).tolist() if not right[i]]
-    pairs = {
-        i: {"class": names[int(labels[i])], "predicted": names[int(predicted[i])]} for i in wrong
-    }
-    tally = Counter(tuple(pair.items()) for pair in pairs.values())
-    by_class = {name: right[labels == number] for number, name in enumerate(names)}
-    return Assessment(
-        accuracy=100 * float(found.statistic),
-        low=100 * float(low),
-        high=100 * float(high),
-        images=count,
-        classes={
-            k: {"accuracy": 100 * float(x.mean()), "images": len(x)} for k, x in by_class.items()
-        },
-        confusions=[dict(pair, count=number) for pair, number in tally.most_common()],
-        suspects=[
-            {"file": files[i], **pairs[i], "probability": float(probabilities[i].max())}
-            for i in wrong[:SUSPECTS]
-        ],
-    )
+    def knows(self, queries: Tensor) -> Tensor:
+        """Return whether each query is like one of the classes."""
+        return (F.normalize(queries.flatten(1)) @ self.directions.T).amax(1) >= self.threshold

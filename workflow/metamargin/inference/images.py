@@ -2,17 +2,21 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
+from tqdm import tqdm
 
 from metamargin.data.decode import ImageData, is_deep, rgb, upright
 from metamargin.data.notes import log_notes
 from metamargin.data.sources.source import Source
 from metamargin.errors import UserError
+from metamargin.inference.paths import images_in
 
 FileName = str | os.PathLike[str]
 Picture = FileName | Image.Image | np.ndarray | Tensor
@@ -29,13 +33,25 @@ OVERSHOOT = 0.01
 
 
 def listed(pictures: Pictures) -> list[Picture]:
-    """Return one image, a batch or any collection of images as a list."""
+    """Return one image, a batch, a folder or any collection of those as a list of images."""
     if isinstance(pictures, np.ndarray | Tensor):
         is_batch = pictures.ndim == 4 or (pictures.ndim == 1 and isinstance(pictures, np.ndarray))
         return list(pictures) if is_batch else [pictures]
-    if isinstance(pictures, Iterable) and not isinstance(pictures, str):
-        return [*pictures]
+    if isinstance(pictures, str | os.PathLike):
+        return [*images_in(Path(pictures))] if Path(pictures).is_dir() else [pictures]
+    if isinstance(pictures, Iterable):
+        return [
+            image
+            for picture in pictures
+            for image in (listed(picture) if isinstance(picture, str | os.PathLike) else [picture])
+        ]
     return [pictures]
+
+
+def progress_bar(title: str, images: int) -> "tqdm[Any]":
+    """Return a bar that appears once the work is long: soon on a terminal, and rarely in a log."""
+    delay, interval = (1, 0.1) if sys.stderr.isatty() else (30, 30)
+    return tqdm(None, title, images, leave=False, unit=" images", mininterval=interval, delay=delay)
 
 
 def read(picture: Picture) -> Named:

@@ -1,0 +1,108 @@
+"""An opened model on a device: from decoded images to features, and from features to scores."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metamargin import kernels
+from metamargin.data.decode import Levels, decode
+from metamargin.data.loader import to_device, transform_for_evaluation
+from metamargin.data.transforms import Transform
+from metamargin.errors import UserError
+from metamargin.evaluation.scoring import images_per_batch
+from metamargin.inference.images import Named
+from metamargin.inference.opening import Opened
+from metamargin.models.seeding import seeded
+from metamargin.runtime import devices
+
+#: The pairs of a query and a class that are scored at once, by a method that compares maps.
+BATCH_PAIRS = 2000
+#: Queries in an episode, for a transductive method that was not trained on episodes.
+USUAL_QUERIES = 75
+
+#: An image as a store would hold it, and its own width and height.
+Decoded = tuple[np.ndarray, tuple[int, int]]
+
+
+class Network:
+    """Computes as evaluation does. Call `embed` and `score` within `inference`."""
+
+    def __init__(self, opened: Opened, device: str) -> None:
+        self.opened, self.method = opened, opened.method
+        try:
+            self.device = device_of(device)
+            self.method.to(self.device)
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(f"Cannot use the device '{device}' ({error}). Try 'cpu'.") from error
+        self.transform = Transform.of(opened.run)
+        usual = USUAL_QUERIES if opened.info.head_only else 0
+        #: The queries in one of its episodes; 0 for a pre-trained method that has no episodes.
+        self.episode_queries = (opened.run.way or 0) * (opened.run.query or 0) or usual
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """Compute without gradients, at the model's precision and with fixed random numbers."""
+        self.method.eval()
+        with (
+            torch.no_grad(),
+            devices.room_on_gpu("choose the device 'cpu'"),
+            seeded(self.device),
+            kernels.convolutions_in(self.method.precision),
+        ):
+            yield
+
+    def check_features(self, purpose: str) -> None:
+        """Refuse a method that has no features outside an episode."""
+        if self.method.adapts_backbone:
+            raise UserError(
+                f"{self.opened.info.title} changes its backbone in each episode, so it has no "
+                f"features {purpose}. Use another model."
+            )
+
+    def decode(self, image: Named, levels: Levels | None) -> Decoded:
+        """Return an image at the size at which the model's store held its own."""
+        name, data = image
+        return decode(data, name, self.opened.store_side, levels)
+
+    def inputs(self, images: Iterable[Decoded]) -> Tensor:
+        """Return images cropped and normalised, (n, 3, size, size)."""
+        pixels, sizes = map(np.stack, zip(*images, strict=True))
+        return transform_for_evaluation(to_device(pixels, self.device), sizes, self.transform)
+
+    def embed(self, images: Iterable[Decoded]) -> Tensor:
+        """Return the features of any number of images, of which it holds only a few at once."""
+        remaining, size = iter(images), images_per_batch(self.transform.size, self.device)
+        features = []
+        while batch := [*islice(remaining, size)]:
+            features.append(self.method.embed(self.inputs(batch)))
+        return torch.cat(features) if features else torch.empty(0)
+
+    def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        """Return scores (queries, way) on the CPU.
+
+        A transductive method that has fewer queries than in an episode gets the support as well.
+        """
+        batches: Iterable[Tensor] = [queries]
+        if self.method.transductive and len(queries) < self.episode_queries:
+            batches = [torch.cat([queries, support])]
+        elif self.method.smallest_map and not self.method.transductive:
+            batches = queries.split(max(1, BATCH_PAIRS // labels.shape[1]))
+        found = [self.method.score(support[None], labels, batch[None])[0] for batch in batches]
+        scores = torch.cat(found)[: len(queries)].float().cpu()
+        if not scores.isfinite().all():
+            raise UserError("The model gives scores that are not finite. Train it again.")
+        return scores
+
+
+def device_of(name: str) -> torch.device:
+    """Return the device that "auto", "cpu" or "cuda" stands for."""
+    if name == "auto":
+        return devices.freest_gpu() if torch.cuda.is_available() else torch.device("cpu")
+    device = torch.device(name)
+    if device.type not in ("cpu", "cuda"):
+        raise UserError(f"The device '{name}' is not supported. Use 'cpu', 'cuda' or 'auto'.")
+    return device
