@@ -202,3 +202,4 @@ def test_every_batch_is_computed_once_with_or_without_a_graph(capturable, monkey
     later = "graph" if capturable else "eager"
     assert done == list(zip([*["eager"] * 3, later, "eager", later], range(6), strict=True))
     assert caplog.text.count("without a CUDA graph") == (not capturable)
+    assert graphed.captured == capturable

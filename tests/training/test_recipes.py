@@ -14,6 +14,7 @@ from metamargin.errors import Interrupted, UserError
 from metamargin.models import building, saved
 from metamargin.run import model_file
 from metamargin.training import graphs, loop
+from metamargin.training.choices import Choice
 from metamargin.training.schedules import learning_rate
 from tests.small import SHAPE, outcome, small_run, trainer
 
@@ -89,12 +90,12 @@ def test_a_graph_is_captured_once_and_sees_every_rate(optimiser, split, tmp_path
         captures.append(fitting.update.optimiser.param_groups[0]["lr"])
         return lambda batch: rates.append(float(captures[0])) or step(batch)
 
-    monkeypatch.setattr(graphs, "wanted", lambda device: True)
     monkeypatch.setattr(graphs, "_capture", capture)
     monkeypatch.setattr(graphs, "_on_side_stream", lambda step, batch: step(batch))
     fitting = trainer(run, tmp_path, split)
+    fitting.use(Choice(graph=True))
     fitting.train_to([9])
-    assert len(captures) == 1
+    assert len(captures) == 1 and fitting.progress.provenance[0]["cuda_graph"]
     assert rates == pytest.approx([learning_rate(run, x, 1) for x in range(graphs.WARM_UP, 9)])
 
 

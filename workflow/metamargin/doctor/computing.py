@@ -1,4 +1,4 @@
-"""The checks that need torch: the compiler, the GPUs, and every method on one of them."""
+"""The checks that need torch: the compiler, the GPUs, their methods and their fast choices."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +10,9 @@ from metamargin.doctor import Finding
 from metamargin.kernels import compiler, routes
 from metamargin.models import building
 from metamargin.run import Run
-from metamargin.runtime import cuda, machine
+from metamargin.runtime import cuda, devices, machine
+from metamargin.training.qualification import trials, verdicts
+from metamargin.training.qualification.cases import favours_triton
 from metamargin.training.samplers import sampler_of
 from metamargin.training.stopwatch import noise
 from metamargin.training.update import Update
@@ -40,6 +42,7 @@ def gpus(setting: str) -> Iterator[Finding]:
     """Check each GPU that a study's `device` would use, and then the methods on the first."""
     if not (machine.expects_gpu(setting) or (setting != "cpu" and torch.cuda.is_available())):
         yield Finding("GPU", "ok", "None is used here, so the study computes on the CPU.")
+        yield from fast_choices(torch.device("cpu")) if favours_triton() else ()
         return
     if problem := cuda.problem():
         yield Finding("GPU", "problem", problem)
@@ -56,6 +59,24 @@ def gpus(setting: str) -> Iterator[Finding]:
         else:
             yield Finding(f"GPU {index}", "warning", f"{text}. This torch passes it over.")
     yield from (agreement(method, usable[0]) for method in TRAINED)
+    models = {torch.cuda.get_device_name(device): device for device in usable}
+    for device in models.values():
+        yield from fast_choices(device)
+
+
+def fast_choices(device: torch.device) -> Iterator[Finding]:
+    """Show what a card's trials of the Triton route and of CUDA graphs have found."""
+    kept, card = [*verdicts.kept(device)], devices.describe(device)["device"]
+    if not kept:
+        when = "before the first job of each method and shape"
+        yield Finding("Speed", "ok", f"The {card} will try its fast choices {when}.")
+    for path, verdict in kept:
+        for sentence, is_fault in trials.explain(verdict.outcomes):
+            text = f"{verdict.title}, on the {card}. {sentence}"
+            if is_fault:
+                yield Finding("Speed", "warning", f"{text} To try again, delete {path}")
+            else:
+                yield Finding("Speed", "ok", text)
 
 
 def agreement(method: str, device: torch.device) -> Finding:

@@ -1,10 +1,7 @@
-"""A whole update as one CUDA graph: the network is so small that launching kernels is the cost.
+"""A whole update as one CUDA graph: the network is so small that launching kernels is the cost."""
 
-It has not run on a GPU, so it is used only with METAMARGIN_CUDA_GRAPHS=1.
-"""
-
+import gc
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable
 
@@ -21,11 +18,6 @@ WARM_UP = 3
 Step = Callable[[Batch], Tensor]
 
 
-def wanted(device: torch.device) -> bool:
-    """Return whether updates on this device are to be captured as CUDA graphs."""
-    return device.type == "cuda" and os.environ.get("METAMARGIN_CUDA_GRAPHS") == "1"
-
-
 class Graphed:
     """Replays `step` from a graph for each shape of batch, or runs it eagerly if capture fails."""
 
@@ -33,9 +25,16 @@ class Graphed:
         self.step = step
         self.seen: Counter[torch.Size] = Counter()
         self.replays: dict[torch.Size, Step] = {}
+        #: Whether a graph has been made, and why one could not be.
+        self.captured, self.failure = False, ""
 
     def __call__(self, batch: Batch) -> Tensor:
         """Take one step on a batch."""
+        # A capture sees only the current GPU, which in a user's program may be another.
+        with torch.cuda.device_of(batch.pixels):
+            return self._take(batch)
+
+    def _take(self, batch: Batch) -> Tensor:
         shape = batch.pixels.shape
         if shape not in self.replays:
             self.seen[shape] += 1
@@ -43,8 +42,10 @@ class Graphed:
                 return _on_side_stream(self.step, batch)
             try:
                 self.replays[shape] = _capture(self.step, batch)
-            except RuntimeError as error:
-                log.warning("Training without a CUDA graph, which could not be made: %s", error)
+                self.captured = True
+            except RuntimeError as error:  # as when other jobs have filled the card
+                self.failure = str(error).partition("\n")[0]
+                log.warning("Training without a CUDA graph, which failed: %s", self.failure)
                 self.replays[shape] = self.step
         return self.replays[shape](batch)
 
@@ -62,9 +63,10 @@ def _on_side_stream(step: Step, batch: Batch) -> Tensor:
 def _capture(step: Step, example: Batch) -> Step:
     """Capturing computes nothing, so the run is where it was."""
     inputs = Batch(*(tensor.clone() for tensor in example))
-    graph = torch.cuda.CUDAGraph()
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    gc.collect()  # freeing an earlier graph during the capture would spoil it
     # The outer context restores the stream, which a capture that fails does not.
-    with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
+    with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph, stream=stream):
         output = step(inputs)
 
     def replay(batch: Batch) -> Tensor:

@@ -26,6 +26,7 @@ from metamargin.storage.files import write_csv
 from metamargin.training import checkpoints
 from metamargin.training.board import Board
 from metamargin.training.checkpoints import Checkpoint, Progress
+from metamargin.training.choices import Choice
 from metamargin.training.meter import Meter
 from metamargin.training.samplers import BLOCK, sampler_of
 from metamargin.training.update import Update
@@ -67,6 +68,12 @@ class Trainer:
         self.provenance = {"code": training_fingerprint(run), **devices.describe(device)}
         self._unread: list[Tensor] = []
 
+    def use(self, choice: Choice) -> None:
+        """Train and validate by a fast choice that has been qualified. Call it before training."""
+        self.update = Update(self.method, self.sampler, choice)
+        with choice.route():
+            self.provenance |= devices.describe(self.sampler.device)
+
     def train_to(self, budgets: list[int]) -> None:
         """Train through `budgets`, in rising order, and write a model file at each."""
         ends = [budget * self.sampler.steps_per_unit for budget in budgets]
@@ -82,6 +89,7 @@ class Trainer:
         if not self.best:
             self.best, self.progress.best_step = self._initial().state_dict(), 0
         self.progress.recent = []
+        self._record_provenance()
         for budget in budgets:
             self._export(budget, diverged=True)
 
@@ -94,8 +102,6 @@ class Trainer:
 
     def _advance(self, end: int, meter: Meter) -> None:
         progress = self.progress
-        if self.provenance not in progress.provenance:
-            progress.provenance.append(self.provenance)
         clock = time.monotonic()
         next_save = clock + self.checkpoint_seconds
         while progress.step < end:
@@ -147,7 +153,8 @@ class Trainer:
                 self.board.show(progress.curve)
 
     def _validate(self) -> float | None:
-        return float(self.validator.accuracies(self.method).mean()) if self.validator else None
+        with self.update.choice.route():
+            return float(self.validator.accuracies(self.method).mean()) if self.validator else None
 
     def _is_best(self, accuracy: float | None) -> bool:
         best = self.progress.best_accuracy
@@ -182,12 +189,20 @@ class Trainer:
 
     def _save(self, *, finished: bool = False) -> int:
         self._read_losses()  # never save weights that have diverged
+        self._record_provenance()
         groups = {
             "weights": self.method.state_dict(),
             "best": self.best,
             "optimiser": self.update.state(),
         }
         return checkpoints.save(self.folder, Checkpoint(self.progress, groups), finished=finished)
+
+    def _record_provenance(self) -> None:
+        """Add what has run. A graph counts only once it is captured, since that can fail."""
+        graph = self.update.graph
+        entry = self.provenance | ({"cuda_graph": True} if graph and graph.captured else {})
+        if entry not in self.progress.provenance:
+            self.progress.provenance.append(entry)
 
     def _resume(self, end: int) -> None:
         checkpoint = checkpoints.latest(self.folder, self.progress.step + 1, end)

@@ -56,6 +56,8 @@ class BatchSampler(ABC):
     period: int
     #: One-hot, where a step has episodes.
     support_labels: Tensor | None = None
+    #: Of the network's input.
+    dtype = torch.float32
 
     def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
         self.run, self.subset, self.device = run, subset, device
@@ -101,11 +103,25 @@ class BatchSampler(ABC):
         images = own_transform.apply(source, images, seed)
         return images.to(self.device, memory_format=torch.channels_last).unflatten(0, rows.shape)
 
+    def images(self, pixels: Tensor, crops: Tensor) -> Tensor:
+        """Return the network's input (episodes, n, 3, size, size) for a batch."""
+        if pixels.is_floating_point():
+            return pixels
+        images = apply_transform(pixels.flatten(0, 1), crops.flatten(0, 1), self.run.image_size)
+        return images.to(self.dtype).unflatten(0, pixels.shape[:2])
+
+    def double(self) -> None:
+        """Feed a method that computes in float64."""
+        self.dtype = torch.float64
+        if self.support_labels is not None:
+            self.support_labels = self.support_labels.double()
+
     def seed_torch(self, step: int) -> None:
         """Seed torch for a step, for dropout and the like in a plug-in or pretrained backbone."""
         seed = int(self._random(TORCH, step).integers(2**63))
         if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+            with torch.cuda.device(self.device):
+                torch.cuda.manual_seed(seed)
         else:
             torch.default_generator.manual_seed(seed)
 

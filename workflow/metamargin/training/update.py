@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from metamargin import kernels
-from metamargin.data.loader import apply_transform
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
 from metamargin.models import checks
 from metamargin.models.criterion import scores_and_loss
 from metamargin.run import Run
 from metamargin.training import graphs, schedules
+from metamargin.training.choices import PLAIN, Choice
 from metamargin.training.samplers import Batch, BatchSampler
 
 
@@ -22,11 +22,9 @@ def accumulate_gradients(method: Method, sampler: BatchSampler, batch: Batch) ->
     # A few episodes at a time, since second derivatives take much memory.
     groups = (tensor.split(sampler.episodes_together(method)) for tensor in batch)
     for pixels, crops, labels in zip(*groups, strict=True):
-        images = pixels.flatten(0, 1)
-        if not images.is_floating_point():
-            images = apply_transform(images, crops.flatten(0, 1), sampler.run.image_size)
+        images = sampler.images(pixels, crops)
         with kernels.convolutions_in(method.precision):
-            score = partial(sampler.scores, method, images.unflatten(0, pixels.shape[:2]))
+            score = partial(sampler.scores, method, images)
             scores, loss = scores_and_loss(method, score, labels.flatten(), sampler.support_labels)
             loss = loss * len(pixels)
             if not loss.requires_grad:
@@ -55,17 +53,16 @@ def optimiser_of(run: Run, method: Method, *, graphed: bool) -> torch.optim.Opti
 class Update:
     """Updates a method's weights, one batch at a time."""
 
-    def __init__(self, method: Method, sampler: BatchSampler) -> None:
-        self.method, self.sampler = method, sampler
-        self.graphed = graphs.wanted(sampler.device)
-        self.optimiser = optimiser_of(sampler.run, method, graphed=self.graphed)
+    def __init__(self, method: Method, sampler: BatchSampler, choice: Choice = PLAIN) -> None:
+        self.method, self.sampler, self.choice = method, sampler, choice
+        self.optimiser = optimiser_of(sampler.run, method, graphed=choice.graph)
         self._forget_graphs()
 
     def take(self, step: int) -> Tensor:
         """Take the update of a step, and return its mean loss and accuracy."""
         (settings,) = self.optimiser.param_groups
         rate = schedules.learning_rate(self.sampler.run, step, self.sampler.steps_per_unit)
-        if self.graphed:
+        if self.graph:
             settings["lr"].fill_(rate)
         else:
             settings["lr"] = rate
@@ -75,7 +72,8 @@ class Update:
     def __call__(self, batch: Batch) -> Tensor:
         """Take one update. Its mean loss and accuracy stay on the device, so nothing waits."""
         self.method.train()
-        return self._step(batch)
+        with self.choice.route():
+            return (self.graph or self._compute)(batch)
 
     def _compute(self, batch: Batch) -> Tensor:
         self.optimiser.zero_grad()
@@ -99,4 +97,4 @@ class Update:
 
     def _forget_graphs(self) -> None:
         """A graph holds the addresses of the optimiser's rate and state."""
-        self._step = graphs.Graphed(self._compute) if self.graphed else self._compute
+        self.graph = graphs.Graphed(self._compute) if self.choice.graph else None
