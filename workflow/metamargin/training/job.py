@@ -51,6 +51,7 @@ def train(
             from metamargin.kernels import flush_subnormals
             from metamargin.runtime import devices
             from metamargin.training.loop import Trainer
+            from metamargin.training.qualification.verdicts import qualified
 
             _check_start(run, start)
             data = Split.open(split)
@@ -60,6 +61,8 @@ def train(
                 device = devices.start(device, threads, gpu_mb)
             episodes = Episodes.load(validation) if validation else None
             trainer = Trainer(run, folder, data, episodes, device, checkpoint_seconds, start)
+            if max(missing):
+                trainer.use(qualified(trainer.sampler, trainer.progress.precision))
             if owns_process:
                 trainer.watched = True
                 for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
