@@ -92,6 +92,7 @@ def test_nothing_general_names_a_paper_a_benchmark_or_a_method():
         for node in ast.walk(tree)
         if isinstance(node, ast.Constant) and node.value in names
         if not path.startswith(("papers/", "datasets/", f"methods/{node.value}."))
+        if path != "planning/study_v1.py"  # it knows what earlier releases' methods declared
         if (path, node.value) != ("planning/config.py", "saml")  # the built-in study of that name
     ]
     assert found == []

@@ -1,6 +1,8 @@
 """The options and titles of losses and backbones, and losses that see features or have weights."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +10,7 @@ import torch
 from metamargin.errors import UserError
 from metamargin.models import building, saved
 from metamargin.models.criterion import scores_and_loss
+from metamargin.planning import study_v1
 from metamargin.run import model_file
 from tests.small import SHAPE, outcome, small_run, trainer
 
@@ -124,3 +127,22 @@ def test_a_losss_weights_train_resume_and_are_saved(split, tmp_path):
 def test_such_a_loss_is_refused_for_a_method_that_adapts_its_backbone(plan):
     with pytest.raises(UserError, match="MAML adapts its backbone"):
         plan(CENTRES, kind="losses", methods=["maml"])
+
+
+@pytest.mark.parametrize(
+    ("method", "given", "named"),
+    [
+        ("bd_cspn", {"features": "unit"}, {"features": "unit"}),
+        ("bd_cspn", {"features": "centred"}, {}),
+        ("finetune", {"features": "raw", "steps": 100, "temperature": 1}, {"steps": 100}),
+        ("laplacian_shot", {"neighbours": 2, "weight": 0.7}, {"neighbours": 2}),
+        ("transductive_finetune", {"features": "unit"}, {"features": "unit"}),
+    ],
+)
+def test_an_old_export_names_its_records_by_the_defaults_of_its_day(method, given, named):
+    path = Path(__file__).parents[1] / "stored/0.1-second/exported/study.json"
+    record = json.loads(path.read_bytes())
+    record["settings"]["methods"].append(method)
+    record["settings"]["options"][method] = given
+    cell = next(cell for cell in study_v1.resolved(record).cells if cell.row.method == method)
+    assert cell.candidates[0].options == named

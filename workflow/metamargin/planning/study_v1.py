@@ -6,7 +6,7 @@ All that planning must know of the releases that wrote it is here.
 from dataclasses import replace
 from typing import Any
 
-from metamargin.catalogue import HF, MethodInfo, method_info
+from metamargin.catalogue import HF, METHODS, MethodInfo, method_info, parts_of
 from metamargin.catalogue.plugin_text import MOVED_IMPORT
 from metamargin.planning.datasets import Dataset
 from metamargin.planning.entries import StudyConfig
@@ -15,6 +15,19 @@ from metamargin.planning.study import Study
 
 #: What those releases did, for the keys that they did not have.
 IMPLIED = {"protocol": "episodes"}
+#: The defaults that have changed since. A record's name holds only the options that are off them.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "bd_cspn": {"features": "centred"},
+    "finetune": {"features": "raw", "steps": 200, "temperature": 1.0},
+    "laplacian_shot": {"neighbours": 3, "weight": 0.7},
+    "transductive_finetune": {"features": "raw"},
+}
+#: The titles that have changed since.
+TITLES = {
+    "feat": "FEAT",
+    "finetune": "Fine-tuning",
+    "transductive_finetune": "Transductive fine-tuning",
+}
 
 
 def resolved(record: dict[str, Any]) -> Study:
@@ -42,8 +55,12 @@ def resolved(record: dict[str, Any]) -> Study:
 
 
 def _as_then(name: str, source: str | None) -> MethodInfo:
-    """Those releases knew of no later correction, so their tables mark none."""
-    return replace(method_info(name, source), corrected_in="")
+    """Describe a method as those releases did. They knew of no later correction, and mark none."""
+    info, method = replace(method_info(name, source), corrected_in=""), parts_of(name)[0]
+    if source:
+        return info
+    title = info.title.replace(METHODS[method].title, TITLES.get(method, METHODS[method].title), 1)
+    return replace(info, title=title, defaults=info.defaults | DEFAULTS.get(method, {}))
 
 
 def _without_inheritance(name: str, source: str | None) -> MethodInfo:
