@@ -19,14 +19,14 @@ SAMPLE_SECONDS = 2
 #: Each method's class in easyfsl, and the options that make ours compute the same.
 LIKE_EASYFSL: dict[str, tuple[str, dict[str, Any]]] = {
     "simple_shot": ("SimpleShot", {"features": "raw", "distance": "cosine"}),
-    "finetune": ("Finetune", {}),
+    "finetune": ("Finetune", {"features": "raw", "steps": 200, "temperature": 1}),
     "bd_cspn": (
         "BDCSPN",
         {"features": "raw", "temperature": 1, "keep": 1000, "score_shifted": False},
     ),
     "laplacian_shot": (
         "LaplacianShot",
-        {"features": "raw", "neighbours": 2, "score_shifted": False},
+        {"features": "raw", "weight": 0.7, "rectification": "easyfsl", "score_shifted": False},
     ),
     "tim": (
         "TIM",
@@ -38,8 +38,8 @@ LIKE_EASYFSL: dict[str, tuple[str, dict[str, Any]]] = {
             "support_weight": 1,
         },
     ),
-    "pt_map": ("PTMAP", {"steps": 10, "normalise": False}),
-    "transductive_finetune": ("TransductiveFinetuning", {}),
+    "pt_map": ("PTMAP", {"steps": 10, "normalise": False, "signed": False}),
+    "transductive_finetune": ("TransductiveFinetuning", {"features": "raw", "linear": False}),
 }
 CLASSES = torch.arange(WAY).repeat_interleave(SHOT)
 

@@ -8,9 +8,8 @@ from torch import nn
 
 from benchmarks import heads
 from benchmarks.heads import CLASSES, head
-from metamargin.backbones import resnet12
+from metamargin import build
 from metamargin.catalogue import METHODS
-from metamargin.methods import _fitting
 from metamargin.models.criterion import scores_and_loss
 from tests.small import HEADS
 
@@ -62,14 +61,6 @@ def test_ridge_is_scikit_learns():
     assert found.numpy() == pytest.approx(expected, abs=1e-4)
 
 
-def test_simple_shot_is_centred_on_the_training_mean_then_normalised():
-    method, centre = head("simple_shot"), torch.rand(32) / 4
-    method.centre = centre
-    support, queries = (F.normalize(each[0] - centre, dim=1) for each in (SUPPORT, QUERIES))
-    expected = -torch.cdist(queries, support.view(5, 5, -1).mean(1)).square() / 2
-    torch.testing.assert_close(method.score(SUPPORT, LABELS, QUERIES)[0], expected)
-
-
 def test_bd_cspn_takes_each_classs_surest_queries_once_they_are_shifted():
     support, queries = SUPPORT[0], QUERIES[0] + SUPPORT[0].mean(0) - QUERIES[0].mean(0)
     means = support.view(5, 5, -1).mean(1)
@@ -81,9 +72,30 @@ def test_bd_cspn_takes_each_classs_surest_queries_once_they_are_shifted():
         members = torch.cat([support[label == CLASSES], surest])
         prototypes.append((10 * F.cosine_similarity(members, means[label])).softmax(0) @ members)
     expected = F.cosine_similarity(queries[:, None], torch.stack(prototypes), dim=2)
-    torch.testing.assert_close(
-        head("bd_cspn", features="raw").score(SUPPORT, LABELS, QUERIES)[0], expected
-    )
+    # By default features are scaled to length 1, as these were, and not centred.
+    torch.testing.assert_close(head("bd_cspn").score(3 * SUPPORT, LABELS, QUERIES)[0], expected)
+
+
+def test_laplacian_shot_keeps_a_class_that_no_image_is_predicted_as():
+    support = torch.tensor([[[1, 0.1], [0.1, 1], [1, 0], [1, 0], [0, 1], [0, 1]]])
+    labels, queries = torch.eye(3).repeat_interleave(2, 0), support[:, 2:]
+    method = head("laplacian_shot", features="raw", steps=0, score_shifted=False)
+    distances = (queries[0] - support[0, :2].mean(0)).square().sum(1)
+    torch.testing.assert_close(method.score(support, labels, queries)[0, :, 0], -distances)
+
+
+def test_fine_tuning_fits_the_support():
+    def loss(**options):
+        scores = head("finetune", **options).score(SUPPORT, LABELS, SUPPORT)
+        return F.cross_entropy(scores[0], CLASSES)
+
+    assert loss() < 0.8 * loss(steps=0)
+
+
+def test_pt_map_uses_negative_features():
+    method = head("pt_map")
+    mirrored = method.score(-SUPPORT, LABELS, -QUERIES)
+    torch.testing.assert_close(mirrored, method.score(SUPPORT, LABELS, QUERIES), atol=0.05, rtol=0)
 
 
 def test_pt_map_gives_every_class_an_equal_share_of_the_queries():
@@ -108,67 +120,13 @@ def test_a_head_keeps_episodes_apart_and_declares_whether_queries_meet(name):
     assert method.score(SUPPORT[:, ::5], torch.eye(5), QUERIES[:, :1]).isfinite().all()
 
 
-def test_baselines_head_is_a_linear_layer_that_torch_fits(monkeypatch):
-    monkeypatch.setattr(_fitting, "PASSES", 5)
-    weight, orders = _fitting.random_start(SUPPORT, LABELS)
-    layer = nn.Linear(32, 5)
-    layer.load_state_dict({"weight": weight, "bias": torch.zeros(5)})
-    optimiser = torch.optim.SGD(layer.parameters(), 0.01, 0.9, dampening=0.9, weight_decay=0.001)
-    for rows in (rows for order in orders for rows in order.split(4)):
-        optimiser.zero_grad()
-        F.cross_entropy(layer(SUPPORT[1, rows]), CLASSES[rows]).backward()
-        optimiser.step()
-    torch.testing.assert_close(
-        head("baseline").score(SUPPORT, LABELS, QUERIES)[1], layer(QUERIES[1])
-    )
-
-
-def feat():
-    from metamargin import build
-
-    return build(
-        "feat", backbone=nn.Sequential(nn.Flatten(), nn.Linear(768, 32)), image_size=16
-    ).eval()
-
-
-@torch.no_grad()
-def test_feat_gives_easyfsls_distances_with_the_same_weights():
-    from easyfsl.methods import FEAT
-    from easyfsl.modules import MultiHeadAttention
-
-    ours, attention = feat(), MultiHeadAttention(1, 32, 32, 32)
-    layers = (attention.w_qs, attention.w_ks, attention.w_vs)
-    ours.project.weight.copy_(torch.cat([each.weight for each in layers]))
-    ours.output[0].load_state_dict(attention.fc.state_dict())
-    theirs = FEAT(attention_module=attention).eval()
-    theirs.process_support_set(8 * SUPPORT[0], CLASSES)
-    found = ours.score(8 * SUPPORT, LABELS, 8 * QUERIES)[0]
-    torch.testing.assert_close(found, -theirs(8 * QUERIES[0]).square() / 64)
-
-
-def test_feat_trains_with_its_contrastive_term():
-    method, images, labels = feat(), torch.randn(10, 3, 16, 16), torch.tensor([1, 0, 1, 0, 0, 1])
+def test_feats_contrastive_term_has_its_main_temperature_by_default():
+    backbone = nn.Sequential(nn.Flatten(), nn.Linear(768, 32))
+    method = build("feat", backbone=backbone, image_size=16).eval()
+    images, labels = torch.randn(10, 3, 16, 16), torch.tensor([1, 0, 1, 0, 0, 1])
     known = torch.eye(2)[[0, 0, 1, 1]]
     scores, loss = scores_and_loss(method, lambda: method(images, known), labels, known)
     features, every = method.embed(images), torch.cat([known.argmax(1), labels])
     centres = torch.cat([method.adapt(features[every == c][None]).mean(1) for c in range(2)])
     extra = F.cross_entropy(-torch.cdist(features, centres).square() / 64, every)
     torch.testing.assert_close(loss, F.cross_entropy(scores, labels) + 0.1 * extra)
-
-
-def test_resnet12_is_the_plain_network():
-    network, maps = resnet12.backbone().double(), torch.randn(3, 3, 20, 20).double()
-    found = network(maps)
-    weights = iter(x.weight for x in network.modules() if isinstance(x, nn.Conv2d))
-
-    def layer(maps):
-        return F.batch_norm(
-            F.conv2d(maps, next(weights), padding="same"), None, None, training=True
-        )
-
-    for width in (64, 160, 320, 640):
-        residual = layer(F.leaky_relu(layer(F.leaky_relu(layer(maps), 0.1)), 0.1))
-        maps = F.max_pool2d(F.leaky_relu(residual + layer(maps), 0.1), 2)
-        assert maps.shape[1] == width
-    torch.testing.assert_close(found, maps)
-    assert sum(each.numel() for each in network.parameters()) == 12_424_320

@@ -10,9 +10,10 @@ import pytest
 import torch
 from torch import nn
 
+from metamargin.backbones import resnet12
 from metamargin.data.episodes import EpisodeSpec
 from metamargin.losses import cross_entropy
-from metamargin.methods import _fitting, baseline_pp
+from metamargin.methods import _fitting, baseline, baseline_pp
 from metamargin.methods.base import Setup, unit
 from metamargin.methods.maml import Maml
 from metamargin.methods.matching_net import MatchingNet
@@ -20,6 +21,9 @@ from metamargin.methods.metaopt_net import MetaOptNet
 from metamargin.methods.proto_net import ProtoNet
 from metamargin.methods.relation_net import RelationNet
 from metamargin.methods.saml import Saml
+from metamargin.models import building
+from metamargin.models.criterion import scores_and_loss
+from tests.small import small_run
 
 SETUP = Setup(image_size=84, outputs=3, loss=cross_entropy)
 RENAMES = [
@@ -76,20 +80,36 @@ class Check:
         assert {name for name, _ in method.named_parameters()} - {"scale"} <= given.keys()
         return method
 
-    def scores(self, scores, key="scores"):
-        np.testing.assert_allclose(scores.detach(), self.expected[key], rtol=1e-8, atol=1e-6)
+    def scores(self, scores, key="scores", atol=1e-6):
+        np.testing.assert_allclose(scores.detach(), self.expected[key], rtol=1e-8, atol=atol)
 
-    def training(self, method, key="gradient_norms", offset=0):
+    def orders(self):
+        """The order of the support in each pass of fitting a head."""
+        random = np.random.RandomState(self.file["order_seed"])
+        return torch.tensor(
+            np.array([random.permutation(len(self.labels)) for _ in range(_fitting.PASSES)])
+        )
+
+    def on_features(self, name, **options):
+        """A method at its defaults but for `options`, which takes its inputs for features."""
+        method = building.build(small_run(name, options=options), 3, "float32").double()
+        method.backbone, method.centre = nn.Identity(), self.arrays.get("centre")
+        return method
+
+    def scored_by(self, name, **options):
+        return self.on_features(name, **options)(self.inputs.detach(), self.labels)
+
+    def training(self, method, key="gradient_norms", offset=0, atol=1e-6):
         scores = method(self.inputs, self.labels)
-        self.scores(scores + offset)
+        self.scores(scores + offset, atol=atol)
         loss = method.loss(scores, self.truth)
-        assert loss.item() == pytest.approx(self.expected["cross_entropy"], abs=1e-6)
+        assert loss.item() == pytest.approx(self.expected["cross_entropy"], abs=atol)
         loss.backward()
         tensors = dict(method.named_parameters(), features=self.raw)
         norms = {
             name: tensors[self.our_name(name)].grad.norm().item() for name in self.expected[key]
         }
-        assert norms == pytest.approx(self.expected[key], rel=1e-8, abs=1e-6)
+        assert norms == pytest.approx(self.expected[key], rel=1e-8, abs=atol)
 
 
 def test_proto_net():
@@ -139,9 +159,86 @@ def test_baseline_pp():
     support, queries = unit(check.inputs.detach()[None]).split([9, 6], dim=1)
     start = check.arrays["head.direction"], check.arrays["head.length"]
     check.scores(baseline_pp.head_scores(queries, *start)[0], "scores_before_fitting")
-    random = np.random.RandomState(check.file["order_seed"])
-    orders = [torch.from_numpy(random.permutation(9)) for _ in range(_fitting.PASSES)]
+    labels, orders = check.labels.argmax(1), check.orders()
     head = _fitting.fit_by_sgd(
-        support, check.labels.argmax(1), start, orders, cross_entropy, baseline_pp.head_scores
+        support, labels, start, orders, cross_entropy, baseline_pp.head_scores
     )
     check.scores(baseline_pp.head_scores(queries, *head)[0])
+
+
+def test_baseline(monkeypatch):
+    check = Check("baseline")
+    start = check.arrays["head.weight"], check.orders()
+    monkeypatch.setattr(baseline, "random_start", lambda *_: start)
+    check.scores(check.scored_by("baseline"))
+
+
+def test_meta_baseline():
+    check = Check("meta_baseline")
+    check.training(check.on_features("meta_baseline"), atol=1e-4)  # we add 1e-5 to each norm
+
+
+def test_ridge_as_r2d2():
+    check = Check("r2d2")
+    check.training(check.on_features("ridge", r2d2=True))
+
+
+def test_feat_on_its_authors_backbone():
+    check = Check("feat", [("attention.output", "output.0"), *RENAMES])
+    options = {"contrastive_temperature": 16, "balance": 1}
+    run = small_run("feat", image_size=84, backbone="conv4_pooled", options=options)
+    method = building.build(run, 3, "float32").double()
+    projections = [check.arrays[f"attention.{part}"] for part in ("queries", "keys", "values")]
+    given = {check.our_name(key): array for key, array in check.arrays.items()}
+    method.load_state_dict(given | {"project.weight": torch.cat(projections)}, strict=False)
+    method.dropout.eval()
+    method.output.eval()
+
+    scores, loss = scores_and_loss(
+        method, lambda: method(check.inputs, check.labels), check.truth, check.labels
+    )
+    check.scores(scores)
+    check.scores(loss, "loss")
+    loss.backward()
+    for name, norm in check.expected["gradient_norms"].items():
+        assert method.get_parameter(check.our_name(name)).grad.norm().item() == pytest.approx(norm)
+
+
+@pytest.mark.parametrize("key", ["wide", "narrow"])
+@torch.no_grad()
+def test_resnet12(key):
+    check, network = Check("resnet12"), resnet12.backbone(narrow=key == "narrow").double()
+    random = np.random.RandomState(check.file["weight_seed"])
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.copy_(torch.from_numpy(random.random_sample(layer.weight.shape) - 0.5))
+    check.scores(network(check.inputs).mean((2, 3))[:, -4:], key)
+
+
+def test_simple_shot():
+    check = Check("simple_shot")
+    check.scores((-2 * check.scored_by("simple_shot")).sqrt(), "distances")
+
+
+def test_logistic():
+    check = Check("logistic")
+    check.scores(check.scored_by("logistic").softmax(1), "probabilities", atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "key"), [({}, "probabilities_at_0.5"), ({"weight": 1}, "probabilities_at_1")]
+)
+def test_laplacian_shot(options, key):
+    check = Check("laplacian_shot")
+    check.scores(check.scored_by("laplacian_shot", **options).softmax(1), key)
+
+
+def test_pt_map():
+    check = Check("pt_map")
+    check.scores(check.scored_by("pt_map").exp(), "probabilities", atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["tim", "transductive_finetune"])
+def test_a_head_that_adam_fits(name):
+    check = Check(name)
+    check.scores(check.scored_by(name))

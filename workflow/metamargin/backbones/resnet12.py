@@ -1,10 +1,13 @@
-"""ResNet-12 (Oreshkin, Rodríguez and Lacoste, 2018), as MetaOptNet has it, without DropBlock."""
+"""ResNet-12 (Oreshkin, Rodríguez and Lacoste, 2018), as Meta-Baseline's `resnet12-wide` has it.
+
+MetaOptNet's has the same widths, but also dropout and DropBlock.
+"""
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 WIDTHS = (64, 160, 320, 640)
-#: Meta-Baseline's.
+#: Of Meta-Baseline's `resnet12`.
 NARROW_WIDTHS = (64, 128, 256, 512)
 LEAK = 0.1
 

@@ -23,7 +23,7 @@ class BDCSPN(Head):
     def __init__(
         self,
         setup: Setup,
-        features: str = "centred",
+        features: str = "unit",
         temperature: float = 10.0,
         keep: int = 8,
         score_shifted: bool = True,
@@ -33,19 +33,24 @@ class BDCSPN(Head):
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         support, queries = self.prepared(support, queries)
-        prototypes, shifted = rectified(support, labels, queries, self.temperature, self.keep)
+        shifted = shifted_onto(support, queries)
+        prototypes = rectified(support, labels, shifted, self.temperature, self.keep)
         return to_prototypes(shifted if self.score_shifted else queries, prototypes, "cosine")
+
+
+def shifted_onto(support: Tensor, queries: Tensor) -> Tensor:
+    """Return the queries, shifted to have the support's mean."""
+    return queries + support.mean(1, keepdim=True) - queries.mean(1, keepdim=True)
 
 
 def rectified(
     support: Tensor, labels: Tensor, queries: Tensor, temperature: float, keep: int
-) -> tuple[Tensor, Tensor]:
-    """Return the new prototypes, and the queries shifted to have the support's mean.
+) -> Tensor:
+    """Return the prototypes that the support and the shifted queries give together.
 
     A prototype is a mean of its support and of up to `keep` queries that were predicted as its
     class, each weighted by exp(temperature × its cosine to the old prototype).
     """
-    queries = queries + support.mean(1, keepdim=True) - queries.mean(1, keepdim=True)
     both = torch.cat([support, queries], dim=1)
     cosines = to_prototypes(both, class_means(support, labels), "cosine")
     unknown = cosines[:, len(labels) :]
@@ -53,4 +58,4 @@ def rectified(
     ranks = unknown.masked_fill(~predicted, -2).argsort(1, descending=True).argsort(1)
     members = torch.cat([labels.bool().expand(len(both), -1, -1), predicted & (ranks < keep)], 1)
     weights = (temperature * cosines).masked_fill(~members, -torch.inf).softmax(1)
-    return weights.mT @ both, queries
+    return weights.mT @ both

@@ -1,4 +1,7 @@
-"""Fine-tuning a cosine classifier that starts at the class means (after Chen et al., 2019)."""
+"""Fine-tuning a cosine classifier that starts at the class means, as easyfsl does.
+
+It is no paper's method, and its defaults were chosen on validation classes.
+"""
 
 from torch import Tensor
 
@@ -10,7 +13,7 @@ from metamargin.methods.base import Setup, class_means
 class Finetune(Head):
     """Adam moves each class's prototype to lower the support's cross-entropy."""
 
-    title = "Fine-tuning"
+    title = "Fine-tuned prototypes"
     options = {
         "features": {"enum": ["raw", "unit", "centred"]},
         "steps": {"type": "integer", "minimum": 0, "maximum": 100000},
@@ -21,10 +24,10 @@ class Finetune(Head):
     def __init__(
         self,
         setup: Setup,
-        features: str = "raw",
-        steps: int = 200,
+        features: str = "centred",
+        steps: int = 100,
         learning_rate: float = 1e-4,
-        temperature: float = 1.0,
+        temperature: float = 10.0,
     ) -> None:
         super().__init__(setup, features)
         self.steps, self.learning_rate, self.temperature = steps, learning_rate, temperature

@@ -26,6 +26,7 @@ class PTMAP(Head):
         "temperature": {"type": "number", "exclusiveMinimum": 0, "maximum": 1000000},
         "power": {"type": "number", "exclusiveMinimum": 0, "maximum": 10},
         "normalise": {"type": "boolean"},
+        "signed": {"type": "boolean"},
     }
 
     def __init__(
@@ -36,15 +37,14 @@ class PTMAP(Head):
         temperature: float = 10.0,
         power: float = 0.5,
         normalise: bool = True,
+        signed: bool = True,
     ) -> None:
         super().__init__(setup, "raw")
         self.steps, self.learning_rate, self.temperature = steps, learning_rate, temperature
-        self.power, self.normalise = power, normalise
+        self.power, self.normalise, self.signed = power, normalise, signed
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        support, queries = (
-            (features.relu() + 1e-6) ** self.power for features in (support, queries)
-        )
+        support, queries = self._transformed(support), self._transformed(queries)
         if self.normalise:
             units = (F.normalize(features, dim=2) for features in (support, queries))
             support, queries = (F.normalize(x - x.mean(1, keepdim=True), dim=2) for x in units)
@@ -58,6 +58,13 @@ class PTMAP(Head):
             counts = shares.sum(2, keepdim=True) + labels.sum(0)[:, None]
             prototypes = prototypes.lerp(sums.baddbmm(shares, queries) / counts, self.learning_rate)
         return (logits + offsets).log_softmax(1).mT
+
+    def _transformed(self, features: Tensor) -> Tensor:
+        """Raise features to the power. The authors have no negative ones; ours keep their sign."""
+        if not self.signed:
+            features = features.relu()
+        powers = (features.abs() + 1e-6) ** self.power
+        return torch.where(features < 0, -powers, powers)
 
 
 def _balancing(logits: Tensor) -> Tensor:
