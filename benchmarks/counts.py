@@ -1,12 +1,15 @@
 """Count each method's kernels and memory traffic in one update, as a GPU would run it.
 
 The update runs on the meta device, so the counts need no GPU and are the same on every machine.
+METAMARGIN_KERNELS=triton counts that route.
 """
 
 import argparse
 import weakref
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -20,6 +23,7 @@ from metamargin.catalogue import TRAINED
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer, episodes_per_batch
+from metamargin.kernels import TRITON, route_on
 from metamargin.methods.base import Method
 from metamargin.models import building
 from metamargin.planning import config
@@ -36,7 +40,7 @@ META = torch.device("meta")
 class Counts(NamedTuple):
     """What some work on the meta device launches, moves and holds."""
 
-    #: Operations that are neither views nor allocations.
+    #: Operations that are neither views nor allocations, and launches of Triton's kernels.
     kernels: int
     #: The bytes of their inputs and outputs.
     traffic: int
@@ -52,29 +56,36 @@ class _Counter(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = op(*args, **kwargs or {})
         inputs, outputs = _tensors((args, kwargs)), _tensors(result)
-        known = {id(each.untyped_storage()) for each in inputs}
-        for storage in (each.untyped_storage() for each in outputs):
+        known = {id(tensor.untyped_storage()) for tensor in inputs}
+        for storage in (tensor.untyped_storage() for tensor in outputs):
             if id(storage) not in known:
                 self.live += storage.nbytes()
                 weakref.finalize(storage, self._free, storage.nbytes())
         self.peak = max(self.peak, self.live)
         name = op.__name__
         if outputs and not (op.is_view or "empty" in name or name.startswith("_unsafe_view")):
-            self.kernels += 1
-            self.traffic += sum(each.nbytes for each in inputs + outputs)
+            self.add_kernel(inputs, outputs)
         return result
+
+    def add_kernel(self, *arguments: object) -> None:
+        self.kernels += 1
+        self.traffic += sum(tensor.nbytes for tensor in _tensors(arguments))
 
     def _free(self, size: int) -> None:
         self.live -= size
 
 
 def _tensors(values: object) -> list[Tensor]:
-    return [each for each in tree_leaves(values) if isinstance(each, Tensor) and each.is_meta]
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor) and leaf.is_meta]
 
 
 def count(work: Callable[[], object]) -> Counts:
     """Run `work`, and count what it does on the meta device."""
-    with _Counter() as counter:
+    with _Counter() as counter, ExitStack() as stack:
+        if route_on(META) is TRITON:
+            stack.enter_context(
+                patch("metamargin.kernels.triton.launching.run", counter.add_kernel)
+            )
         work()
     return Counts(counter.kernels, counter.traffic, counter.peak)
 
@@ -129,7 +140,7 @@ def main() -> None:
     rows = [["Method", "Kernels", "Traffic, GB", "Peak, GB"]]
     for name in dict.fromkeys([*config.load({})["defaults"]["methods"], *TRAINED]):
         kernels, *sizes = count_update(run_of(name, "float32", shape))
-        rows.append([TRAINED[name].title, f"{kernels:,}", *(f"{each / 1e9:.1f}" for each in sizes)])
+        rows.append([TRAINED[name].title, f"{kernels:,}", *(f"{size / 1e9:.2f}" for size in sizes)])
     print(columns(rows))
 
 

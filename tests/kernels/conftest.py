@@ -4,11 +4,7 @@ import pytest
 import torch
 
 from metamargin import kernels
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
+from metamargin.kernels import routes
 
 
 @pytest.fixture
@@ -19,9 +15,15 @@ def compiled(monkeypatch):
     assert kernels.route_on(torch.device("cpu")).name == "c"
 
 
-@pytest.fixture(params=["c", "pytorch"])
-def each_route(request, monkeypatch):
-    if request.param == "c":
+@pytest.fixture(params=routes.ROUTES)
+def device(request):
+    """Take each route in turn, and give its device: for Triton's, a GPU if there is one."""
+    route = routes.ROUTES[request.param]
+    if route is routes.C:
         request.getfixturevalue("compiled")
-    else:
-        monkeypatch.setenv("METAMARGIN_KERNELS", "pytorch")
+    if route is routes.TRITON:
+        pytest.importorskip("triton")
+    device = torch.device("cuda" if route is routes.TRITON and torch.cuda.is_available() else "cpu")
+    with routes.using(route), kernels.convolutions_in("strict"):
+        assert kernels.route_on(device) is route
+        yield device

@@ -1,4 +1,4 @@
-"""The image pipeline against Pillow."""
+"""Every route's image pipeline against Pillow."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,7 @@ import torch
 from PIL import Image, ImageEnhance, ImageOps
 
 from metamargin.kernels import crop_and_colour, plain_images
-
-pytestmark = pytest.mark.usefixtures("each_route")
+from tests.kernels.test_matrix import moved
 
 MEAN = torch.tensor([0.485, 0.456, 0.406])
 DEVIATION = torch.tensor([0.229, 0.224, 0.225])
@@ -34,10 +33,10 @@ def with_pillow(pixels, box, factors, size):
 
 
 @pytest.mark.parametrize(("colours", "levels"), [(None, 1.1), (COLOURS, 6)])
-@pytest.mark.parametrize(("side", "size"), [(84, 84), (160, 84), (84, 13), (9, 28), (1, 3)])
-def test_matches_pillow_but_for_its_rounding(side, size, colours, levels):
+@pytest.mark.parametrize(("side", "size"), [(16, 16), (29, 15), (24, 7), (9, 22), (1, 3)])
+def test_matches_pillow_but_for_its_rounding(device, side, size, colours, levels):
     images = noise(side)
-    found = crop_and_colour(images, BOXES, colours, size)
+    found = crop_and_colour(*moved([images, BOXES, colours], device), size).cpu()
     assert found.shape == (4, 3, size, size)
     assert found.is_contiguous(memory_format=torch.channels_last)
     for n, pixels in enumerate(found.permute(0, 2, 3, 1)):
@@ -47,17 +46,19 @@ def test_matches_pillow_but_for_its_rounding(side, size, colours, levels):
 
 
 @pytest.mark.parametrize("step", [1, 2])
-def test_random_boxes_match_the_plain_version_even_under_autocast(step):
-    images = noise(50, 40 * step)[::step]
-    crops = 1.4 * torch.rand(40, 4) - 0.2, torch.rand(40, 3) + 0.5, 21
-    with torch.autocast("cpu", torch.bfloat16):
+def test_random_boxes_match_the_plain_version_even_under_autocast(device, step):
+    images = noise(24, 10 * step).to(device)[::step]
+    boxes = torch.vstack([1.4 * torch.rand(9, 4) - 0.2, torch.tensor([-1, -2, 2, 1.5])])
+    crops = *moved([boxes, torch.rand(10, 3) + 0.5], device), 15
+    with torch.autocast(device.type, torch.bfloat16):
         found = crop_and_colour(images, *crops)
     expected = plain_images.crop_and_colour(images, *crops)
     torch.testing.assert_close(found, expected, atol=2e-4, rtol=0)
 
 
 @pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
-def test_reads_a_read_only_memory_map(tmp_path):
+@pytest.mark.parametrize("device", ["c", "pytorch"], indirect=True)
+def test_reads_a_read_only_memory_map(device, tmp_path):
     images = noise(12)
     np.save(tmp_path / "images.npy", images.numpy())
     mapped = torch.from_numpy(np.load(tmp_path / "images.npy", mmap_mode="r"))
@@ -65,7 +66,7 @@ def test_reads_a_read_only_memory_map(tmp_path):
     assert crop_and_colour(mapped, *crops).equal(crop_and_colour(images, *crops))
 
 
-def test_reads_no_value_on_another_device():
+def test_reads_no_value_on_another_device(device):
     tensors = [tensor.to("meta") for tensor in (noise(12), BOXES, COLOURS)]
     assert crop_and_colour(*tensors, 8).shape == (4, 3, 8, 8)
 
@@ -85,11 +86,3 @@ def test_bad_arguments_are_named(change, message):
     good = {"images": noise(8), "boxes": BOXES, "colours": COLOURS, "size": 8}
     with pytest.raises(ValueError, match=message):
         crop_and_colour(**good | change)
-
-
-def test_triton_matches_the_plain_version(monkeypatch):
-    monkeypatch.setenv("METAMARGIN_KERNELS", "triton")
-    for colours in (None, COLOURS):
-        crops = noise(20), BOXES * 1.5 - 0.2, colours, 17
-        expected = plain_images.crop_and_colour(*crops)
-        torch.testing.assert_close(crop_and_colour(*crops), expected, atol=2e-4, rtol=0)

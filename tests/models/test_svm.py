@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from metamargin import kernels
 from metamargin.kernels import svm
 from metamargin.kernels.svm import C, solve_svm
 
@@ -54,4 +55,39 @@ def test_a_gpus_fixed_number_of_iterations_gives_the_same_solution_and_gradient(
     converged = solve()
     monkeypatch.setattr(svm, "_can_wait", lambda *_, **__: False)
     for found, expected, tolerance in zip(solve(), converged, (1e-5, 1e-2), strict=True):
+        assert (found - expected).norm() <= tolerance * expected.norm() + 1e-12
+
+
+def interpreted_slowly(*values):
+    return pytest.param(*values, marks=[] if torch.cuda.is_available() else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("way", "shot", "scale", "episodes", "checked"),
+    [
+        (3, 1, 1, 2, True),
+        interpreted_slowly(2, 1, 0, 1, False),
+        interpreted_slowly(4, 4, 0.01, 1, False),
+        interpreted_slowly(5, 5, 30, 1, False),
+    ],
+)
+def test_tritons_steps_give_the_same_solution_and_gradient(
+    way, shot, scale, episodes, checked, monkeypatch
+):
+    pytest.importorskip("triton")
+    features, labels = problem(way, shot, scale, episodes)
+    features[:, 1] = features[:, 0]
+    weights = torch.randn(episodes, *labels.shape)
+
+    def solve(device):
+        gram = (features @ features.mT).requires_grad_()
+        alpha = solve_svm(gram.to(device), labels.to(device)).cpu()
+        return alpha, *torch.autograd.grad((alpha * weights).sum(), gram)
+
+    converged = solve("cpu")
+    monkeypatch.delattr(svm, "_iterate")
+    monkeypatch.setattr(svm, "_can_wait", lambda *_, **__: checked)
+    with kernels.using(kernels.TRITON):
+        fused = solve("cuda" if torch.cuda.is_available() else "cpu")
+    for found, expected, tolerance in zip(fused, converged, (1e-5, 1e-2), strict=True):
         assert (found - expected).norm() <= tolerance * expected.norm() + 1e-12

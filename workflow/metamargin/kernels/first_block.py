@@ -1,40 +1,77 @@
-"""The block that reads RGB images, compiled so that its full-size maps never exist.
+"""The block that reads RGB images. No derivative needs its full-size maps.
 
 A filter w's output has mean w·μ and variance wᵀΣw, where μ and Σ are the mean and covariance of
 the images' 3×3×3 patches. Batch norm therefore folds into the filters and a bias, in a few small
-operations that autograd differentiates. Once it is known which value each pooling window keeps
-(its code), the block is linear in those filters: `_Filter` and `_FilterGradient` are adjoints.
+operations. Once it is known which value each pooling window keeps (the selection), the block is
+linear in those filters: `_Filter` and `_FilterGradient` are adjoints.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from metamargin.kernels.compiler import call
 from metamargin.kernels.running import EPSILON, Running
 
-TAPS = 28  # A patch's 27 values, and a 1 for the bias.
+TAPS = 28  # A patch's 27 values, by row, column and colour, and a 1 for the bias.
 PITCH = 32  # TAPS rounded up to whole vectors.
+
+#: The patches' mean, as a row, their covariance and their number.
+Statistics = tuple[Tensor, Tensor, int]
+
+
+class Patches(ABC):
+    """The 3×3×3 patches of some episodes' images, as a route holds them. They get no gradient.
+
+    Each episode has statistics and channels of its own. Pooled maps are (n, h, w, channels), with
+    one episode's channels after another's.
+    """
+
+    #: A tensor with the images' device and type.
+    like: Tensor
+
+    @abstractmethod
+    def fold(
+        self, weight: Tensor, scale: Tensor, shift: Tensor, running: Running | None, training: bool
+    ) -> Tensor:
+        """Return filters with batch norm folded in, twice differentiably."""
+
+    @abstractmethod
+    def filter(
+        self, filters: Tensor, selection: tuple[Any, ...], dtype: torch.dtype, rectify: bool
+    ) -> tuple[Tensor, tuple[Any, ...]]:
+        """Return the selected values and the selection. If it is empty, pooling makes it."""
+
+    @abstractmethod
+    def filter_gradient(self, gradient: Tensor, selection: tuple[Any, ...]) -> Tensor:
+        """Apply the adjoint of `filter`."""
 
 
 def first_block(
-    images: Tensor,
+    patches: Patches,
     weight: Tensor,
     scale: Tensor,
     shift: Tensor,
     running: Running | None,
     *,
     training: bool,
-    padding: int,
     dtype: torch.dtype,
 ) -> Tensor:
-    """Return the pooled maps as `dtype`. No gradient reaches the images."""
-    images = images.permute(0, 2, 3, 1).float().contiguous()
-    filters = weight.permute(2, 3, 1, 0).flatten(0, 2)
-    statistics = _patch_statistics(images, padding) if training else None
-    folded = fold(filters, scale[None], shift[None], running, statistics).float()
-    return _Filter.apply(folded, images, None, padding, dtype, True).permute(0, 3, 1, 2)
+    """Return the pooled maps (n, channels, h, w) as `dtype`."""
+    filters = patches.fold(weight, scale, shift, running, training)
+    return _Filter.apply(filters, patches, (), dtype, True).permute(0, 3, 1, 2)
+
+
+def pooled_first_convolution(patches: Patches, weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """Do the same with no normalisation and no ReLU, on a fused route."""
+    filters = torch.vstack([by_tap(weight), weight.new_zeros(len(weight))])
+    return _Filter.apply(filters, patches, (), dtype, False).permute(0, 3, 1, 2)
+
+
+def by_tap(weight: Tensor) -> Tensor:
+    """Return a (channels, 3, 3, 3) weight as (27, channels) filters."""
+    return weight.permute(2, 3, 1, 0).flatten(0, 2)
 
 
 def fold(
@@ -42,12 +79,11 @@ def fold(
     scale: Tensor,
     shift: Tensor,
     running: Running | None,
-    statistics: tuple[Tensor, Tensor, int] | None,
+    statistics: Statistics | None,
 ) -> Tensor:
     """Fold batch norm into (..., 27, channels) filters, giving (..., TAPS, channels).
 
-    `scale` and `shift` are rows. `statistics` are the patches' mean, as a row, their covariance and
-    their number; without them the running statistics hold.
+    `scale` and `shift` are rows. Without `statistics`, the running ones hold.
     """
     # In float64, wᵀΣw survives cancellation, and autocast leaves it and its derivatives alone.
     filters = filters.double()
@@ -64,73 +100,33 @@ def fold(
     return torch.cat([filters * gain, shift - mean * gain], dim=-2)
 
 
-def pooled_first_convolution(
-    images: Tensor, weight: Tensor, padding: int, dtype: torch.dtype
-) -> Tensor:
-    """The same kernel with no normalisation and no ReLU."""
-    images = images.permute(0, 2, 3, 1).float().contiguous()
-    filters = torch.vstack(
-        [weight.permute(2, 3, 1, 0).flatten(0, 2), weight.new_zeros(len(weight))]
-    )
-    return _Filter.apply(filters, images, None, padding, dtype, False).permute(0, 3, 1, 2)
-
-
-def _patch_statistics(images: Tensor, padding: int) -> tuple[Tensor, Tensor, int]:
-    """Return the patches' mean, covariance and number."""
-    count, height, width, _ = images.shape
-    products = images.new_zeros(count, TAPS, PITCH)
-    call("patch_products", images.dtype, images, products, count, height, width, padding)
-    patches = count * (height + 2 * padding - 2) * (width + 2 * padding - 2)
-    moments = products.sum(0, dtype=torch.float64)[:, : TAPS - 1] / patches
-    mean = moments[-1]
-    return mean[None], moments[:-1] - mean.outer(mean), patches
-
-
 class _Filter(torch.autograd.Function):
-    """Filter the images and keep the coded values; without codes, pool, and ReLU if `rectify`."""
-
     @staticmethod
     def forward(
         ctx: Any,
         filters: Tensor,
-        images: Tensor,
-        codes: Tensor | None,
-        padding: int,
+        patches: Patches,
+        selection: tuple[Any, ...],
         dtype: torch.dtype,
         rectify: bool,
     ) -> Tensor:
-        count, height, width, _ = images.shape
-        channels, choose = filters.shape[1], codes is None
-        shape = count, height // 2 + padding - 1, width // 2 + padding - 1, channels
-        if codes is None:
-            codes = images.new_empty(shape, dtype=torch.uint8)
-        result = images.new_empty(shape, dtype=dtype)
-        tensors = images, filters.contiguous(), codes, result
-        sizes = channels, count, height, width, padding
-        call("filter_and_pool", dtype, *tensors, choose, rectify, *sizes)
-        ctx.save_for_backward(images, codes)
-        ctx.padding = padding
+        result, selection = patches.filter(filters, selection, dtype, rectify)
+        ctx.save_for_backward(*selection)
+        ctx.patches = patches
         return result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        images, codes = ctx.saved_tensors
-        return _FilterGradient.apply(gradient, images, codes, ctx.padding), *[None] * 5
+        return _FilterGradient.apply(gradient, ctx.patches, ctx.saved_tensors), *[None] * 4
 
 
 class _FilterGradient(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, gradient: Tensor, images: Tensor, codes: Tensor, padding: int) -> Tensor:
-        count, height, width, _ = images.shape
-        channels = gradient.shape[3]
-        result = images.new_zeros(count, channels, PITCH)
-        tensors = images, gradient.contiguous(), codes, result
-        call("filter_gradient", gradient.dtype, *tensors, channels, count, height, width, padding)
-        ctx.save_for_backward(images, codes)
-        ctx.padding, ctx.dtype = padding, gradient.dtype
-        return result.sum(0).T[:TAPS].contiguous()
+    def forward(ctx: Any, gradient: Tensor, patches: Patches, selection: tuple[Any, ...]) -> Tensor:
+        ctx.save_for_backward(*selection)
+        ctx.patches, ctx.dtype = patches, gradient.dtype
+        return patches.filter_gradient(gradient, selection)
 
     @staticmethod
     def backward(ctx: Any, filters: Tensor) -> tuple[Tensor | None, ...]:
-        images, codes = ctx.saved_tensors
-        return _Filter.apply(filters, images, codes, ctx.padding, ctx.dtype, True), None, None, None
+        return _Filter.apply(filters, ctx.patches, ctx.saved_tensors, ctx.dtype, True), None, None

@@ -8,11 +8,14 @@ The added identity is the authors' stabiliser. The method is Mehrotra's interior
 predictor-corrector on the slack s = C·Y − α, whose multiplier is z.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+
+from metamargin.kernels.routes import TRITON, route_on
 
 C = 0.1
 MOST_ITERATIONS = 30
@@ -23,6 +26,8 @@ UNCHECKED_ITERATIONS = 15
 FINAL_GAP = 1e-14
 #: A step goes at most this fraction of the way to where s or z would be zero.
 BOUNDARY = 0.99
+#: The most examples, or classes, whose matrices Triton's kernels hold in registers.
+MOST_FUSED = 64
 
 
 def solve_svm(gram: Tensor, labels: Tensor) -> Tensor:
@@ -61,12 +66,16 @@ class _Dual(torch.autograd.Function):
         offset = C * labels @ quadratic - labels
         slack, dual = _start(quadratic, offset, labels)
         checked = _can_wait(gram, trains=ctx.needs_input_grad[0])
+        fused = _fused_step(gram, labels)
         for _ in range(MOST_ITERATIONS if checked else UNCHECKED_ITERATIONS):
             if checked and (slack * dual).max() < 2 * FINAL_GAP:
                 break
-            system = _NewtonSystem(quadratic, dual / slack, identity)
-            descent = offset.baddbmm(slack, quadratic, alpha=-1)
-            slack, dual = _iterate(system, descent, slack, dual)
+            if fused:
+                slack, dual = fused(quadratic, offset, slack, dual)
+            else:
+                system = _NewtonSystem(quadratic, dual / slack, identity)
+                descent = offset.baddbmm(slack, quadratic, alpha=-1)
+                slack, dual = _iterate(system, descent, slack, dual)
         alpha = C * labels - slack
         ctx.save_for_backward(quadratic, dual / slack, identity, alpha)
         return alpha
@@ -82,6 +91,11 @@ class _Dual(torch.autograd.Function):
 
 def _can_wait(gram: Tensor, *, trains: bool) -> bool:
     return gram.is_cpu or (gram.is_cuda and not trains)
+
+
+def _fused_step(gram: Tensor, labels: Tensor) -> Callable[..., tuple[Tensor, Tensor]] | None:
+    suits = gram.dtype == torch.float64 and max(labels.shape) <= MOST_FUSED
+    return TRITON.primitives.svm_step if suits and route_on(gram.device) is TRITON else None
 
 
 def _start(quadratic: Tensor, offset: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,7 @@
 """Model-agnostic meta-learning (Finn, Abbeel and Levine, 2017)."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, replace_all_batch_norm_modules_
@@ -88,10 +90,8 @@ class Maml(Method):
                 # A loss is a mean over examples, and each episode descends its own.
                 loss = self.inner_loss(self._classify(weights, inputs).flatten(0, 1), labels)
                 grads = torch.autograd.grad(loss, [*weights.values()], create_graph=second_order)
-                weights = {
-                    name: weight.sub(grad, alpha=INNER_RATE * episodes)
-                    for (name, weight), grad in zip(weights.items(), grads, strict=True)
-                }
+                stepped = _descend([*weights.values()], grads, INNER_RATE * episodes)
+                weights = dict(zip(weights, stepped, strict=True))
         return weights
 
     def _takes_patches(self, like: Tensor) -> bool:
@@ -101,7 +101,7 @@ class Maml(Method):
 
     def _inputs(self, images: Tensor) -> Tensor | kernels.Patches:
         """Return what the backbone reads of (episodes, n, 3, h, w) images, at every inner step."""
-        return kernels.Patches(images, padding=1) if self._takes_patches(images) else images[0]
+        return kernels.patches_of(images, padding=1) if self._takes_patches(images) else images[0]
 
     def _classify(self, weights: Weights, inputs: Tensor | kernels.Patches) -> Tensor:
         """Return scores (episodes, n, way)."""
@@ -117,3 +117,12 @@ class Maml(Method):
         return torch.baddbmm(
             bias.view(episodes, 1, -1), features, weight.view(episodes, -1, self.width).mT
         )
+
+
+def _descend(weights: Sequence[Tensor], grads: Sequence[Tensor], rate: float) -> list[Tensor]:
+    """Take a gradient step: on Triton's route, where launches count, for all weights at once."""
+    if kernels.route_of(weights[0]) is not kernels.TRITON:
+        return [weight.sub(grad, alpha=rate) for weight, grad in zip(weights, grads, strict=True)]
+    flat, flat_grad = (torch.cat([part.flatten() for part in parts]) for parts in (weights, grads))
+    parts = flat.sub(flat_grad, alpha=rate).split([weight.numel() for weight in weights])
+    return [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]

@@ -1,11 +1,12 @@
 """Cropping, resizing, colour jitter and normalisation. A tile is (pixels, RGB and a spare lane)."""
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from metamargin.kernels.plain_images import IMAGENET_DEVIATION, IMAGENET_MEAN
-from metamargin.kernels.triton.launching import Pointer, Tile, launch
+from metamargin.kernels.triton.launching import Pointer, Tile, Tiles, launch
 
 PIXELS = tl.constexpr(256)
 MEAN_RED, MEAN_GREEN, MEAN_BLUE = map(tl.constexpr, IMAGENET_MEAN)
@@ -16,10 +17,12 @@ def crop_and_colour(images: Tensor, boxes: Tensor, colours: Tensor | None, size:
     """Return (N, size, size, 3) images. Contrast needs each one's mean grey, so a second pass."""
     count, side = images.shape[:2]
     tiles = triton.cdiv(size * size, PIXELS.value)
-    result, greys = boxes.new_empty(count, size, size, 3), boxes.new_empty(count, tiles)
-    launch(_crop, (count, tiles), images, boxes, colours, result, greys, side, size)
-    if colours is not None:
-        launch(_colour, (count, tiles), colours, greys.sum(1), result, size)
+    cropped, greys = boxes.new_empty(count, size, size, 3), boxes.new_empty(count, tiles)
+    launch(_crop, (count * tiles,), images, boxes, colours, cropped, greys, side, size)
+    if colours is None:
+        return cropped
+    result = torch.empty_like(cropped)
+    launch(_colour, (count * tiles,), cropped, colours, greys.sum(1), result, size)
     return result
 
 
@@ -55,25 +58,28 @@ def _crop(
         rgb = _normalise(rgb, lane)
     else:
         rgb = tl.clamp(rgb * tl.load(colours + 3 * image), 0.0, 1.0)
-        tl.store(greys + image * tl.num_programs(1) + tl.program_id(1), tl.sum(_grey(rgb, lane)))
+        tl.store(greys + tl.program_id(0), tl.sum(_grey(rgb, lane)))
     tl.store(result + at, rgb, live)
 
 
 @triton.jit
-def _colour(colours: Pointer, greys: Pointer, result: Pointer, size: tl.constexpr) -> None:
-    """Blend away from the mean grey, then from each pixel's own grey, and normalise, in place."""
+def _colour(
+    cropped: Pointer, colours: Pointer, greys: Pointer, result: Pointer, size: tl.constexpr
+) -> None:
+    """Blend away from the mean grey, then from each pixel's own grey, and normalise."""
     image, _pixel, lane, at, live = _tile(size)
     contrast, saturation = tl.load(colours + 3 * image + 1), tl.load(colours + 3 * image + 2)
-    rgb = _blend(tl.load(greys + image) / (size * size), tl.load(result + at, live, 0), contrast)
+    rgb = _blend(tl.load(greys + image) / (size * size), tl.load(cropped + at, live, 0), contrast)
     rgb = _blend(_grey(rgb, lane), rgb, saturation)
     tl.store(result + at, _normalise(rgb, lane), live)
 
 
 @triton.jit
-def _tile(size: tl.constexpr) -> tuple[Tile, ...]:
+def _tile(size: tl.constexpr) -> Tiles:
     """Return this program's image, pixels and lanes, their offsets in the result, and a mask."""
-    image = tl.program_id(0).to(tl.int64)
-    pixel = tl.program_id(1) * PIXELS + tl.arange(0, PIXELS)[:, None]
+    tiles = tl.cdiv(size * size, PIXELS)
+    image = (tl.program_id(0) // tiles).to(tl.int64)
+    pixel = tl.program_id(0) % tiles * PIXELS + tl.arange(0, PIXELS)[:, None]
     lane = tl.arange(0, 4)[None, :]
     at = image * (size * size * 3) + pixel * 3 + lane
     return image, pixel, lane, at, (pixel < size * size) & (lane < 3)
@@ -82,7 +88,7 @@ def _tile(size: tl.constexpr) -> tuple[Tile, ...]:
 @triton.jit
 def _triangle(
     start: Tile, stop: Tile, target: Tile, side: tl.constexpr, size: tl.constexpr
-) -> tuple[Tile, ...]:
+) -> Tiles:
     """Return the centres, first sources, reach and taps of the filters along one axis.
 
     A GPU's boxes are not checked, so the sources stay inside the image whatever the box.

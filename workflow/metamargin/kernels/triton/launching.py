@@ -16,10 +16,19 @@ from triton.runtime import interpreter
 
 #: Inside a kernel: the address of a contiguous tensor, and values in registers.
 Pointer = Tile = tl.tensor
+Tiles = tl.tuple
+
+#: The programs that share a sum over maps: four for each of an H100's multiprocessors.
+SUMMING_PROGRAMS = 528
+
+
+def summing_grid(tiles: int, groups: int) -> tuple[int, int]:
+    """Return a grid whose first axis shares out each group's tiles, and leaves partial sums."""
+    return min(tiles, triton.cdiv(SUMMING_PROGRAMS, groups)), groups
 
 
 def launch(
-    kernel: triton.JITFunction, grid: tuple[int, ...], *arguments: Any, warps: int = 4
+    kernel: triton.JITFunction, grid: tuple[int, ...], *arguments: Any, warps: int = 8
 ) -> None:
     """Run a kernel over a grid of programs. The caller answers for its tensors' shapes."""
     tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
@@ -53,6 +62,8 @@ def _interpret(
     """
     patches = interpreter._patch_lang(tl.sum.fn)
     patches.set_attr(triton.JITFunction, "__call__", _call_interpreted)
+    unchecked = interpreter.InterpreterOptions(sanitize_overflow=False)  # as a GPU, and faster
+    patches.set_attr(interpreter.interpreter_builder, "options", unchecked)
     try:
         interpreter.InterpretedFunction(kernel.fn)[grid](*arguments)
     finally:
