@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from metamargin.data.sources.csv_images import from_csv
 from metamargin.data.sources.entry import File, Labels
 from metamargin.data.sources.labels import Tables, from_class_folders
+from metamargin.data.sources.listed_images import from_csv
 from metamargin.datasets.base import Benchmark, PerSplit
 
 DOWNLOAD = {

@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from metamargin.data.layout import Layout
-from metamargin.data.sources.csv_images import csv_entries
 from metamargin.data.sources.entry import ARCHIVE_SUFFIX, CSV_SUFFIXES, IMAGE_SUFFIXES, Entry, File
 from metamargin.data.sources.folder import folder_entries, read_file, walk
+from metamargin.data.sources.listed_images import csv_entries
 from metamargin.errors import UserError
 
 PICKLE_SUFFIXES = (".pkl", ".pickle")

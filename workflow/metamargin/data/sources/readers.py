@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from metamargin.data.reading import Reading
-from metamargin.data.sources.csv_images import from_csv
 from metamargin.data.sources.csv_rows import NoColumns
 from metamargin.data.sources.entry import CSV_SUFFIXES, File, Labels
 from metamargin.data.sources.labels import Tables, from_class_folders, is_flat, note_pooled_folders
+from metamargin.data.sources.listed_images import from_csv
 from metamargin.errors import UserError
 
 #: The reader of each kind of file of labels, by its suffixes. One that finds no labels in its
