@@ -23,7 +23,7 @@ FORMS = {
     "bare names": PLAIN.replace("img/", "").replace(".png", "").encode(),
     "another machine": PLAIN.replace("img/", "C:\\Users\\me\\IMG\\").encode(),
     "macos accents": PLAIN.replace("é", "e\u0301").encode(),
-    "odd spaces": PLAIN.replace(" 5", "\u00a0 5").replace("007", " 007\u200b").encode(),
+    "odd spaces": PLAIN.replace(" 5", "\u00a0 5").replace("007", " 007\u200b\0").encode(),
     "kept zeros": PLAIN.replace("007", '="007"').encode(),
     "a row twice": (PLAIN + "./img/a.png,007\n").encode(),
 }

@@ -38,6 +38,31 @@ def test_names_are_read_and_the_encoding_is_no_part_of_the_key(encoding):
     assert key(saved(names, encoding)) == key(saved(names, "utf-8"))
 
 
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("shift_jis", ["バナナ", "桜"]),
+        ("shift_jis", ["良品", "不良品"]),
+        ("gbk", ["猫", "狗"]),
+        ("gbk", ["缺陷", "菊花"]),
+        ("cp1252", ["piña", "búho"]),
+        ("cp1252", ["Äpfel", "Fuchs"]),
+        ("cp1252", ["città", "ñandú"]),
+        ("cp1250", ["dąb", "świerk"]),
+    ],
+)
+def test_two_short_names_are_enough(encoding, names):
+    assert [*Source([saved(names, encoding)]).names] == names
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"), [("shift_jis", ["紅葉", "さくら", "ひまわり"]), ("cp1252", ["mûrier"])]
+)
+def test_a_doubtful_guess_gets_a_message(encoding, names):
+    with pytest.raises(UserError, match=r"set/labels\.csv.*as UTF-8"):
+        Source([saved(names, encoding)])
+
+
 def test_planning_reads_utf_8_with_only_snakemakes_libraries(monkeypatch):
     expected = key(saved(MIXED, "utf-8"))
     monkeypatch.setitem(sys.modules, "chardet", None)

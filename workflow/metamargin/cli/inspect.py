@@ -20,7 +20,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     summary = "show the classes, sizes and faults of a set of images, and draw a contact sheet"
     parser = commands.add_parser("inspect", help=summary, description=summary)
     parser.add_argument(
-        "sources", nargs="+", type=Path, metavar="SOURCE", help="a folder, archive or CSV file"
+        "sources", nargs="+", type=Path, metavar="SOURCE", help="a folder, archive or label file"
     )
     parser.add_argument(
         "--layout",

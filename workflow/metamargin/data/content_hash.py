@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from metamargin.data.layout import Layout
+from metamargin.data.sources.entry import Entry
+from metamargin.data.sources.label_files import has_rows
 from metamargin.data.sources.listing import Listing
 from metamargin.data.sources.origins import is_loose, loose_entries, origins
 from metamargin.errors import UserError
@@ -35,10 +37,18 @@ def _contents(paths: Sequence[Path], layout: Layout) -> list[tuple[str, Path]]:
         # Opening archives would slow planning down, so they count whole, with all that lies beside
         # them. Among several, a name such as train.zip gives a split.
         named = [(origin.name if len(found) > 1 else ".", origin) for origin in packed]
-        return named + [(file.path, path) for file, path in on_disk.items()]
+        idle = {x.file for x in entries if x.path not in paths and _is_idle(x, layout)}
+        return named + [(file.path, path) for file, path in on_disk.items() if file not in idle]
     listing = Listing(paths, entries, layout)
     listing.refuse_empty_classes()
     return [
         (f"{part or ''}/{name}/{image}", on_disk[file])
         for file, (name, part, image) in listing.labels.items()
     ]
+
+
+def _is_idle(entry: Entry, layout: Layout) -> bool:
+    """Say whether a file only lies beside the images, as a README does, and labels none."""
+    if not entry.file.is_table or entry.file.is_always_read:
+        return False
+    return not has_rows(entry.file, layout.content_of(entry), layout.reading)

@@ -9,6 +9,7 @@ from metamargin.data.reading import Reading
 from metamargin.data.sources.entry import Entry, File, Labels
 from metamargin.data.sources.labels import Tables
 from metamargin.data.sources.readers import label_images
+from metamargin.data.sources.unread import content_to_keep
 
 if TYPE_CHECKING:
     from metamargin.data.store import Contents
@@ -35,6 +36,19 @@ class Layout:
         layout = copy(self)
         layout.reading = Reading(settings)
         return layout
+
+    @property
+    def drops_copies(self) -> bool:
+        """Whether identical images are left out. By default only a benchmark keeps them."""
+        asked = self.reading.drop_duplicates
+        return self.name == Layout.name if asked is None else asked
+
+    def content_of(self, table: Entry) -> bytes:
+        """Return the content of a file that may hold labels, or nothing if it is passed over."""
+        if table.file.is_always_read:
+            return bytes(table.read())
+        may_label = self.name == Layout.name and not self.reading.class_depth
+        return content_to_keep(table) if may_label else b""
 
     def recognises(self, files: Sequence[File]) -> bool:
         """Return whether these images and folders look like a copy in this layout."""

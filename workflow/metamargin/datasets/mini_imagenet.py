@@ -7,7 +7,7 @@ from typing import Any
 
 from metamargin.data.sources.entry import File, Labels
 from metamargin.data.sources.labels import Tables, from_class_folders
-from metamargin.data.sources.listed_images import from_csv
+from metamargin.data.sources.listed_images import from_lists
 from metamargin.datasets.base import Benchmark, PerSplit
 
 DOWNLOAD = {
@@ -49,5 +49,6 @@ class MiniImageNet(Benchmark):
     def label(self, images: Sequence[File], tables: Tables) -> Labels:
         """Label by class folders if there are any, and else by CSV files."""
         in_class_folders = any(folder in self.splits for file in images for folder in file.folders)
-        listed = not in_class_folders and from_csv(images, tables, self.reading)
+        lists = {table: tables[table] for table in tables if table.is_csv}
+        listed = not in_class_folders and from_lists(images, lists, self.reading)
         return listed or from_class_folders(images, self.reading.class_depth)

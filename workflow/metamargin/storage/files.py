@@ -37,6 +37,11 @@ ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
     *("cp1250", "cp1251", "cp1252", "cp932", "cp949", "gb18030", "big5"),
 )
+#: Windows-1252 is by far the commonest of them, so chardet's confidence in it counts this often.
+WESTERN_WEIGHT = 2
+#: Any other guess is doubtful below this confidence, or with less than this lead over a rival.
+LEAST_CONFIDENCE = 0.01
+LEAST_LEAD = 1.25
 
 
 @contextmanager
@@ -64,11 +69,25 @@ def remove_leftovers(folder: Path, *patterns: str) -> None:
 
 
 def decode_text(content: bytes) -> str:
-    """Decode text in the likeliest of `ENCODINGS`."""
+    """Decode text in the likeliest of `ENCODINGS`. A doubtful guess raises `UnicodeError`."""
     import chardet  # late, since Snakemake does not bring it
 
-    found = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1)
-    return content.decode(found["encoding"] or "utf-8", errors="replace")
+    # File names and repeated labels would drown the few words that tell encodings apart.
+    words = dict.fromkeys(x for x in re.split(rb"[\0-/;]", content) if not x.isascii())
+    sample = content if b"\0" in content else b"".join(word + b"\n" for word in words)
+    guesses = chardet.detect_all(
+        sample, ignore_threshold=True, include_encodings=ENCODINGS, max_bytes=len(sample) + 1
+    )
+    scores: dict[str, float] = {}
+    for guess in guesses:
+        text = content.decode(guess["encoding"] or "utf-8", errors="replace")
+        weight = WESTERN_WEIGHT if guess["encoding"] == "Windows-1252" else 1
+        scores[text] = max(scores.get(text, 0), weight * guess["confidence"])
+    best, *rivals = sorted(scores, key=scores.__getitem__, reverse=True)
+    needed = max([LEAST_CONFIDENCE, *(LEAST_LEAD * scores[rival] for rival in rivals)])
+    if scores[best] < needed and best != content.decode("cp1252", errors="replace"):
+        raise UnicodeError("several encodings fit")
+    return best
 
 
 def readable(text: str) -> str:

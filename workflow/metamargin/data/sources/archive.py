@@ -17,7 +17,7 @@ from typing import IO, Any, Self, cast
 import pyarrow
 
 from metamargin.data.reading import Reading
-from metamargin.data.sources.entry import Entry, File, check_size
+from metamargin.data.sources.entry import ARCHIVE_SUFFIX, Entry, File, check_size
 from metamargin.errors import UserError
 
 #: An archive may unpack to this many times its size. Photographs hardly compress at all.
@@ -137,6 +137,11 @@ def _reading(path: Path) -> Iterator[None]:
     except PermissionError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from error
     except _DAMAGE as error:
+        if not ARCHIVE_SUFFIX.search(path.name):
+            raise UserError(
+                f"{path} is not read as a source. Give a folder, a whole zip or tar archive, or "
+                "labels as a CSV file with the columns `file,label`."
+            ) from error
         raise UserError(
             f"{path} is cut off, damaged, or no tar or zip archive ({error}). Get a fresh copy."
         ) from error

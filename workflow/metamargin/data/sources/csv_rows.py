@@ -4,12 +4,13 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from metamargin.data.reading import Reading, advice_on_columns
-from metamargin.data.sources.entry import IMAGE_SUFFIXES, PART_NAMES, File
+from metamargin.data.sources.entry import IMAGE_SUFFIXES, PART_NAMES, UNTAGGED, File
 from metamargin.errors import UserError
 from metamargin.storage.files import decode_text
 
@@ -24,14 +25,21 @@ LABEL_COLUMNS = (
 )
 SPLIT_COLUMNS = ("split", "part", "partition", "subset", "set", "dataset")
 
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "\u200b\ufeff")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "\0\u200b\ufeff")
 
 #: A row's line in its file, and its cells.
 Line = tuple[int, list[str]]
 
 
+class Table(NamedTuple):
+    """A file's column names, and the rows below them."""
+
+    header: list[str]
+    lines: list[Line]
+
+
 class Row(NamedTuple):
-    """One image's row in a CSV file."""
+    """One image's row in a file of labels."""
 
     line: int
     #: With forward slashes.
@@ -44,16 +52,14 @@ class NoColumns(UserError):
     """The file is no table of images and labels."""
 
 
-def read_rows(
-    table: File, content: bytes, reading: Reading, usual_part: str | None = None
-) -> list[Row]:
-    """Return a CSV file's rows. A row without a split gets the file's name's, or `usual_part`."""
+def rows_in(table: File, parsed: Table, reading: Reading, usual_part: str | None) -> list[Row]:
+    """Return the image, label and split in each row of a parsed file."""
     given = {key: _folded(name) for key, name in reading.columns.items()}
-    known = {"image": FILE_COLUMNS, "label": LABEL_COLUMNS, "split": SPLIT_COLUMNS}
-    names = [(given[key],) if key in given else usual for key, usual in known.items()]
-    lines, written = _body(table, text_of(table, content), names[0], names[1])
+    written, lines = parsed
     header = [*map(_folded, written)]
-    file, label, split = (_column(header, synonyms) for synonyms in names)
+    file, label, split = (_column(header, names) for names in _column_names(reading))
+    if not (file and label):
+        raise NoColumns(f"{table} lacks `file` or `label`. {advice_on_columns(written)}")
     if "split" in given and not split:
         raise UserError(f"{table} has no column for `columns.split`. {advice_on_columns(written)}")
     for name in filter(None, (file, label, split)):
@@ -69,6 +75,8 @@ def read_rows(
     has_parts = bool(
         values if split in ("split", given.get("split")) else values & PART_NAMES.keys()
     )
+    if table.part == "test" and not any(cells.get(label) for _, cells in records):
+        raise NoColumns(f"{table} has no labels.")  # as in a competition
     rows = []
     for line, cells in records:
         if not cells.get(file) or not cells.get(label):
@@ -82,13 +90,21 @@ def read_rows(
                 "Write train, validation or test."
             )
         rows.append(Row(line, cells[file].replace("\\", "/"), _plain(cells[label]), part))
-    return rows
+    tagged = [row for row in rows if not UNTAGGED.fullmatch(row.label)]
+    if untagged := len(rows) - len(tagged):
+        text = f"Rows of {table.path} that are marked as unlabelled are left out: {untagged:,}."
+        reading.note(text, affects_results=True)
+    return tagged
 
 
 def text_of(table: File, content: bytes) -> str:
     """Decode a text file, with accents spelt as in file names."""
     try:
         text = decode_text(content)
+    except UnicodeError:
+        raise UserError(
+            f"The encoding of {table} cannot be told from its few words. Save it as UTF-8."
+        ) from None
     except ModuleNotFoundError:  # planning, with only the libraries that Snakemake brings
         text = content.decode("utf-8-sig", errors="replace")
         if "\ufffd" in text or "\0" in text:
@@ -105,10 +121,16 @@ def _folded(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def _body(
-    table: File, text: str, files: Sequence[str], labels: Sequence[str]
-) -> tuple[list[Line], list[str]]:
-    """The rows below the header, and the column names. Titles above the header are passed over."""
+def _column_names(reading: Reading) -> list[tuple[str, ...]]:
+    """Return what the columns of the image, the label and the split may be called."""
+    known = {"image": FILE_COLUMNS, "label": LABEL_COLUMNS, "split": SPLIT_COLUMNS}
+    given = reading.columns
+    return [(_folded(given[key]),) if key in given else usual for key, usual in known.items()]
+
+
+def csv_table(table: File, text: str, reading: Reading) -> Table:
+    """Parse a CSV file. Titles above the header are passed over."""
+    files, labels, _ = _column_names(reading)
     # Spreadsheets separate with a semicolon where the comma is the decimal mark.
     readings = []
     for delimiter in ",;\t|":
@@ -116,10 +138,13 @@ def _body(
             readings.append(lines := list(_lines(text, delimiter)))
             for number, (_, cells) in enumerate(lines[:100]):
                 header = [*map(_folded, cells)]
-                if _column(header, files) and _column(header, labels):
-                    body = [line for line in lines[number + 1 :] if line[1] != cells]
-                    _refuse_overflow(table, body, len(header), delimiter)
-                    return body, cells
+                if not _column(header, files):
+                    continue
+                found = Table(cells, [line for line in lines[number + 1 :] if line[1] != cells])
+                one_hot = None if "label" in reading.columns else _from_one_hot(table, found, files)
+                if one_hot or _column(header, labels):
+                    _refuse_overflow(table, found.lines, len(header), delimiter)
+                    return one_hot or found
     # Two columns need no names, if one of them holds those of images.
     for lines in (lines for lines in readings if all(len(cells) <= 2 for _, cells in lines)):
         for number, (_, cells) in enumerate(lines[:100]):
@@ -130,11 +155,58 @@ def _body(
                 # A list of each image's split; or the user has named a column that is not there.
                 if values <= PART_NAMES.keys() or (files, labels) != (FILE_COLUMNS, LABEL_COLUMNS):
                     break
-                return lines[number:], kinds
+                return Table(kinds, lines[number:])
     first = max((lines[0][1] for lines in readings if lines), key=len, default=[])
     raise NoColumns(
         f"{table} must start with the column names `file,label`. {advice_on_columns(first)}"
     )
+
+
+def _from_one_hot(table: File, parsed: Table, files: Sequence[str]) -> Table | None:
+    """Return a table with one column of labels, if this one has a column for each class."""
+    header = [*map(_folded, parsed.header)]
+    rows = [(line, cells + [""] * (len(header) - len(cells))) for line, cells in parsed.lines]
+    classes = [
+        i
+        for i, title in enumerate(parsed.header)
+        if title and header[i] != _column(header, files) and _are_marks(x[i] for _, x in rows)
+    ]
+    others = [i for i in range(len(header)) if i not in classes]
+    marked = [[i for i in classes if _mark(cells[i])] for _, cells in rows]
+    single = sum(len(columns) == 1 for columns in marked)
+    are_splits = all(header[i].removeprefix("is") in PART_NAMES for i in classes)
+    if len(classes) < 2 or are_splits or 2 * single <= len(rows):
+        return None
+    # A column such as `target` may be a class, but more likely holds the labels 0 and 1.
+    if _column(header, LABEL_COLUMNS):
+        is_a_class = not _column([header[i] for i in others], LABEL_COLUMNS)
+        if not (is_a_class and len(classes) > 2 and single == len(rows)):
+            return None
+    lines = []
+    for (line, cells), columns in zip(rows, marked, strict=True):
+        if odd := [cells[i] for i in classes if _mark(cells[i]) is None]:
+            raise UserError(f"Row {line} of {table} has '{odd[0]}' for a class. Write 0 or 1.")
+        if len(columns) != 1:
+            raise UserError(
+                f"Row {line} of {table} marks {len(columns)} classes, and an image has one. "
+                "Correct the row, or delete it."
+            )
+        lines.append((line, [parsed.header[columns[0]], *(cells[i] for i in others)]))
+    return Table(["label", *(parsed.header[i] for i in others)], lines)
+
+
+def _are_marks(cells: Iterable[str]) -> bool:
+    """Say whether a column holds zeros and ones, but for a few faulty cells."""
+    marks = [_mark(cell) for cell in cells if cell]
+    return 4 * marks.count(None) < len(marks)
+
+
+@lru_cache(maxsize=256)
+def _mark(cell: str) -> bool | None:
+    """Return whether a cell says yes or no, or None if it says neither."""
+    with suppress(ValueError):
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".") or 0))
+    return {"true": True, "false": False}.get(cell.lower())
 
 
 def _lines(text: str, delimiter: str) -> Iterator[Line]:

@@ -18,7 +18,17 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
 )
+#: A regular expression for any of them.
+IMAGE_SUFFIX = rf"\.(?:{'|'.join(suffix[1:] for suffix in IMAGE_SUFFIXES)})"
 CSV_SUFFIXES = (".csv", ".tsv")
+JSON_SUFFIXES = (".json", ".jsonl")
+TEXT_SUFFIXES = (".txt",)
+#: Files of labels that are read.
+LIST_SUFFIXES = (*CSV_SUFFIXES, *JSON_SUFFIXES, *TEXT_SUFFIXES)
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+PICKLE_SUFFIXES = (".pkl", ".pickle")
+#: Files that may hold labels, and of which only the name is looked at.
+BINARY_SUFFIXES = (*WORKBOOK_SUFFIXES, *PICKLE_SUFFIXES, ".parquet", ".mat", ".npy", ".npz", ".h5")
 ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE)
 
 #: The names that people give to each split.
@@ -31,6 +41,9 @@ PART_NAMES = {
     "test": "test",
     "testing": "test",
 }
+
+#: What annotation tools call the folder, or the class, of images that nobody has labelled.
+UNTAGGED = re.compile(r"_?(no[-_ ]?labels?|un(labell?ed|tagged|annotated))", re.IGNORECASE)
 
 #: Left by macOS, Windows, Python and network drives, as are names that start with . or ~$.
 LITTER = {"__macosx", "$recycle.bin", "system volume information", "__pycache__", "@eadir"}
@@ -70,7 +83,8 @@ class File(NamedTuple):
     @property
     def part(self) -> str | None:
         """The split that a file such as train.csv or val_labels.csv is named after."""
-        return PART_NAMES.get(re.sub(r"([-_ ]labels?)?\.\w+$", "", self.name.lower()))
+        ending = "labels?" if self.is_csv else "labels?|list|split"
+        return PART_NAMES.get(re.sub(rf"([-_ ]({ending}))?\.\w+$", "", self.name.lower()))
 
     @property
     def is_folder(self) -> bool:
@@ -90,7 +104,17 @@ class File(NamedTuple):
     @property
     def is_table(self) -> bool:
         """Whether it may say which class each image has."""
+        return self.name.lower().endswith((*LIST_SUFFIXES, *BINARY_SUFFIXES, ".xml"))
+
+    @property
+    def is_always_read(self) -> bool:
+        """Whether it is a table that every layout is given: a CSV file, or CUB's list of images."""
         return self.is_csv or self.name.lower() == "images.txt"
+
+    @property
+    def is_untagged(self) -> bool:
+        """Whether it lies in a folder of images that nobody has labelled."""
+        return any(map(UNTAGGED.fullmatch, self.folders))
 
     @property
     def is_litter(self) -> bool:
@@ -126,8 +150,14 @@ class Entry(NamedTuple):
     read: Callable[[], "ImageData"]
     #: Where it is a file on disk.
     path: Path | None = None
-    #: Where the source is a CSV file.
+    #: Where the source is a file of labels.
     label: Label | None = None
+
+
+def part_of_folder(name: str) -> str | None:
+    """Return the split that a folder such as train or test_images is named after."""
+    words = r"images?|imgs?|photos|data|set"
+    return PART_NAMES.get(re.sub(rf"^({words})[-_ ]|[-_ ]?({words})$", "", name.lower()))
 
 
 def is_litter(name: str) -> bool:

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from metamargin.data.reading import Reading
-from metamargin.data.sources.entry import ARCHIVE_SUFFIX, PART_NAMES, File, Label, Labels
+from metamargin.data.sources.entry import (
+    ARCHIVE_SUFFIX,
+    PART_NAMES,
+    UNTAGGED,
+    File,
+    Label,
+    Labels,
+    part_of_folder,
+)
 
 Tables = Mapping[File, bytes]
 Folders = tuple[str, ...]
@@ -14,7 +22,7 @@ Folders = tuple[str, ...]
 def is_flat(images: Sequence[File]) -> bool:
     """Whether the images lie in one folder, or in one for each split, rather than by class."""
     leaves = _leaves({(str(file.origin), *file.folders) for file in images})
-    return len(leaves) == 1 or all(leaf[-1].lower() in PART_NAMES for leaf in leaves)
+    return len(leaves) == 1 or all(part_of_folder(leaf[-1]) for leaf in leaves)
 
 
 def from_class_folders(images: Sequence[File], class_depth: int | None = None) -> Labels:
@@ -146,5 +154,6 @@ def empty_classes(folders: Iterable[File], images: Sequence[File], labels: Label
         if (origin, path[:depth]) in homes
         and (origin, path[: depth + 1]) not in filled
         and name not in classes
+        and not UNTAGGED.fullmatch(name)
     }
     return sorted(empty)

@@ -1,6 +1,7 @@
-"""Which image each row of a CSV file means."""
+"""Which image each row of a file of labels means."""
 
 import os
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,27 +9,35 @@ from functools import cache, partial
 from pathlib import Path
 
 from metamargin.data.reading import Reading
-from metamargin.data.sources.csv_rows import NoColumns, Row, read_rows
-from metamargin.data.sources.entry import PART_NAMES, Entry, File, Label, Labels
+from metamargin.data.sources.csv_rows import NoColumns, Row
+from metamargin.data.sources.entry import PART_NAMES, Entry, File, Label, Labels, part_of_folder
 from metamargin.data.sources.folder import folder_entries, read_file
+from metamargin.data.sources.label_files import read_rows
 from metamargin.errors import UserError
 
 #: A table, one of its rows, and the images that the row may mean.
 Match = tuple[File, Row, Sequence[File]]
+#: Given a table and one of its rows, returns those images.
+Finder = Callable[[File, Row], list[File]]
+#: Folders that datasets keep their files of labels in, beside the folders of images.
+LIST_FOLDERS = ("meta", "lists", "splits", "labels", "annotations")
 
 
-def csv_entries(path: Path, among: Sequence[Path], reading: Reading) -> list[Entry]:
-    """Return the images that a CSV file on disk lists, wherever they lie."""
+def listed_entries(path: Path, among: Sequence[Path], reading: Reading) -> list[Entry]:
+    """Return the images that a file on disk lists, wherever they lie."""
     table = File.of(path)
     part = _parts_by_folder([*map(File.of, among)]).get(table)
     paths: dict[File, Path] = {}
 
     @cache
-    def nearby() -> Callable[[File, Row], list[File]]:
-        entries = folder_entries(path.parent)
+    def nearby() -> Finder:
+        folder = path.absolute().parent
+        entries = list(folder_entries(path.parent))
+        if folder.name.lower() in LIST_FOLDERS and not any(x.file.is_image for x in entries):
+            entries = list(folder_entries(folder.parent))
         found = {entry.file: entry.path for entry in entries if entry.path and entry.file.is_image}
         paths.update(found)
-        return _finder(found)
+        return finder(found)
 
     def find(row: Row) -> list[File]:
         for form in ("NFC", "NFD"):
@@ -47,10 +56,10 @@ def csv_entries(path: Path, among: Sequence[Path], reading: Reading) -> list[Ent
     ]
 
 
-def from_csv(images: Sequence[File], tables: Mapping[File, bytes], reading: Reading) -> Labels:
-    """Return the images that the one CSV file lists, or else those of a file for each split."""
-    chosen = _chosen({table: tables[table] for table in tables if table.is_csv}, reading)
-    find = _finder(images if chosen else ())
+def from_lists(images: Sequence[File], tables: Mapping[File, bytes], reading: Reading) -> Labels:
+    """Return the images that the one file lists, or else those of a file for each split."""
+    chosen = _chosen(tables, reading)
+    find = finder(images if chosen else ())
     return _labels((table, row, find(table, row)) for table in chosen for row in chosen[table])
 
 
@@ -66,14 +75,21 @@ def _parts_by_folder(tables: Sequence[File]) -> dict[File, str]:
 
 def _chosen(tables: Mapping[File, bytes], reading: Reading) -> dict[File, list[Row]]:
     """Return the rows of the tables that are named after splits, or else of those with labels."""
-    if named := {table: read_rows(table, tables[table], reading) for table in tables if table.part}:
-        return named
-    found, failure, parts = {}, None, _parts_by_folder([*tables])
-    for table, content in tables.items():
+    # A competition's sample submission has a made-up label for each test image.
+    real = [table for table in tables if not re.search("sample.?submission", table.name.lower())]
+    found, failure, parts = {}, None, _parts_by_folder(real)
+    for table in sorted(real, key=lambda table: not table.part):
+        if not table.part and any(other.part for other in found):
+            break
         try:
-            found[table] = read_rows(table, content, reading, parts.get(table))
+            found[table] = read_rows(table, tables[table], reading, parts.get(table))
         except NoColumns as error:
+            # Only the test images may be listed without labels.
+            if table.is_csv and table.part not in (None, "test"):
+                raise
             failure = failure or error
+    if any(table.part for table in found):
+        return found
     if len(found) > 1 and len({parts[x] for x in found if x in parts}) < len(found):
         raise UserError(
             f"{' and '.join(map(str, found))} each list images and labels. "
@@ -84,7 +100,7 @@ def _chosen(tables: Mapping[File, bytes], reading: Reading) -> dict[File, list[R
     return found
 
 
-def _finder(images: Iterable[File]) -> Callable[[File, Row], list[File]]:
+def finder(images: Iterable[File]) -> Finder:
     """Return a function that finds the images which fit a row best.
 
     A row may lack folders or the extension, or have the folders and case of another machine.
@@ -107,7 +123,7 @@ def _finder(images: Iterable[File]) -> Callable[[File, Row], list[File]]:
         def fit(file: File) -> tuple[bool, int, bool, bool]:
             exact = file.folders == (*table.folders, *wanted.folders)
             depth = min(len(file.folders), len(wanted.folders))
-            in_part = any(PART_NAMES.get(name.lower(), "") == row.part for name in file.folders)
+            in_part = any(part_of_folder(name) == row.part for name in file.folders if row.part)
             return exact, depth, file.name == wanted.name, in_part
 
         fits = {file: fit(file) for file in by_name[wanted.name.lower()] if agrees(file)}
@@ -139,7 +155,7 @@ def _certain(matches: Iterable[Match]) -> Iterator[tuple[File, Row, File]]:
         if len(files) > 1:
             raise UserError(
                 f"Row {row.line} of {table} lists {row.path}, which may be {files[0]} or "
-                f"{files[1]}. Write its path from the CSV file's folder."
+                f"{files[1]}. Write its path from that file's folder."
             )
         if files:
             yield table, row, files[0]
@@ -148,7 +164,7 @@ def _certain(matches: Iterable[Match]) -> Iterator[tuple[File, Row, File]]:
     if missing:
         more = f", as are {len(missing) - 1:,} more" if len(missing) > 1 else ""
         raise UserError(
-            f"{missing[0]}, which is missing{more}. Paths start from the CSV file's folder. "
+            f"{missing[0]}, which is missing{more}. Paths start from that file's folder. "
             "Correct the rows, or get a complete copy."
         )
 

@@ -21,18 +21,21 @@ class Listing:
         """Label the `entries` of the sources `paths`."""
         images, folders, tables = [], [], {}
         listed: Labels = {}
-        for file, read, _, label in entries:
+        named = {*map(File.of, paths)}
+        for entry in entries:
+            file, read, _, label = entry
             if label:
                 if listed.setdefault(file, label) != label:
-                    raise UserError(f"{file} is listed in two CSV files. Remove it from one.")
+                    raise UserError(f"{file} is listed in two files. Remove it from one.")
             elif file.is_folder:
                 folders.append(file)
             elif file.is_table:
-                tables[file] = bytes(read())
+                tables[file] = bytes(read()) if file in named else layout.content_of(entry)
+                folders.append(file._replace(name=""))
             else:
                 images.append(file)
         self.layout = layout
-        # A CSV file that is given beside folders or archives labels their images.
+        # A file of labels that is given beside folders or archives labels their images.
         given = {table: tables[table] for table in map(File.of, paths) if table in tables}
         listed |= from_files(images, given, layout.reading)
         found = layout.label(images, tables) if images and not given else {}
@@ -60,7 +63,7 @@ class Listing:
         #: Images that belong to no class.
         self.strays = [file for file in images if file not in self.labels]
         #: Folders beside the class folders that hold no image.
-        self.empty = empty_classes(folders, images, found)
+        self.empty = empty_classes(folders, [*images, *filter(tables.get, tables)], found)
         #: How the source was read. Decoding may add to them.
         self.notes = [*layout.reading.notes, *self._notes(bool(found) and not is_flat(images))]
 
@@ -74,7 +77,7 @@ class Listing:
                 f"Images that belong to no class are left out: {len(self.strays):,}, such as "
                 f"{min(self.strays).path}."
             )
-            if is_own and is_nested:
+            if is_own and is_nested and not min(self.strays).is_untagged:
                 text += " `class_depth` says how many folders down a class is."
             yield Note(text, affects_results=is_own)
         seen: dict[str, str] = {}

@@ -5,13 +5,18 @@ from functools import partial
 from pathlib import Path
 
 from metamargin.data.layout import Layout
-from metamargin.data.sources.entry import ARCHIVE_SUFFIX, CSV_SUFFIXES, IMAGE_SUFFIXES, Entry, File
+from metamargin.data.sources.entry import (
+    ARCHIVE_SUFFIX,
+    IMAGE_SUFFIXES,
+    LIST_SUFFIXES,
+    PICKLE_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    Entry,
+    File,
+)
 from metamargin.data.sources.folder import folder_entries, read_file, walk
-from metamargin.data.sources.listed_images import csv_entries
+from metamargin.data.sources.listed_images import listed_entries
 from metamargin.errors import UserError
-
-PICKLE_SUFFIXES = (".pkl", ".pickle")
-WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 def origins(paths: Sequence[Path], bundles: Collection[str] = ()) -> list[Path]:
@@ -21,15 +26,15 @@ def origins(paths: Sequence[Path], bundles: Collection[str] = ()) -> list[Path]:
 
 def is_loose(origin: Path) -> bool:
     """Whether its images are files on disk."""
-    return origin.is_dir() or origin.suffix.lower() in CSV_SUFFIXES
+    return origin.is_dir() or origin.suffix.lower() in LIST_SUFFIXES
 
 
 def loose_entries(origin: Path, among: Sequence[Path], layout: Layout) -> Iterable[Entry]:
-    """Return a folder's or CSV file's entries. Beside other origins, a CSV file only labels."""
+    """Return a folder's or a list's entries. Beside other origins, a list only labels."""
     if origin.is_dir():
         return folder_entries(origin, layout.bundles)
     if all(is_loose(other) and not other.is_dir() for other in among):
-        return csv_entries(origin, among, layout.reading)
+        return listed_entries(origin, among, layout.reading)
     return [Entry(File.of(origin), partial(read_file, File.of(origin), origin), origin)]
 
 

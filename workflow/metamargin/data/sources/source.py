@@ -9,9 +9,9 @@ from metamargin.data.decode import ImageData, Levels, levels_of
 from metamargin.data.layout import FOLDERS, Layout
 from metamargin.data.notes import Note
 from metamargin.data.sources.archive import archive_entries
-from metamargin.data.sources.entry import Entry
+from metamargin.data.sources.entry import PICKLE_SUFFIXES, Entry
 from metamargin.data.sources.listing import Listing
-from metamargin.data.sources.origins import PICKLE_SUFFIXES, is_loose, loose_entries, origins
+from metamargin.data.sources.origins import is_loose, loose_entries, origins
 from metamargin.data.sources.parquet import parquet_entries
 from metamargin.data.sources.pickles import pickle_entries
 
