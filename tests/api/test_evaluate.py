@@ -41,6 +41,19 @@ def test_images_give_the_episodes_of_a_dataset_with_those_test_classes(summary, 
     assert (every["way"], every["classes"]) == (16, 16)
 
 
+def test_copies_in_a_folder_are_left_out(summary, tmp_path, capsys, caplog):
+    model, folder = (
+        summary["proto_net"]["model"],
+        shutil.copytree("images/test", tmp_path / "twice"),
+    )
+    images = list(folder.glob("*/*"))
+    for image in images:
+        shutil.copy(image, image.with_name(f"z{image.name}"))
+    plain = score(capsys, model, "--data", "images/test", *SHAPE)
+    assert score(capsys, model, "--data", folder, *SHAPE) == plain
+    assert f"Left out as copies of other images: {len(images)}." in caplog.text
+
+
 def test_another_head_scores_the_backbones_features(summary, project, capsys):
     model = metamargin.load(summary["baseline_pp"]["model"])
     split = Split.open(next(project.glob("resources/datasets/2024-*/split.json")))

@@ -20,8 +20,7 @@ from metamargin.data.layout import FOLDERS
 from metamargin.data.notes import log_notes
 from metamargin.data.prepare import prepare
 from metamargin.data.sources.source import Source
-from metamargin.data.splits import ClassSubset, Split
-from metamargin.data.store import Store
+from metamargin.data.splits import Split, all_for_testing
 from metamargin.data.transforms import Transform
 from metamargin.errors import UnreadableImage, UserError
 from metamargin.evaluation.features import Features
@@ -203,6 +202,6 @@ def _all_classes(path: Path, model: Opened, spec: EpisodeSpec) -> Iterator[Split
             cause = error.__cause__ or error
             problem = cause.problem if isinstance(cause, UnreadableImage) else str(cause)
             raise UserError(problem) from None
-        store = Store.open(Path(scratch))
-        log_notes(str(path), (note for note in store.notes if note.affects_results), WARNING)
-        yield Split({"test": ClassSubset("test", str(path), store, store.classes)}, [])
+        split, notes = all_for_testing(str(path), Path(scratch))
+        log_notes(str(path), (note for note in notes if note.affects_results), WARNING)
+        yield split

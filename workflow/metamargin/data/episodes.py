@@ -36,9 +36,9 @@ class EpisodeSpec:
         name, rows = min(subset.classes.items(), key=lambda item: len(item[1]))
         if len(rows) < self.shot + self.query:
             raise UserError(
-                f"The {subset.part} class '{name}' of {subset.source} has {len(rows)} images, and "
-                f"an episode needs {self.shot + self.query} ({self.shot} shots and {self.query} "
-                "queries). Lower `shots` or `query`, or add images."
+                f"The {subset.part} class '{name}' of {subset.source} has {subset.size_of(name)}, "
+                f"and an episode needs {self.shot + self.query} ({self.shot} shots and "
+                f"{self.query} queries). Lower `shots` or `query`, or add images."
             )
 
     def draw(self, subset: ClassSubset, random: np.random.Generator) -> np.ndarray:
@@ -49,7 +49,7 @@ class EpisodeSpec:
         classes = list(subset.classes.values())
         episode = []
         for choice in random.choice(len(classes), self.way, replace=False):
-            rows = classes[choice].start + random.permutation(len(classes[choice]))
+            rows = _shuffled(classes[choice], random)
             episode.append(np.roll(rows[: self.query + self.shot], self.shot))
         return np.stack(episode)
 
@@ -62,7 +62,7 @@ class EpisodeSpec:
         """
         classes = list(subset.classes.values())
         chosen = [classes[each] for each in random.choice(len(classes), self.way, replace=False)]
-        rows = [each.start + random.permutation(len(each)) for each in chosen]
+        rows = [_shuffled(members, random) for members in chosen]
         room, total = np.array([len(each) - self.shot for each in rows]), self.way * self.query
         shares, counts = random.dirichlet([alpha] * self.way) + 1e-12, np.zeros_like(room)
         while counts.sum() < total:  # what a class has no images for goes to the others
@@ -97,6 +97,12 @@ class EpisodeSpec:
     def query_labels(self) -> np.ndarray:
         """Each query's class, in the order of `flatten`."""
         return np.arange(self.way).repeat(self.query)
+
+
+def _shuffled(rows: Sequence[int], random: np.random.Generator) -> np.ndarray:
+    """Return a class's rows in a random order. A range is not copied, which would be slow."""
+    order = random.permutation(len(rows))
+    return rows.start + order if isinstance(rows, range) else np.asarray(rows)[order]
 
 
 class Episode(NamedTuple):

@@ -19,7 +19,7 @@ class Answers:
         self, subset: ClassSubset, groups: Sequence[Episodes], predictions: Sequence[np.ndarray]
     ) -> None:
         """`predictions` has each group's labels, (episodes, n_queries)."""
-        starts = [rows.start for rows in subset.classes.values()]
+        starts = [rows[0] for rows in subset.classes.values()]
         self.subset, found = subset, []
         #: For two classes, the first's queries in the episodes that hold both.
         self.chances = Counter[tuple[int, int]]()
