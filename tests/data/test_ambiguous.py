@@ -170,20 +170,6 @@ def test_any_nesting_is_read_rightly_or_says_what_to_set():
     assert 100 < rightly < 400
 
 
-def test_copies_are_counted_and_can_be_dropped():
-    files = {f"c{i}/{j}{x}.png": png(2 * i + j) for i in range(5) for j in range(2) for x in "ab"}
-    assert "same class: 10 of 20" in under_tables(split_of(pack(Path("twice"), files)))
-    split = split_of("twice", drop_duplicates=True)
-    assert split.facts[0]["images"] == 10 and "same class" not in under_tables(split)
-
-
-def test_test_images_that_another_dataset_trains_on_are_counted():
-    first = {f"a{i}/0.png": png(i) for i in range(5)} | {"a0/large.png": png(9, 20, 20)}
-    second = {f"b{i}/{j}.png": png(i + 50 * j) for i in range(5) for j in range(2)}
-    split = split_of(pack(Path("first"), first), pack(Path("second"), second))
-    assert "1 test image also appears in training" in under_tables(split)
-
-
 def test_folders_that_swap_names_are_other_data():
     for name, value in (("a", 0), ("b", 9)):
         Path("set", name).mkdir(parents=True)

@@ -16,7 +16,7 @@ from metamargin.jobs import data as jobs
 from metamargin.planning.datasets import dataset, image_set
 from metamargin.storage.files import write_text
 from metamargin.storage.naming import digest
-from tests.data.source_files import pack
+from tests.data.source_files import pack, pixels, png
 
 pytestmark = pytest.mark.usefixtures("workdir")
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
@@ -84,3 +84,25 @@ def test_planning_without_the_image_libraries_says_what_it_could_not_check(monke
         patch.setitem(sys.modules, "metamargin.data.store", None)
         assert planned("scans.zip") == old and "could not be checked" in caplog.text
     assert planned("scans.zip") != old
+
+
+def second_release(source, files, classes):
+    """Write a source, and a store of the given classes as that release's."""
+    pack(Path(source), files)
+    images = planned(source)
+    write_arrays(Path(images.folder), {x: pixels(seed)[None] for x, seed in classes.items()}, {})
+    path = Path(images.folder, "index.json")
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"reader": 2}))
+    return images
+
+
+def test_an_archive_whose_unlabelled_folder_was_a_class_gets_a_new_store():
+    classes = {"a": 0, "b": 1, "no_label": 2}
+    files = {f"{name}/1.png": png(seed) for name, seed in classes.items()}
+    assert second_release("scans.zip", files, classes) != planned("scans.zip")
+
+
+def test_a_folder_is_not_decoded_again_for_a_reader_that_changed_only_labels(monkeypatch):
+    old = second_release("scans", {"a/1.png": png(0), "b/1.png": png(1)}, {"a": 0, "b": 1})
+    monkeypatch.delattr(Store, "agrees_with")
+    assert planned("scans") == old

@@ -108,9 +108,8 @@ def test_parts_with_the_same_classes_are_pooled_on_request(workdir):
         jobs.split(job)
         return Split.open(Path(job.path))
 
-    pack(
-        workdir / "p", {f"{part}/{name}": PETS[name] for part in ("train", "test") for name in PETS}
-    )
+    names = [f"{part}/{name}" for part in ("train", "test") for name in PETS]
+    pack(workdir / "p", {name: png(seed) for seed, name in enumerate(names)})
     with pytest.raises(UserError, match="'a' of pets is in both the train and the test split"):
         split()
     assert split(split={"test": ["b"]}).subsets["test"].classes == {"b": range(4, 8)}

@@ -33,7 +33,7 @@ def test_the_store_is_never_larger_than_the_source(tmp_path, store_size, side):
     assert (store.sizes.tolist(), store.source_side) == ([[6, 4], [9, 20], [7, 7]], 7)
 
 
-def test_duplicates_are_kept_and_reported(tmp_path, caplog):
+def test_a_store_lists_its_identical_images(tmp_path, caplog):
     caplog.set_level("INFO")
     files = {"a/1.png": png(1), "a/2.png": png(2), "b/3.png": png(1)}
     assert prepared(pack(tmp_path / "p", files), tmp_path / "out").duplicates == [[0, 2]]

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from metamargin.data.episodes import Episodes, EpisodeSpec, save_groups
-from metamargin.data.layout import FOLDERS
 from metamargin.data.split_fractions import PARTS
 from metamargin.data.splits import Images, Split, write_split
 from metamargin.data.store import Store, write_arrays
@@ -15,7 +14,11 @@ BIRDS = [f"{number:03d}.Bird" for number in range(1, 201)]
 
 
 def stored(folder, layout, names):
-    write_arrays(folder / layout, {name: np.zeros((1, 2, 2, 3), np.uint8) for name in names}, {})
+    write_arrays(
+        folder / layout,
+        {name: np.full((1, 2, 2, 3), i, np.uint8) for i, name in enumerate(names)},
+        {},
+    )
     return Images(layout, LAYOUTS[layout], str(folder / layout))
 
 
@@ -83,14 +86,6 @@ def test_more_episodes_and_more_shots_only_add(split, tmp_path):
 def test_impossible_episodes_name_the_culprit(split, shape, message):
     with pytest.raises(UserError, match=message):
         Episodes.draw(split, "test", shape, 1)
-
-
-def test_test_images_that_are_also_trained_on_are_counted(tmp_path):
-    values = {"a": [1, 2, 2], "b": [3, 4, 5], "c": [1, 6, 6]}
-    images = {key: np.uint8(values[key]).repeat(12).reshape(3, 2, 2, 3) for key in values}
-    write_arrays(tmp_path, images, dict(zip(values, PARTS, strict=True)))
-    write_split(tmp_path / "split.json", [Images("x", FOLDERS, str(tmp_path))])
-    assert Split.open(tmp_path / "split.json").facts[0]["shared_images"] == 1
 
 
 def test_glyphs_are_repeatable_and_hard_for_raw_pixels(tmp_path, monkeypatch):

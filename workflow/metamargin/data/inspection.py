@@ -29,7 +29,7 @@ class Inspection:
     layout: str
     #: Each split's classes.
     parts: dict[str, list[str]]
-    #: Each class's number of readable images.
+    #: Each class's number of readable images, less the copies that a study leaves out.
     counts: dict[str, int]
     #: Each readable image's width and height.
     sizes: list[tuple[int, int]]
@@ -64,12 +64,21 @@ def inspect(paths: Sequence[Path], layout: Layout, threads: int) -> Inspection:
     classes = Classes(name, source.layout, None, list(counts), source.parts, source.overlaps)
     duplicates = sorted(sorted(group) for group in alike.values() if len(group) > 1)
     groups = ([label for label, _ in group] for group in duplicates)
-    notes = [*source.notes, *copies.within_classes(groups, len(sizes), layout)]
+    notes = list(source.notes)
+    if not layout.drops_copies:
+        notes += copies.note_kept(groups, len(sizes), layout)
     try:
         parts = divide([classes], notes)
     except UserError as error:
         problems.append(f"{error} The counts above are for that split.")
         parts = divide([classes._replace(parts={}, overlaps={})])
+    if layout.drops_copies:
+        order = [label for labels in parts.values() for label in labels]
+        place = {label: index for index, label in enumerate(order)}
+        for group in duplicates:
+            for label, _ in sorted(group, key=lambda image: place[image[0]])[1:]:
+                counts[label] -= 1
+        notes += copies.note_left_out(len(sizes) - sum(counts.values()))
     return Inspection(
         layout=layout.name,
         parts=parts,

@@ -8,10 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from metamargin.data import store
+from metamargin.data.copies import note_left_out
 from metamargin.data.decode import Levels, longer_side
 from metamargin.data.decode_all import Unreadable, decode_all
 from metamargin.data.layout import Layout
-from metamargin.data.notes import Note, log_notes
+from metamargin.data.notes import log_notes
 from metamargin.data.reading import blamed_on
 from metamargin.data.sources.source import Example, Source
 from metamargin.errors import UnreadableImage, UserError
@@ -79,8 +80,7 @@ def _drop_duplicates(source: Source, side: int, dataset: str, threads: int) -> N
         alike[hashlib.sha256(image.pixels.tobytes()).digest()].append((image.label, image.name))
     if copies := {image for group in alike.values() for image in sorted(group)[1:]}:
         source.drop(copies)
-        text = f"Left out as copies of other images: {len(copies):,}."
-        source.notes.append(Note(text, affects_results=True))
+        source.notes.extend(note_left_out(len(copies)))
 
 
 def _pictures(source: Source, side: int, dataset: str, threads: int) -> Iterator[store.Picture]:
@@ -96,6 +96,6 @@ def _describe(prepared: store.Store, dataset: str) -> None:
     log_notes(dataset, prepared.notes)
     if prepared.duplicates:
         labels = [label for label, rows in prepared.classes.items() for _ in rows]
-        log.info(f"{dataset}: keeping {len(prepared.duplicates):,} groups of identical images:")
+        log.info(f"{dataset}: {len(prepared.duplicates):,} groups of identical images:")
         for group in prepared.duplicates:
             log.info("  " + " = ".join(f"{labels[row]}/{prepared.names[row]}" for row in group))

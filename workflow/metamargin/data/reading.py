@@ -19,7 +19,7 @@ class Reading:
         self.class_depth: int | None = settings.get("class_depth")
         #: The names of the columns "image", "label" and "split", as far as the user gave them.
         self.columns: Mapping[str, str] = settings.get("columns", {})
-        self.drop_duplicates: bool = settings.get("drop_duplicates", False)
+        self.drop_duplicates: bool | None = settings.get("drop_duplicates")
         self.notes: dict[Note, None] = {}
 
     def note(self, text: str, *, affects_results: bool = False) -> None:

@@ -1,6 +1,6 @@
 """A dataset's training, validation and test classes, and the stores that hold them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -12,7 +12,9 @@ from metamargin.data.class_split import ENOUGH_CLASSES, Classes, divide
 from metamargin.data.layout import Layout
 from metamargin.data.notes import Note, log_notes
 from metamargin.data.store import Store
+from metamargin.errors import UserError
 from metamargin.storage.files import read_record, write_record
+from metamargin.wording import count
 
 
 class Images(NamedTuple):
@@ -36,12 +38,13 @@ class ClassSubset:
     #: The name that the config gives those images.
     source: str
     store: Store
-    classes: dict[str, range]
+    #: Each class's rows, in rising order.
+    classes: Mapping[str, Sequence[int]]
 
     @property
     def rows(self) -> np.ndarray:
         """All of the split's rows in the store, in rising order."""
-        return np.concatenate([np.arange(rows.start, rows.stop) for rows in self.classes.values()])
+        return np.concatenate([np.asarray(rows) for rows in self.classes.values()])
 
     def advice_on_few_classes(self, way: int) -> str:
         """Say what to do if it has too few classes, after any doubt on how they were read."""
@@ -55,6 +58,12 @@ class ClassSubset:
                 "`metamargin predict`."
             )
         return " ".join([*(note.text for note in self.store.notes if note.affects_results), advice])
+
+    def size_of(self, name: str) -> str:
+        """Say how many images a class has, for a message."""
+        size, stored = len(self.classes[name]), len(self.store.classes[name])
+        text = count(size, "image")
+        return text if size == stored else f"{text} ({stored:,} with the copies that are left out)"
 
     def class_of(self, row: int) -> str:
         """Return the class of a row of the store."""
@@ -78,7 +87,7 @@ class Split:
         subsets = {}
         for part, entry in record["parts"].items():
             store = stores[entry["store"]]
-            classes = {name: store.classes[name] for name in entry["classes"]}
+            classes = _without(store, entry["classes"], entry.get("left_out", ()))
             subsets[part] = ClassSubset(part, entry["source"], store, classes)
         return cls(subsets, record["facts"])
 
@@ -93,7 +102,8 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
         classes.append(Classes(name, layout, split, names, store.parts, store.overlaps))
         labels = [label for label, rows in store.classes.items() for _ in rows]
         groups = ([labels[row] for row in group] for group in store.duplicates)
-        log_notes(name, repeated := copies.within_classes(groups, len(labels), layout))
+        repeated = [] if layout.drops_copies else [*copies.note_kept(groups, len(labels), layout)]
+        log_notes(name, repeated)
         facts.append(
             {
                 "name": name,
@@ -105,18 +115,66 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
                 "own_split": bool(split),
                 "unreadable": len(store.unreadable),
                 "notes": [*store.notes, *repeated],
+                **({"drops_copies": True} if layout.drops_copies else {}),
                 **({"revision": revision} if revision else {}),
             }
         )
     notes: list[Note] = []
-    parts, divided = {}, divide(classes, notes)
+    divided = divide(classes, notes)
     log_notes(image_sets[-1].name, notes)
     facts[-1]["notes"] += notes
-    if len(stores) == 1:
-        facts[0]["shared_images"] = copies.within_store(stores[0], divided)
-    else:
-        facts[-1]["shared_images"] = copies.across_stores(stores[0], stores[-1], divided)
-    for part, names in divided.items():
-        images = image_sets[0 if part == "train" else -1]
-        parts[part] = {"source": images.name, "store": images.folder, "classes": names}
+    sides = {part: 0 if part == "train" else len(stores) - 1 for part in divided}
+    given = {}
+    for part, side in sides.items():
+        images = image_sets[side]
+        given[part] = copies.Part(Path(images.folder), divided[part], images.layout.drops_copies)
+    left_out, facts[-1]["shared_images"] = copies.find(given)
+
+    parts: dict[str, dict[str, Any]] = {}
+    for side, (images, store) in enumerate(zip(image_sets, stores, strict=True)):
+        own = [part for part in sides if sides[part] == side]
+        notes = [*copies.note_left_out(sum(len(left_out[part]) for part in own))]
+        for part in own:
+            kept = _without(store, divided[part], left_out[part])
+            notes += _note_emptied(images.name, part, divided[part], kept)
+            parts[part] = {"source": images.name, "store": images.folder, "classes": [*kept]}
+            if left_out[part]:
+                parts[part]["left_out"] = left_out[part]
+        log_notes(images.name, notes)
+        facts[side]["notes"] += notes
     write_record(path, "split", {"parts": parts, "facts": facts})
+
+
+def all_for_testing(source: str, folder: Path) -> tuple[Split, list[Note]]:
+    """Return a split in which all classes of a store test, less its copies, and the notes on it."""
+    store = Store.open(folder)
+    part = copies.Part(folder, [*store.classes], drops_copies=True)
+    left_out = copies.find({"test": part}).left_out["test"]
+    subset = ClassSubset("test", source, store, _without(store, store.classes, left_out))
+    return Split({"test": subset}, []), [*store.notes, *copies.note_left_out(len(left_out))]
+
+
+def _without(store: Store, names: Iterable[str], rows: Iterable[int]) -> dict[str, Sequence[int]]:
+    """Return each class's rows less some. A class with none left is dropped."""
+    gone = set(rows)
+    classes: dict[str, Sequence[int]] = {}
+    for name in names:
+        own = store.classes[name]
+        if not gone or gone.isdisjoint(own):
+            classes[name] = own
+        elif kept := [row for row in own if row not in gone]:
+            classes[name] = kept
+    return classes
+
+
+def _note_emptied(source: str, part: str, names: Sequence[str], kept: Iterable[str]) -> list[Note]:
+    """Return a note on the classes that hold only copies, or raise an error if all do."""
+    if not (emptied := sorted(set(names).difference(kept))):
+        return []
+    if len(emptied) == len(names):
+        raise UserError(
+            f"Every {part} image of {source} is a copy of an image in another split. Give it other "
+            "images or, to keep copies, set `drop_duplicates: false` on each dataset."
+        )
+    text = f"Classes that hold only copies are left out: {len(emptied):,}, such as '{emptied[0]}'."
+    return [Note(text, affects_results=True)]

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from metamargin.data.content_hash import content_digest
 from metamargin.data.store_check import IMAGES, INDEX
-from metamargin.datasets import BENCHMARKS
 from metamargin.errors import UserError
 from metamargin.planning.datasets import Download, ImageSet, Splitting
 from metamargin.storage.files import write_text
@@ -27,13 +26,10 @@ def download(job: Download) -> None:
 
 def prepare(job: ImageSet, threads: int) -> None:
     """Decode a dataset's images into its store."""
-    if job.sources:
-        is_new = not Path(job.folder, INDEX).exists()
-        job.prepare(Path(job.folder), threads)
-        if is_new and not job.download:
-            _refuse_if_changed(job)
-    else:
-        BENCHMARKS[job.layout].draw(Path(job.folder), job.store_size)
+    is_new = not Path(job.folder, INDEX).exists()
+    job.prepare(Path(job.folder), threads)
+    if is_new and job.sources and not job.download:
+        _refuse_if_changed(job)
     write_text(Path(job.path), "")
 
 

@@ -1,7 +1,8 @@
 """Which images a dataset is made of, and where its files go."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,10 +11,11 @@ from tempfile import TemporaryDirectory
 from metamargin.data import reading, store_check
 from metamargin.data.content_hash import content_digest
 from metamargin.data.layout import FOLDERS, Layout
+from metamargin.data.sources.origins import is_loose, origins
 from metamargin.data.split_fractions import SplitFractions
 from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
-from metamargin.planning import Settings
+from metamargin.planning import Settings, earlier_copies
 from metamargin.storage.files import SCRATCH
 from metamargin.storage.integrity import remembered
 from metamargin.storage.naming import digest, slug
@@ -77,6 +79,11 @@ class ImageSet:
         return LAYOUTS[self.layout].read_with(self.reading)
 
     @property
+    def keeps_copies_on_request(self) -> bool:
+        """Whether the config keeps identical images that the default would leave out."""
+        return LAYOUTS[self.layout].drops_copies and not self.rules.drops_copies
+
+    @property
     def key(self) -> str:
         """A hash of everything that the store depends on."""
         return digest(
@@ -84,7 +91,7 @@ class ImageSet:
             layout=self.layout,
             store_size=self.store_size,
             skip_unreadable=self.skip_unreadable or None,
-            reading=self.reading,
+            reading={key: value for key, value in (self.reading or {}).items() if value} or None,
             # Stores and runs exist under this spelling of version 2.
             **({"rescaled": True} if self.reader == 2 else {"reader": self.reader}),
         )
@@ -110,9 +117,12 @@ class ImageSet:
         return [self.download.path] if self.download else []
 
     def prepare(self, folder: Path, threads: int) -> None:
-        """Decode its sources into a store in `folder`."""
+        """Decode its sources, or draw its images, into a store in `folder`."""
         from metamargin.data.prepare import prepare
 
+        if not self.sources:
+            BENCHMARKS[self.layout].draw(folder, self.store_size)
+            return
         prepare(
             [Path(source) for source in self.sources],
             folder,
@@ -122,6 +132,16 @@ class ImageSet:
             threads=threads,
             skip_unreadable=self.skip_unreadable,
         )
+
+    @contextmanager
+    def scratch_store(self) -> Iterator[Path]:
+        """Prepare its store in a temporary folder, and yield that."""
+        if missing := [source for source in self.sources if not Path(source).exists()]:
+            raise FileNotFoundError(f"{missing[0]} is yet to be downloaded again")
+        SCRATCH.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=SCRATCH) as scratch:
+            self.prepare(Path(scratch), self.threads)
+            yield Path(scratch)
 
 
 @dataclass(frozen=True)
@@ -167,7 +187,7 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
     layout = settings.get("layout", "folders")
     size = settings.get("store_size", LAYOUTS[layout].store_size)
     skip, split = settings.get("skip_unreadable", False), _split(name, settings.get("split", {}))
-    own = {key: settings[key] for key in reading.KEYS if settings.get(key)} or None
+    own = {key: settings[key] for key in reading.KEYS if key in settings} or None
     images = partial(ImageSet, name, layout, size, skip_unreadable=skip, split=split, reading=own)
     if layout in BENCHMARKS and BENCHMARKS[layout].edition:
         return images(f"edition {BENCHMARKS[layout].edition}")
@@ -202,9 +222,11 @@ def _rightly_read(images: ImageSet) -> ImageSet:
 
 def _is_in_use(images: ImageSet) -> bool:
     """Say whether an image set has a store here, or a study whose store was deleted since."""
-    key = dataset(images.name, {}, [images]).key.encode()
-    studies = Path("results").glob("*/study.json")
-    return Path(images.folder).exists() or any(key in path.read_bytes() for path in studies)
+    return Path(images.folder).exists() or any(map(_is_in_a_study, _dataset_keys([images])))
+
+
+def _is_in_a_study(key: str) -> bool:
+    return any(key.encode() in path.read_bytes() for path in Path("results").glob("*/study.json"))
 
 
 def _was_misread(images: ImageSet) -> bool:
@@ -212,32 +234,53 @@ def _was_misread(images: ImageSet) -> bool:
     folder = Path(images.folder)
     if not (store_check.has_older_reader(folder) and store_check.is_whole(folder)):
         return False
+    is_unpacked = not images.download and all(map(is_loose, origins([*map(Path, images.sources)])))
+    if not store_check.has_older_reader(folder, labels_known=is_unpacked):
+        return False
 
     def compare(_: Path) -> str:
         from metamargin.data.store import Store
 
-        SCRATCH.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=SCRATCH) as scratch:
-            images.prepare(Path(scratch), images.threads)
-            is_same = Store.open(Path(scratch)).agrees_with(Store.open(folder))
+        with images.scratch_store() as scratch:
+            is_same = Store.open(scratch).agrees_with(Store.open(folder))
         return "same" if is_same else "misread"
 
     try:
         index = folder / store_check.INDEX
         return remembered(f"reader {store_check.READER}", [index], compare) == ["misread"]
-    except (ModuleNotFoundError, OSError, UserError) as error:
-        logging.getLogger(__name__).warning(
-            f"An earlier release prepared {images.name}, and whether it read the images rightly "
-            f"could not be checked: {error}"
-        )
+    except (ModuleNotFoundError, OSError) as error:
+        _warn_unchecked(images.name, "read the images rightly", error)
         return False
+
+
+def _warn_unchecked(name: str, doubt: str, error: Exception) -> None:
+    logging.getLogger(__name__).warning(
+        f"An earlier release prepared {name}, and whether it {doubt} could not be checked: "
+        f"{error}. The next plan tries again."
+    )
 
 
 def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Dataset:
     """Return the dataset that is made of one image set or, across domains, of two."""
+    usual_key, other_key = _dataset_keys(image_sets)
+    usual = Dataset(name, settings.get("title", name), usual_key, cross_domain=len(image_sets) > 1)
+    if not any(x.rules.drops_copies or x.keeps_copies_on_request for x in image_sets):
+        return usual
+    other = replace(usual, key=other_key)
+    if Path(other.folder).exists() or _is_in_a_study(other.key):
+        return other
+    try:
+        return other if earlier_copies.is_taken(usual, image_sets) else usual
+    except (ModuleNotFoundError, OSError) as error:
+        _warn_unchecked(name, "kept copies of images", error)
+        return usual
+
+
+def _dataset_keys(image_sets: Sequence[ImageSet]) -> tuple[str, str]:
+    """Return a dataset's usual key, and one that also says which image sets drop their copies."""
     # Across domains all classes of the first set train, whatever its own split.
-    key = digest(images=[images.key for images in image_sets], split=image_sets[-1].split)
-    return Dataset(name, settings.get("title", name), key, cross_domain=len(image_sets) > 1)
+    key = partial(digest, images=[images.key for images in image_sets], split=image_sets[-1].split)
+    return key(), key(drops_copies=[images.rules.drops_copies for images in image_sets])
 
 
 def _split(name: str, given: Settings) -> Settings | None:
