@@ -1,7 +1,7 @@
 """Leaving out of a test the classes that a model has seen in training or validation."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from metamargin.data.splits import ClassSubset, Split
@@ -29,7 +29,7 @@ def without_seen(
     parts = [trained.subsets[part] for part in SEEN_PARTS] if trained else []
     hashes = {x for subset in parts for row in subset.rows for x in _hashes(subset, row, test)}
 
-    def is_seen(name: str, rows: range) -> bool:
+    def is_seen(name: str, rows: Sequence[int]) -> bool:
         own = (_hashes(test, row, *parts) for row in rows) if hashes else ()
         copies = sum(not hashes.isdisjoint(image) for image in own)
         return _spelling(name) in spellings or copies > STRAY_SHARE * len(rows)

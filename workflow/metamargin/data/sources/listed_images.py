@@ -77,7 +77,8 @@ def _chosen(tables: Mapping[File, bytes], reading: Reading) -> dict[File, list[R
     """Return the rows of the tables that are named after splits, or else of those with labels."""
     # A competition's sample submission has a made-up label for each test image.
     real = [table for table in tables if not re.search("sample.?submission", table.name.lower())]
-    found, failure, parts = {}, None, _parts_by_folder(real)
+    found: dict[File, list[Row]] = {}
+    failure, parts = None, _parts_by_folder(real)
     for table in sorted(real, key=lambda table: not table.part):
         if not table.part and any(other.part for other in found):
             break
