@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import metamargin
 from metamargin.catalogue import METHODS, TRAINED
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.loader import apply_transform
@@ -11,6 +12,7 @@ from metamargin.errors import UserError
 from metamargin.evaluation.scoring import Scorer
 from metamargin.losses import cross_entropy
 from metamargin.models import building
+from metamargin.models.seeding import seeded
 from tests.small import CPU, PAIRS, SHAPE, small_run, trainer
 
 LABELS = torch.from_numpy(SHAPE.support_labels)
@@ -45,11 +47,18 @@ def test_only_a_transductive_method_lets_queries_see_each_other(method):
     assert same != method.transductive
 
 
+@pytest.mark.parametrize("name", METHODS)
 @torch.no_grad()
-def test_the_order_of_queries_tells_nothing(method):
-    images, order = torch.randn(12, 3, 30, 30), torch.tensor([4, 2, 5, 0, 3, 1])
-    shuffled = method(torch.cat([images[:6], images[6:][order]]), LABELS)
-    torch.testing.assert_close(shuffled, method(images, LABELS)[order], atol=1e-4, rtol=1e-4)
+def test_the_order_of_queries_changes_no_score(name):
+    size = METHODS[name].smallest_image
+    method = metamargin.build(name, image_size=size, way=SHAPE.way).eval()
+    images, order = torch.randn(12, 3, size, size), torch.tensor([4, 2, 5, 0, 3, 1])
+    scores = []
+    for queries in (images[6:], images[6:][order]):
+        with seeded(CPU):
+            scores.append(method(torch.cat([images[:6], queries]), LABELS))
+    spread = scores[0].std(0).max()
+    assert spread > 0 and (scores[1] - scores[0][order]).abs().max() < 0.01 * spread
 
 
 @torch.no_grad()

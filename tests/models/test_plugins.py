@@ -160,7 +160,8 @@ def test_a_loss_declares_its_title_and_a_backbone_its_cost():
 def test_only_adapting_the_backbone_turns_off_the_feature_cache(word, cached, split):
     run = small_run("mine", plugins={"method": f"{PROTO}    {word} = True"})
     method, embedded = building.build(run, 3, "float32"), []
-    method.backbone.register_forward_hook(lambda _, images, __: embedded.append(len(images[0])))
     scorer = Scorer(split, Episodes.draw(split, "test", SHAPE, 9), Transform(22), CPU)
+    scorer.scores(method)  # the first call also has the trials
+    method.backbone.register_forward_hook(lambda _, images, __: embedded.append(len(images[0])))
     scorer.scores(method)
     assert sum(embedded) == (len(scorer.rows) if cached else scorer.episodes.size)

@@ -16,7 +16,7 @@ from metamargin.data.layout import FOLDERS
 from metamargin.errors import UserError, suggest
 from metamargin.losses import cross_entropy
 from metamargin.methods.base import Method, Setup
-from metamargin.models import classes, head_file, heads, plugins, saved, weights
+from metamargin.models import classes, guards, head_file, heads, plugins, saved, weights
 from metamargin.planning import schema
 from metamargin.run import Run
 from metamargin.storage.integrity import record_in
@@ -165,6 +165,7 @@ def build(
 ) -> Method:
     """Return a method as an untrained `torch.nn.Module`, whose weights depend on `seed` alone."""
     kind, info = find_method(method)
+    kind = kind if isinstance(method, str) else method  # the caller's own loop needs no guard
     check_counts(image_size=image_size, way=way)
     if not isinstance(backbone, nn.Module) and backbone not in list(BACKBONES):
         raise UserError(f"backbone: {backbone!r} is not known. {suggest(backbone, BACKBONES)}")
@@ -181,9 +182,10 @@ def build(
 
 
 def find_method(method: MethodSpec) -> tuple[type[Method], MethodInfo]:
-    """Return a method's class, and what it declares."""
+    """Return a method's class, which is guarded if it is a user's, and what it declares."""
     if not isinstance(method, str):
-        return method, method_info(classes.name_of(method), classes.stand_in(method))
+        info = method_info(classes.name_of(method), classes.stand_in(method))
+        return guards.guarded(method, f"the method {method.__name__}", info), info
     if method not in METHODS:
         raise UserError(f"method: '{method}' is not known. {suggest(method, METHODS)}")
     return plugins.method_in(import_module(METHODS[method].module)), METHODS[method]
@@ -218,8 +220,9 @@ def _construct(
 def _foreign(
     path: Path, method: MethodSpec, options: dict[str, Any], backbone: str, image_size: int
 ) -> Opened:
-    built = build(method, backbone=backbone, image_size=image_size, options=options)
-    _, info = find_method(method)
+    kind, info = find_method(method)
+    given = method if isinstance(method, str) else kind
+    built = build(given, backbone=backbone, image_size=image_size, options=options)
     side = max(FOLDERS.store_size, image_size * 8 // 7)
     return _loaded(Opened(built.eval(), info, _untrained(method, image_size), side, 5), path)
 

@@ -81,7 +81,8 @@ class Method(nn.Module, ABC):
         """Return class scores of shape (episodes, n_queries, way).
 
         `support` is (episodes, n_support, ...) and `queries` (episodes, n_queries, ...), both
-        from `embed`. `labels` is one-hot, (n_support, way), and holds for every episode.
+        from `embed`. `labels` is one-hot, (n_support, way), and holds for every episode. The
+        queries' order says nothing of their classes.
         """
 
     def embed(self, images: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from metamargin.backbones import pretrained
 from metamargin.catalogue import LOSS_SIZES, loss_info
 from metamargin.errors import UserError
 from metamargin.methods.base import Method, Setup
-from metamargin.models import plugins
+from metamargin.models import guards, plugins
 from metamargin.models.checks import Checks
 from metamargin.models.criterion import Criterion
 from metamargin.run import Run
@@ -76,6 +76,9 @@ def initial(run: Run, outputs: int, precision: str) -> Method:
     plugins.trust((run.plugins or {}).values())
     if run.pretrained:
         pretrained.restore_fetched(run.pretrained.name)
+    if run.plugins:
+        shape = run.way or 5, run.shot or 1, run.query or 15
+        guards.rehearse(partial(build, run, outputs, precision), run.image_size, *shape)
     method = build(run, outputs, precision)
     for module in method.modules():
         if isinstance(module, pretrained.Pretrained) and run.pretrained:

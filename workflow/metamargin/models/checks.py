@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from metamargin.catalogue import CONV4
 from metamargin.errors import Diverged, UserError
 from metamargin.methods.base import Method
-from metamargin.models import plugins
+from metamargin.models import guards, plugins
 from metamargin.run import Run
 
 
@@ -24,6 +24,7 @@ class Checks:
         self.sources, self.outputs = run.plugins or {}, outputs
         names = {"method": run.method, "loss": run.loss, "backbone": run.backbone or CONV4}
         self.names = {x: f"{x} plug-in '{names.get(x, run.augment)}'" for x in self.sources}
+        self.info = run.info if "method" in self.sources else None
         self._seen: set[str] = set()
 
     @contextmanager
@@ -42,7 +43,7 @@ class Checks:
             raise UserError(self._describe(error, suspects)) from error
 
     def method(self, plain: type[Method]) -> type[Method]:
-        """Return a subclass of a method whose calls are checked, or itself with no plug-ins."""
+        """Return a subclass of a method that is checked and guarded, or itself with no plug-ins."""
         if not self.sources:
             return plain
         if missing := sorted(plain.__abstractmethods__):
@@ -52,7 +53,9 @@ class Checks:
         members: dict[str, Any] = {"__module__": plain.__module__, "_checks": self}
         for name, check in checks.items():
             members[name] = self._checked(getattr(plain, name), check)
-        return type(plain.__name__, (plain,), members)
+        title = f"the {' or the '.join(self.names.values())}"
+        checked = type(plain.__name__, (plain,), members)
+        return guards.guarded(checked, title, self.info)
 
     def loss(self, plain: Callable[..., Tensor]) -> Callable[..., Tensor]:
         """Return a loss whose calls are checked."""

@@ -6,6 +6,7 @@ from torch import Tensor, cat, nn
 
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
+from metamargin.models import guards
 
 
 class Criterion(nn.Module):
@@ -51,6 +52,7 @@ def scores_and_loss(
                 "through `embed` once."
             )
         support, features = cat(embedded).flatten(1).split([len(known), len(labels)])
+        features = guards.in_given_order(method, features)
         available |= {"support": support, "features": features}
     criterion = method.criterion or Criterion(method.loss, ())
     loss = criterion(scores, labels, **available)

@@ -14,7 +14,7 @@ from metamargin.backbones import pretrained
 from metamargin.catalogue import BACKBONES, LOSSES, METHODS, PRETRAINED
 from metamargin.errors import UserError
 from metamargin.methods.base import Method
-from metamargin.models import classes, plugins
+from metamargin.models import classes, guards, plugins
 from metamargin.models.building import build
 from metamargin.run import Run
 from metamargin.storage import tensorfiles
@@ -45,7 +45,8 @@ def load(
 ) -> tuple[Method, dict[str, Any]]:
     """Return the trained method, in evaluation mode on the CPU, and its training's record.
 
-    `given` is the method's class, if it was trained from one.
+    `given` is the method's class, if it was trained from one. A plug-in that fails a trial is
+    warned of, since its model must still open.
     """
     arrays, record = tensorfiles.load(path, "model")
     run = _run_in(record, path)
@@ -77,6 +78,7 @@ def load(
             f"The weights in {path} do not fit its method: {first}\nOpen it with the versions of "
             "metamargin and of its backbone's library that trained it, or train it again."
         ) from None
+    guards.set_strict(method, False)
     return method.eval(), record | {
         "run": {key: value for key, value in record["run"].items() if hasattr(run, key)}
     }
