@@ -16,7 +16,7 @@ from metamargin.evaluation.confusions import Answers
 from metamargin.evaluation.features import Features
 from metamargin.evaluation.scoring import Scorer
 from metamargin.fingerprint import scoring_fingerprint
-from metamargin.models import heads, saved
+from metamargin.models import guards, heads, saved
 from metamargin.models.head_file import StoredHead
 from metamargin.run import Run, kept_features
 from metamargin.runtime import devices
@@ -48,6 +48,7 @@ def evaluate(
     is another dataset's. The `planned` run's crop holds where an earlier release used another.
     """
     method, training = saved.load(model, **({} if head else options))
+    guards.set_strict(method, True)
     run, test_split = Run(**training["run"]), test_split or split
     run = replace(run, test_crop=(planned or run).test_crop)
     if head:
