@@ -66,7 +66,7 @@ def load(
             "where it came from, pass --trust-code, or trust_code=True in Python."
         )
     if "backbone" in record:
-        pretrained.restore(record["backbone"])
+        pretrained.restore(record.pop("backbone"))  # too long for every evaluation to repeat
     elif run.pretrained:
         pretrained.restore_fetched(run.pretrained.name)
     method = build(run, record["outputs"], record["precision"], **options)

@@ -97,7 +97,7 @@ def _series(layers: list[str]) -> list[list[str]]:
 
 def _renamed(given: Weights, convolutions: list[str], norms: list[str]) -> Weights:
     """Name each block's tensors. A convolution's bias only moves the mean that is taken away."""
-    renamed = {}
+    renamed: Weights = {}
     for depth, (convolution, norm) in enumerate(zip(convolutions, norms, strict=True)):
         block = {
             ours: given[norm + name] for name, ours in NORM_NAMES.items() if norm + name in given
