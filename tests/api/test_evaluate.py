@@ -73,8 +73,8 @@ def test_a_plain_state_dict_scores_as_the_model_that_it_came_from(summary, tmp_p
     data = ["--data", "glyphs", *SHAPE]
     found = score(capsys, file, *data, "--method", "proto_net", "--image-size", 16)
     assert found == score(capsys, model, *data)
-    assert main(["evaluate", str(file), *data, "--method", "baseline_pp"]) == 1
-    assert "Baseline++ has weights of its own" in capsys.readouterr().err
+    assert main(["evaluate", str(file), *data, "--method", "maml", "--image-size", "16"]) == 1
+    assert "MAML has weights of its own" in capsys.readouterr().err
     assert main(["evaluate", str(file), *data]) == 1
     assert "name their method" in capsys.readouterr().err
 

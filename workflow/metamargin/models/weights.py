@@ -78,13 +78,14 @@ def _as_conv4(given: Weights, path: Path) -> Weights:
         if len(norm_layers) == len(convolution_layers)
     ]
     # A file may hold each layer under two names, as CloserLookFewShot's do.
-    for other in readings[1:]:
-        if other.keys() != readings[0].keys() or not all(
-            map(torch.equal, other.values(), readings[0].values())
-        ):
-            starts = [layers[0].rstrip(".") for layers in convolutions]
-            raise UserError(f"{path} holds several such backbones: {_some(starts)}. Save just one.")
+    if not all(_are_equal(readings[0], other) for other in readings[1:]):
+        starts = [layers[0].rstrip(".") for layers in convolutions]
+        raise UserError(f"{path} holds several such backbones: {_some(starts)}. Save just one.")
     return readings[0] if readings else {}
+
+
+def _are_equal(first: Weights, second: Weights) -> bool:
+    return first.keys() == second.keys() and all(first[name].equal(second[name]) for name in first)
 
 
 def _series(layers: list[str]) -> list[list[str]]:
