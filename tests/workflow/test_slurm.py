@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -29,11 +30,12 @@ FLAGS = (
 )
 
 
-@pytest.fixture(scope="module")
-def slurm():
-    """Starts a command inside the cluster's private network."""
+@contextmanager
+def sandbox(**variables):
+    """Gives a function that starts a command inside a cluster's private network."""
     with tempfile.TemporaryDirectory(prefix="slurm") as folder:
         environment = os.environ | {"SLURM_DIR": folder, "SLURM_NS": Path(folder).name}
+        environment |= variables
 
         def start(*command, **settings):
             streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | settings
@@ -45,6 +47,12 @@ def slurm():
             yield start
         finally:
             subprocess.run([SANDBOX, "down"], env=environment, check=False)
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with sandbox() as start:
+        yield start
 
 
 def site_profile(project, *lines):
@@ -121,6 +129,24 @@ def test_a_job_that_is_preempted_without_requeueing_is_retried(slurm, tmp_path):
         workflow.kill()
     (log,) = tmp_path.glob("results/runs/*/*/trained-300.log")
     assert "resuming from step" in log.read_text()
+
+
+def test_a_job_that_ends_and_is_purged_while_squeue_fails_is_not_waited_for(tmp_path):
+    project, squeue = Project(tmp_path), tmp_path / "bin/squeue"
+    squeue.parent.mkdir()
+    squeue.write_text(
+        f'#!/bin/sh\nqueue=$({shutil.which("squeue")} "$@")\n'
+        'case "$*" in *"%i|%T"*) [ -z "$queue" ] ;; *) echo "$queue" ;; esac\n'
+    )
+    squeue.chmod(0o755)
+    with sandbox(SLURM_MIN_JOB_AGE="2", PATH=f"{squeue.parent}:{os.environ['PATH']}") as slurm:
+        workflow = submit(slurm, project, "--until", "split_classes")
+        try:
+            assert workflow.wait(240) == 0, (tmp_path / "output").read_text()
+        finally:
+            workflow.kill()
+    assert "Falling back to 'sacct'" in (tmp_path / "output").read_text()
+    assert any(tmp_path.glob("resources/datasets/*/split.json"))
 
 
 def order_of_runs(project, workflow):
