@@ -8,3 +8,11 @@ rerun-incomplete: true
 rerun-triggers: [mtime]
 # The default scheduler starts a solver for every job, and takes seconds on a large study.
 scheduler: greedy
+# All but `source-cache`, which Snakemake would keep in the home, and that may be read-only.
+shared-fs-usage:
+  - input-output
+  - persistence
+  - software-deployment
+  - software-deployment-cache
+  - sources
+  - storage-local-copies

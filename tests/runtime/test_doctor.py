@@ -155,6 +155,18 @@ def test_conda_and_slurm(name, script, expected, program):
     assert finding.level == "warning" and expected in finding.text
 
 
+def test_without_a_writable_home_the_cache_is_private_and_doctor_says_so(tmp_path, monkeypatch):
+    assert tools.cache().level == "ok"
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file/cache"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    folder = machine.cache_folder()
+    assert folder == machine.cache_folder() and machine.write_error(folder) is None
+    assert tools.cache().level == "warning" and "XDG_CACHE_HOME" in tools.cache().text
+    folder.chmod(0o777)
+    assert machine.cache_folder() != folder
+
+
 def test_no_compiler_and_no_locks_are_warnings(monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")

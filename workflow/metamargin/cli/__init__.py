@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from metamargin import __version__
 from metamargin.cli import assess, bound, evaluate, inspect, jobs, launcher, predict, studies
 from metamargin.errors import UserError
+from metamargin.runtime import machine
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. A user's mistake shows no traceback."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    machine.avoid_unwritable_home()
     try:
         if arguments[:1] == ["run"] and not {"-h", "--help"} & set(arguments):
             launcher.run(arguments[1:])

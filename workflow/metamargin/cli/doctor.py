@@ -37,6 +37,7 @@ def _findings(planner: Planner, study: Study, offline: bool) -> Iterator[Finding
     yield from computing.gpus(study.device)
     yield computing.c_compiler()
     yield quick.disk(planner, study)
+    yield tools.cache()
     yield tools.locks()
     yield from tools.conda()
     yield from tools.slurm()

@@ -1,4 +1,4 @@
-"""The checks of file locks, conda and SLURM."""
+"""The checks of the cache, file locks, conda and SLURM."""
 
 import fcntl
 import re
@@ -8,9 +8,19 @@ from collections.abc import Iterator
 from tempfile import TemporaryFile
 
 from metamargin.doctor import Finding
+from metamargin.runtime import machine
 
 OLDEST_CONDA = (24, 7, 1)
 PATIENCE = 20
+
+
+def cache() -> Finding:
+    """Check that there is a lasting place for the compiled kernels and other caches."""
+    home = machine.home_cache()
+    if not (error := machine.write_error(home)):
+        return Finding("Cache", "ok", f"It is in {home}.")
+    cause = f"Cannot write in {home} ({error.strerror}), so a temporary folder is used."
+    return Finding("Cache", "warning", f"{cause} To keep the cache, set XDG_CACHE_HOME.")
 
 
 def locks() -> Finding:

@@ -3,7 +3,8 @@
 import os
 import platform
 import re
-from contextlib import suppress
+import tempfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 #: The values of CUDA_VISIBLE_DEVICES that hide every GPU.
@@ -13,6 +14,8 @@ GPU_VARIABLES = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES")
 CPU_INSTEAD = "To compute without a GPU, set `device: cpu`."
 #: Where a container's memory limit is, in either version of cgroups.
 MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+#: More than a file system keeps in a file's own entry.
+PROBE_BYTES = 2**14
 
 
 def cores() -> int:
@@ -62,6 +65,41 @@ def processor() -> str:
     return f"cpu ({platform.machine()})"
 
 
-def cache_folder() -> Path:
-    """Return the user's cache folder, for what any project may reuse."""
+def write_error(folder: Path, files: int = 1) -> OSError | None:
+    """Try to write small files in a folder, made if need be, and return what prevents that."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            for _ in range(files):
+                stack.enter_context(tempfile.TemporaryFile(dir=folder)).write(bytes(PROBE_BYTES))
+    except OSError as error:
+        return error
+    return None
+
+
+def home_cache() -> Path:
+    """Return where the cache belongs."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "metamargin"
+
+
+def cache_folder() -> Path:
+    """Return the user's cache, for what any project may reuse. Failing a home, it is temporary."""
+    if not write_error(home_cache()):
+        return home_cache()
+    folder = Path(tempfile.gettempdir(), f"metamargin-cache-{os.getuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    # It holds code that is run, so no one else may have made it, or be able to write in it.
+    status = folder.lstat()
+    if status.st_uid == os.getuid() and status.st_mode & 0o077 == 0:
+        return folder
+    return Path(tempfile.mkdtemp(prefix=folder.name))
+
+
+def avoid_unwritable_home() -> None:
+    """Point the libraries that write in the home to our cache, if that had to go elsewhere."""
+    with suppress(OSError):  # with nowhere to write, only what needs a cache should fail
+        if (folder := cache_folder()) != home_cache():
+            os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))
+            os.environ.setdefault("TRITON_HOME", str(folder))
+            if not home_cache().with_name("huggingface").exists():  # or it may hold the weights
+                os.environ.setdefault("HF_HOME", str(folder / "huggingface"))
