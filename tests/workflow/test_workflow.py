@@ -175,3 +175,15 @@ def test_with_no_network_the_paper_says_what_to_do(tmp_path):
     assert "204 runs, 204 to go, and needs a download of 8.2 GB" in output
     ending = output.rpartition("is not complete")[2]
     assert "`datasets.cub.source`" in ending and "`demo`" in ending
+
+
+def test_a_forked_job_on_several_threads_trains_as_a_fresh_process_does(tmp_path):
+    Project(tmp_path, image_size=48).snakemake("--until", "train_run")
+    (receipt,) = tmp_path.glob("results/runs/*/*/trained-*.json")
+    (plan,) = tmp_path.glob(".snakemake/metamargin/plans-*/mine-*.json")
+    forked = outcome(receipt.parent, 6)
+    shutil.rmtree(receipt.parent)
+    command = [sys.executable, "-m", "metamargin", "job", receipt.relative_to(tmp_path)]
+    command += ["--plan", plan, "--log", "log", "--threads", "2", "--device", "cpu"]
+    run(command, tmp_path, OMP_NUM_THREADS="2")
+    assert outcome(receipt.parent, 6) == forked

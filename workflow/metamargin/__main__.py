@@ -1,5 +1,10 @@
 import sys
 
-from metamargin.cli import main
+from metamargin.runtime.forking import hand_over
 
-sys.exit(main())
+status = hand_over(sys.argv[1:]) if sys.argv[1:2] == ["job"] else None
+if status is None:
+    from metamargin.cli import main
+
+    status = main()
+sys.exit(status)

@@ -11,14 +11,13 @@ from snakemake.settings.types import DeploymentMethod, RerunTrigger
 include: "package.smk"
 
 
-from metamargin.runtime import console, gpus, machine, project, slurm, workflows
+from metamargin.runtime import console, failures, forking, gpus, machine, project, slurm, workflows
 from metamargin.doctor import quick
 from metamargin.errors import UserError, suggest
 from metamargin.storage.files import SCRATCH, log_file
 from metamargin.outputs import messages, registry
 from metamargin.report.declaration import by_products
 from metamargin.planning import cost, damage, graph, order, outdated, study_file
-from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 
 
@@ -34,20 +33,11 @@ def or_exit(function, *arguments):
 config_files = [] if workflow.modifier.parent_modifier else workflow.configfiles
 planner = or_exit(Planner, config, [*map(Path, config_files)], Path(workflow.workdir_init))
 
-ON_CLUSTER = workflow.resource_settings.nodes is not None
-
-# On one machine, start no more jobs than memory holds, unless --resources says otherwise.
-if not ON_CLUSTER and "mem_mb" not in workflow.global_resources.keys():
-    workflow.register_resource("mem_mb", int(0.9 * machine.memory_mb()))
-# Nor more than the GPUs have slots, so that priority decides which job gets the next free one.
-if not ON_CLUSTER and machine.has_gpu() and "gpu" not in workflow.global_resources.keys():
-    workflow.register_resource("gpu", machine.gpu_count() * or_exit(gpus.runs_per_gpu))
-
-if workflow.is_main_process:
-    slurm.filter_queue(SCRATCH / "bin")
-
 ENVIRONMENT = str(project.ROOT / "envs" / "metamargin.yaml")
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+# An installed package sits among its own libraries, which must not mix with conda's.
+IN_CONDA = USES_CONDA and not project.IS_INSTALLED
+PYTHON = [f"PYTHONPATH={project.PACKAGE.parent}", "python" if IN_CONDA else sys.executable, "-P"]
 ON_DEVICE = "--device {resources.device} --gpu-mb {resources.gpu_mb}"
 # As an input, it has an edit to the package write the reports again.
 CODE = graph.stamp("code", project.fingerprint()) if workflow.is_main_process else []
@@ -59,15 +49,31 @@ wildcard_constraints:
     name=r"[^/]+",
 
 
+def on_cluster():
+    """Snakemake knows its executor only once it has read the rules."""
+    return not (workflow.is_main_process and workflow.local_exec)
+
+
+@cache
+def prepare_executor():
+    """Limit what one machine runs at once, unless --resources does, or guard a cluster's queue."""
+    if on_cluster():
+        slurm.filter_queue(SCRATCH / "bin")
+        return
+    if "mem_mb" not in workflow.global_resources.keys():
+        workflow.register_resource("mem_mb", int(0.9 * machine.memory_mb()))
+    # With no more jobs than the GPUs have slots, priority decides which gets the next free one.
+    if machine.has_gpu() and "gpu" not in workflow.global_resources.keys():
+        workflow.register_resource("gpu", machine.gpu_count() * or_exit(gpus.runs_per_gpu))
+
+
 def command(*flags, output="output"):
     """The shell command of every rule. The job looks its work up in the recorded plan."""
-    # An installed package sits among its own libraries, which must not mix with conda's.
-    python = "python" if USES_CONDA and not project.IS_INSTALLED else sys.executable
-    start = shlex.join(["exec", "env", f"PYTHONPATH={project.PACKAGE.parent}", python])
+    start = shlex.join(["exec", "env", *PYTHON])
     return " ".join(
         [
             start.replace("{", "{{").replace("}", "}}"),
-            f"-P -m metamargin job {{{output}:q}} --plan {{resources.plan:q}}",
+            f"-m metamargin job {{{output}:q}} --plan {{resources.plan:q}}",
             "--log {log:q} --threads {threads}",
             *flags,
         ]
@@ -98,6 +104,7 @@ class Planned:
         # A node's Snakemake may find the job in another plan, whose other files are not there.
         if not workflow.is_main_process:
             return []
+        prepare_executor()
         plan, job = self.find(wildcards)
         inputs = graph_of(plan).inputs(job)
         if any(each.triggers for each in inputs) or not Path(job.path).exists():
@@ -109,7 +116,7 @@ class Planned:
 
     def memory(self):
         return lambda wildcards, attempt: cost.memory_mb(
-            self.job(wildcards), attempt, cluster=ON_CLUSTER
+            self.job(wildcards), attempt, cluster=on_cluster()
         )
 
     def gpu_memory(self):
@@ -183,6 +190,7 @@ def report_inputs(path):
         claim(str(output))
         inputs = [*registry.inputs(study, name), *map(ancient, images)]
         if workflow.is_main_process:
+            prepare_executor()
             inputs += graph_of(planner.plan(study.name)).repairs_behind(images)
             files = [output, *map(output.with_suffix, planned[name][0].companions)]
             lost = output.exists() and not all(map(Path.exists, by_products(output)))
@@ -206,7 +214,7 @@ def announce():
 def check_machine():
     """Stop before any job if the disk is full, or the jobs' Python cannot use this machine's GPU."""
     pythons = [sys.executable]
-    if USES_CONDA and not project.IS_INSTALLED:
+    if IN_CONDA:
         pythons = [f"{each.address}/bin/python" for each in workflow.dag.conda_envs.values()]
     for finding in or_exit(quick.before_start, planner, pythons if workflow.local_exec else []):
         console.say(finding.text)
@@ -217,19 +225,47 @@ def tell(message):
         console.say(message(plan.study))
 
 
+def start_job_server():
+    """Only on Linux is it safe to fork with torch loaded, and only conda can start its Python."""
+    if sys.platform == "linux" and not (on_cluster() or IN_CONDA):
+        # The libraries must start no threads there. Each job then sets its own number.
+        threads = [f"{name}_NUM_THREADS=1" for name in ("OMP", "OPENBLAS", "MKL")]
+        forking.start(["env", *threads, *PYTHON, "-m", "metamargin.cli.job_server"])
+
+
+def note_failures(jobs=None):
+    """Say why each job failed that has not said so itself."""
+    scheduler = workflow.scheduler
+    if getattr(scheduler, "_user_kill", None):  # told to stop, they have not failed
+        return
+    for job in scheduler.failed.copy() if jobs is None else jobs:
+        if job.output and job.log and "plan" in job.rule.resources.keys():
+            failures.record_if_silent(Path(job.output[0]), Path(job.log[0]))
+
+
 def begin():
     check_machine()
     announce()
+    start_job_server()
     tell(lambda study: messages.opening(planner, study))
     if console.view:
-        console.view.start()
+        console.view.start(note_failures, end_after_crash)
 
 
 def end(*, succeeded):
     """The view gives the accuracies itself, since it does so even if there was nothing to do."""
+    note_failures()
     if console.view:
         console.view.stop()
     if not succeeded:
         tell(lambda study: messages.after_failure(planner, study))
     elif not console.view:
         tell(messages.closing)
+
+
+def end_after_crash():
+    """A full disk can stop Snakemake before it has counted the jobs that the disk has stopped."""
+    if failures.is_disk_full(Path()):
+        left = (job for job in workflow.scheduler.running if job.output and job.log)
+        note_failures([job for job in left if not Path(job.output[0]).exists()])
+    end(succeeded=False)

@@ -5,16 +5,23 @@ import gc
 import logging
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from metamargin.errors import Interrupted, UserError
 from metamargin.run import RUNS, title_of
-from metamargin.storage.files import failure_note, try_lock, write_text
+from metamargin.runtime import failures
+from metamargin.storage.files import failure_note, try_lock
+
+if TYPE_CHECKING:
+    from metamargin.planning.plans import Plan
 
 log = logging.getLogger("metamargin")
 
 INTERRUPTED = 143
+#: Full collections would go over all of torch's objects several times, at import and at exit.
+GC_THRESHOLDS = (5000, 10, 100)
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
@@ -29,30 +36,36 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     parser.set_defaults(command=_run)
 
 
+@cache
+def read_plan(path: Path) -> "Plan":
+    """Read a recorded plan. The server does so once for all the jobs that it forks."""
+    from metamargin.planning.plans import Plan
+
+    return Plan.read(path)
+
+
 def _run(options: Namespace) -> int:
     """Do a job. If it fails, leave the reason beside its output, for the tables to find."""
-    # Full collections would go over all of torch's objects several times, at import and at exit.
-    gc.set_threshold(5000, 10, 100)
+    gc.set_threshold(*GC_THRESHOLDS)
     atexit.register(gc.freeze)
 
     from metamargin.jobs.dispatch import Resources, make
-    from metamargin.planning.plans import Plan
 
-    _log_to(options.log, _label(options.output.parent) or options.output.name)
-    note = failure_note(options.output)
-    note.unlink(missing_ok=True)
+    failure_note(options.output).unlink(missing_ok=True)
     try:
+        _log_to(options.log, _label(options.output.parent) or options.output.name)
         resources = Resources(options.device, options.threads, options.gpu_mb)
-        make(options.output, Plan.read(options.plan), resources)
+        make(options.output, read_plan(options.plan.absolute()), resources)
     except Interrupted as interruption:
         log.warning("%s", interruption)
         return INTERRUPTED
     except Exception as error:
         expected = isinstance(error, UserError | OSError)
-        reason = str(error) if expected else f"{type(error).__name__}: {error}"
-        log.error("%s", reason, exc_info=not expected)
-        with suppress(OSError):  # the disk may be full
-            write_text(note, f"{reason}\n    (see {options.log})\n")
+        cause = failures.describe(error) if expected else f"{type(error).__name__}: {error}"
+        log.error("%s", cause, exc_info=not expected)
+        if failures.is_disk_full(options.output.parent):  # a library may not have said so
+            cause = failures.FULL_DISK
+        failures.record(options.output, cause, options.log)
         return 1
     return 0
 
@@ -71,3 +84,4 @@ def _log_to(path: Path, label: str) -> None:
     try_lock(file.stream)
     log.handlers = [screen, file]
     log.setLevel(logging.INFO)
+    logging.raiseExceptions = False  # or a full disk would print a traceback for each line

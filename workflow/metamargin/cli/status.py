@@ -12,8 +12,7 @@ from metamargin.planning.jobs import Training
 from metamargin.planning.study import Study
 from metamargin.report.progress import State, run_outputs, run_state
 from metamargin.run import checkpoint_files, title_of
-from metamargin.runtime import workflows
-from metamargin.storage.files import failure_note
+from metamargin.runtime import failures, workflows
 from metamargin.wording import count
 
 
@@ -35,6 +34,7 @@ def status(study: Study) -> str:
         elif state == "left" and checkpoint_files(Path(folder)):
             lines.append(f"stopped: {name}, {_progress(training)}")
     lines += [f"failed: data: {reason}" for reason in _data_failures(study)]
+    lines += [failures.FULL_DISK] if failures.is_disk_full(Path()) else []
     return "\n".join(filter(None, [*lines, outdated.note(study)]))
 
 
@@ -49,8 +49,7 @@ def _workflow_began(study: Study) -> float | None:
 
 def _reasons(outputs: list[Path]) -> list[str]:
     """Return why jobs failed. Each reason ends with the path of its log."""
-    notes = [failure_note(path) for path in outputs]
-    return [note.read_text("utf-8").strip() for note in notes if note.exists()]
+    return [reason for path in outputs if (reason := failures.reason(path))]
 
 
 def _progress(training: Training) -> str:

@@ -3,11 +3,10 @@
 import os
 import sys
 import threading
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import chdir
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import IO
 
 from rich.console import Console, Group, RenderableType
@@ -19,13 +18,14 @@ from rich.text import Text
 from metamargin.outputs import messages
 from metamargin.planning.plans import Plan
 from metamargin.report.progress import StudyWatch
-from metamargin.runtime import console
+from metamargin.runtime import console, failures
 from metamargin.storage.files import readable
 from metamargin.wording import duration
 
 POLL_SECONDS = 1
 SHOWN_JOBS = 12
 BAR_WIDTH = 16
+KEPT_LINES = 1000
 
 
 class View:
@@ -54,16 +54,21 @@ class View:
         self.studies.append(StudyWatch(plan))
         self.folder = Path.cwd()
 
-    def start(self) -> None:
-        """Begin to follow the jobs."""
-        self.started = True
+    @property
+    def is_following(self) -> bool:
+        """Whether it has been started, and not yet stopped."""
+        return self._thread.is_alive()
+
+    def start(self, note_failures: Callable[[], None], after_crash: Callable[[], None]) -> None:
+        """Begin to follow the jobs. `note_failures` is called before each look at them."""
+        self.started, self._note_failures, self.after_crash = True, note_failures, after_crash
         if self.console.is_terminal:
             self.live.start()
         self._thread.start()
 
     def stop(self) -> None:
         """Take a last look, and remove the live view."""
-        if self._thread.is_alive():
+        if self.is_following:
             self._stop.set()
             self._thread.join()
             self.live.stop()
@@ -72,6 +77,7 @@ class View:
         last, ended = False, {study: _ended(study) for study in self.studies}
         while not last:
             last = self._stop.wait(POLL_SECONDS)
+            self._note_failures()
             for study, known in ended.items():
                 study.update()
                 for folder in sorted(_ended(study) - known):
@@ -107,35 +113,58 @@ def _panel(study: StudyWatch) -> RenderableType:
     return Group(heading, table)
 
 
+@contextmanager
+def _output_set_aside() -> Iterator[deque[str]]:
+    """Keep the last lines of this process's and its jobs' output in memory: a disk may be full."""
+    lines: deque[str] = deque(maxlen=KEPT_LINES)
+    originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    near, far = os.pipe()
+    pipe = os.fdopen(near, errors="replace")
+    reader = threading.Thread(target=lines.extend, args=[pipe], daemon=True)
+    reader.start()
+    for descriptor in originals:
+        os.dup2(far, descriptor)
+    os.close(far)
+    try:
+        yield lines
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        for descriptor, original in originals.items():
+            os.dup2(original, descriptor)
+        reader.join(POLL_SECONDS)  # a job that is still alive holds the pipe open
+
+
 def run_with_view(arguments: Sequence[str]) -> int:
     """Run Snakemake in this process, so that signals reach it, and return its exit status."""
     from snakemake.cli import main
 
     status: object = 0
-    with os.fdopen(os.dup(1), "w", errors="replace") as screen, TemporaryFile("w+") as aside:
+    with os.fdopen(os.dup(1), "w", errors="replace") as screen:
         view = console.view = View(screen)
-        errors = os.dup(2)
-        for descriptor in (1, 2):
-            os.dup2(aside.fileno(), descriptor)
-        try:
-            main(list(arguments))
-        except SystemExit as stop:
-            status = stop.code
-        except KeyboardInterrupt:
-            status = 130
-        finally:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os.dup2(errors, 2)
-            view.stop()
-        if isinstance(status, str):  # one of our own messages
-            print(status, file=sys.stderr)
-        elif not status and view.studies:
-            with chdir(view.folder):
-                view.say("".join(f"\n{messages.closing(watch.study)}" for watch in view.studies))
-        elif not view.started:  # so only Snakemake can say what happened
-            aside.seek(0)
-            print(aside.read(), end="", file=sys.stderr)
-        elif status:
-            view.say(f"Snakemake's own log is the newest in {view.folder / '.snakemake' / 'log'}.")
+        with _output_set_aside() as aside:
+            try:
+                main(list(arguments))
+            except SystemExit as stop:
+                status = stop.code
+            except KeyboardInterrupt:
+                status = 130
+            except OSError as error:  # as when its log cannot be closed
+                status = failures.describe(error)
+        with chdir(view.folder):
+            _conclude(view, status, "".join(aside.copy()))
     return status if isinstance(status, int) else int(bool(status))
+
+
+def _conclude(view: View, status: object, output: str) -> None:
+    """Say how the workflow has ended, given Snakemake's exit status and what it printed."""
+    if view.is_following:  # Snakemake itself has failed, and so has not called the rules' `end`
+        view.after_crash()
+    if isinstance(status, str):  # one of our own messages
+        print(status, file=sys.stderr)
+    elif not status and view.studies:
+        view.say("".join(f"\n{messages.closing(watch.study)}" for watch in view.studies))
+    elif not view.started:  # so only Snakemake can say what happened
+        print(output, end="", file=sys.stderr)
+    elif status:
+        view.say(f"Snakemake's own log is the newest in {view.folder / '.snakemake' / 'log'}.")

@@ -1,5 +1,6 @@
 """What the workflow says when it starts, ends and fails."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
@@ -14,7 +15,8 @@ from metamargin.report.results import grouped
 from metamargin.report.tables import text as text_tables
 from metamargin.report.tables.layouts import table_by_loss
 from metamargin.report.tables.table import Entry, Table, accuracy_entry
-from metamargin.storage.files import failure_note, readable
+from metamargin.runtime import failures
+from metamargin.storage.files import readable
 from metamargin.wording import count
 
 SHOWN_FAILURES = 5
@@ -59,18 +61,20 @@ def _accuracies(study: Study, dataset: str, grid: Grid) -> Table:
 
 def after_failure(planner: Planner, study: Study) -> str:
     """Name each failure, and write the partial tables: no report depends on a failed job."""
-    notes = [failure_note(Path(job.path)) for job in planner.jobs(study)]
-    notes += [failure_note(Path(path)) for path in outputs(study)]
-    texts = [note.read_text("utf-8").strip() for note in notes if note.exists()]
+    paths = [*(job.path for job in planner.jobs(study)), *outputs(study)]
+    texts = [reason for path in paths if (reason := failures.reason(Path(path)))]
     # Each ends with its log's path, so one cause that stopped several jobs is given with the first.
     causes = [same[0] for same in grouped(texts, lambda text: text.rpartition("\n")[0]).values()]
+    if not causes and failures.is_disk_full(Path()):
+        causes = [failures.FULL_DISK]
     lines = [f"The study '{study.name}' is not complete.", *causes[:SHOWN_FAILURES]]
     if len(causes) > SHOWN_FAILURES:
         lines.append(f"There are {count(len(causes) - SHOWN_FAILURES, 'more failure')}.")
     if any(Path(job.path).exists() for job in study.evaluations) or any(
-        failure_note(Path(job.path)).exists() for job in study.trainings.values()
+        failures.reason(Path(job.path)) for job in study.trainings.values()
     ):
-        lines.append(write_partial(study))
+        with suppress(OSError):  # the disk may be full
+            lines.append(write_partial(study))
     return "\n".join(
         [*lines, "Nothing that was finished is lost. The same command goes on from here."]
     )

@@ -14,7 +14,8 @@ from metamargin.planning.plans import Job, Plan
 from metamargin.planning.study import Study
 from metamargin.report.results import grouped, key_title, value_text
 from metamargin.run import Run, checkpoint_files, progress_file
-from metamargin.storage.files import failure_note, is_locked, log_file
+from metamargin.runtime import failures
+from metamargin.storage.files import is_locked, log_file
 
 State = Literal["done", "running", "failed", "left"]
 VERBS = {
@@ -54,7 +55,7 @@ def run_state(outputs: Sequence[Path], workflow_began: float | None) -> State:
     missing = [path for path in outputs if not path.exists()]
     if any(is_locked(log_file(path)) for path in missing):
         return "running"
-    if any(_written_since(failure_note(path), workflow_began or 0) for path in missing):
+    if any(failures.reason(path, since=workflow_began or 0) for path in missing):
         return "failed"
     if workflow_began is None:
         return "left"
