@@ -110,7 +110,7 @@ def test_every_library_that_the_package_imports_is_declared(declared):
     )
     source = "\n".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
     modules = {plain or named for plain, named in statement.findall(source)}
-    modules -= {"metamargin", *sys.stdlib_module_names}
+    modules -= {"metamargin", "triton", *sys.stdlib_module_names}  # torch brings its own Triton
     libraries = {canonicalize_name(LIBRARY_OF.get(module, module)) for module in modules}
     assert {"torch", "pillow-heif"} <= libraries
     assert libraries - declared.keys() == set()
