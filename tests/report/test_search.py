@@ -1,5 +1,6 @@
 """`search` and `compare`, on invented results."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from metamargin.errors import UserError
 from metamargin.outputs import registry
 from metamargin.outputs.partial import write_partial
+from metamargin.planning import study_file
 from metamargin.report.progress import run_titles
 from metamargin.report.results import results_of
 from tests.report.invented import compile_latex, fragment, invent, plan, rows, write
@@ -232,3 +234,66 @@ def test_runs_that_differ_only_in_a_list_have_different_names():
         "ProtoNet, Cross-entropy, 5-shot, decay at [10, 20]",
         "ProtoNet, Cross-entropy, 5-shot, decay at [10]",
     ]
+
+
+ABLATION = {
+    "full": {"search": {"learning_rate": [0.1, 0.2]}, "warmup": 3},
+    "plain": {"like": "full", "augment": False, "title": "no crops & flips"},
+    "alone": {"augment": False, "warmup": 3},
+}
+
+
+def ablated(**settings):
+    """The full variant validates best at 0.2, and the others at 0.1."""
+
+    def validation(job):
+        run = job.training.run
+        return 50 + ((run.learning_rate == 0.2) == bool(run.augment))
+
+    settings = {"variants": {"proto_net": ABLATION}, "losses": ["cross_entropy"], **settings}
+    study = plan(methods=["proto_net", "ridge"], seeds=[0, 1], **QUIET, **settings)
+    return fill(study, validation=validation)
+
+
+def test_a_variant_like_another_takes_its_settings_and_its_choice():
+    study = ablated(tests=[{"way": 3}])
+    study_file.write(study, Path("study.json"))
+    for cells in (study.cells, study.tests[0], study_file.read(Path("study.json")).cells):
+        runs = {x.cell.method: x.evaluation.training.run for x in results_of(cells)}
+        assert runs["proto_net/plain"] == replace(runs["proto_net/full"], augment=False)
+        assert runs["proto_net/plain"].learning_rate == 0.2
+    table = fragment(study, "table1")
+    assert r"ProtoNet (no crops \& flips) takes the values of ProtoNet (full)." in table
+    assert "Cross-entropy" not in table
+
+
+@pytest.mark.parametrize(
+    ("variants", "message"),
+    [
+        ({"full": {}, "a": {"like": "ful"}}, "Did you mean 'full'?"),
+        ({"a": {"like": "b"}, "b": {"like": "a"}}, "ends up like itself"),
+        (ABLATION | {"a": {"like": "full", "shots": [1]}}, "has no 1-shot row on cub"),
+    ],
+)
+def test_a_variant_must_be_like_one_that_is_there(variants, message):
+    with pytest.raises(UserError, match=message):
+        plan(variants={"proto_net": variants})
+
+
+def test_each_comparison_has_its_own_correction_and_table():
+    both = [{"by": "method", "baseline": "ridge"}, {"by": "variant", "baseline": "proto_net/full"}]
+    alone = [rows(write(ablated(compare=own), "comparisons.csv", ".")) for own in both]
+    study = ablated(compare=both)
+    assert rows(write(study, "comparisons.csv", ".")) == alone[0] + alone[1]
+    assert [row["challenger"] for row in alone[1]] == ["plain", "alone"]
+    _, ablation = fragment(study, "comparisons").split(r"\end{table*}")[:-1]
+    assert "(alone) has learning rate = 0.001, and its baseline 0.2." in ablation
+    assert "flips) has learning rate" not in ablation and "Ridge" not in ablation
+
+
+def test_a_table_does_not_say_that_something_trained_for_no_time():
+    some = fill(plan(methods=["proto_net", "simple_shot"], pretrain_epochs=0, **QUIET))
+    assert "Trained for 40,000 episodes (SimpleShot: no training)." in fragment(some, "table1")
+    none = fill(plan(methods=["simple_shot"], pretrain_epochs=0, losses=["multi_margin"], **QUIET))
+    table = fragment(none, "table1")
+    assert "Nothing is trained." in table and "Multi-margin" not in table

@@ -55,6 +55,14 @@ $defs:
     patternProperties:
       '^options\..+\.[^.]+$': {type: array, minItems: 1, uniqueItems: true}
 
+  comparison:
+    type: object
+    additionalProperties: false
+    required: [by, baseline]
+    properties:
+      by: {enum: [method, loss, backbone, variant]}
+      baseline: {$ref: "#/$defs/text"}
+
   # What `overrides` can set for one method, as well as a study for all.
   method_settings:
     type: object
@@ -130,19 +138,14 @@ $defs:
             way: {$ref: "#/$defs/way"}
             shot: {$ref: "#/$defs/images"}
             query: {$ref: "#/$defs/images"}
-      compare:
-        type: object
-        additionalProperties: false
-        required: [by, baseline]
-        properties:
-          by: {enum: [method, loss, backbone, variant]}
-          baseline: {$ref: "#/$defs/text"}
+      compare: {} # planning/schema.py allows one `comparison`, or a list of them
       interval: {enum: [episodes, seeds]}
       claims: {type: boolean}
       score_untrained: {type: boolean}
       device: {enum: [auto, cpu, cuda]}
       # planning/schema.py fills in these two. `options` are by method, as each declares them.
-      # `variants` are by method, then by name: `method_settings`, `datasets` and `options`.
+      # `variants` are by method, then by name: `method_settings`, `datasets`, `options`,
+      # `like` and `title`.
       options: {type: object, additionalProperties: false}
       variants: {type: object, additionalProperties: false}
       overrides:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from metamargin.catalogue import PRETRAINED, TIMM, loss_info, parts_of
 from metamargin.errors import UserError
 from metamargin.planning import Settings, search, starts
-from metamargin.planning.cells import Cell, with_all_seeds
+from metamargin.planning.cells import Cell, linked
 from metamargin.planning.datasets import Dataset
 from metamargin.planning.entries import Entry, StudyConfig
 from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
@@ -57,7 +57,7 @@ class CellMaker:
                     found[job.path] = job, {k: v for k, v in earlier.items() if v == point[k]}
             jobs, points = zip(*found.values(), strict=True)
             cells.append(Cell(row, seed, jobs, points if any(points) else ()))
-        return with_all_seeds(cells)
+        return linked(cells)
 
     def tested(self, cells: Sequence[Cell], test: Settings) -> list[Cell]:
         """Return the cells as an entry of `tests` scores them, but for those that it cannot."""
@@ -75,7 +75,7 @@ class CellMaker:
             return replace(job, test=file, **scoring)
 
         other_way = shape.get("way") not in (None, self.study.keys["way"])
-        return with_all_seeds(
+        return linked(
             replace(cell, candidates=tuple(map(retested, cell.candidates)))
             for cell in cells
             if not (other_way and cell.info.fixed_way)

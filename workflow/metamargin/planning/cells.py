@@ -20,6 +20,8 @@ class Cell:
     points: tuple[Point, ...] = ()
     #: The candidates of every seed, this one included, if there is a search.
     of_all_seeds: tuple[tuple[Evaluation, ...], ...] = ()
+    #: The cell whose chosen values it takes, if its row is `like` another and there is a search.
+    leader: "Cell | None" = None
 
     @property
     def dataset(self) -> str:
@@ -52,11 +54,28 @@ class Cell:
         return self.row.loss_info
 
 
-def with_all_seeds(cells: Iterable[Cell]) -> list[Cell]:
-    """Give each cell of a search the candidates of all the cells that share its `row` object."""
+def linked(cells: Iterable[Cell]) -> list[Cell]:
+    """Give each cell of a search its `of_all_seeds` and its `leader`, from among these cells.
+
+    The seeds of a row must share one `Row` object.
+    """
     cells = list(cells)
     seeds: dict[int, list[tuple[Evaluation, ...]]] = {}
+    variants: dict[tuple[object, ...], list[Cell]] = {}
     for cell in cells:
         seeds.setdefault(id(cell.row), []).append(cell.candidates)
+        variants.setdefault(_place(cell, cell.row.variant), []).append(cell)
     shared = {row: tuple(candidates) for row, candidates in seeds.items()}
-    return [replace(x, of_all_seeds=shared[id(x.row)]) if x.points else x for x in cells]
+
+    def link(cell: Cell) -> Cell:
+        leaders = variants.get(_place(cell, cell.row.like), [])
+        if len(leaders) > 1:
+            leaders = [leader for leader in leaders if leader.row.backbone == cell.row.backbone]
+        leader = link(leaders[0]) if leaders else None
+        return replace(cell, of_all_seeds=shared[id(cell.row)], leader=leader)
+
+    return [link(cell) if cell.points else cell for cell in cells]
+
+
+def _place(cell: Cell, variant: str | None) -> tuple[object, ...]:
+    return cell.dataset, cell.row.method, variant, cell.loss, cell.shot, cell.seed

@@ -9,7 +9,7 @@ import yaml
 
 from metamargin.datasets import LAYOUTS
 from metamargin.errors import InvalidConfig, UserError
-from metamargin.planning import Settings, conflicts, dataset_config, schema
+from metamargin.planning import Settings, conflicts, dataset_config, merge, schema
 from metamargin.planning.entries import StudyConfig
 from metamargin.runtime.project import ROOT
 
@@ -78,17 +78,6 @@ def check_size(content: object, name: str) -> None:
             left += [(each, depth + 1, key) for each in value]
         elif isinstance(value, int) and abs(value) >= 10**MOST_DIGITS:
             raise UserError(f"{name}: {key[1:]} has more than {MOST_DIGITS} digits. Lower it.")
-
-
-def merge(base: Mapping[str, Any], *layers: Mapping[str, Any]) -> Settings:
-    """Lay mappings over one another. Blocks merge key by key; lists replace."""
-    merged = dict(base)
-    for layer in layers:
-        for key, value in layer.items():
-            below = merged.get(key)
-            nested = isinstance(value, dict) and isinstance(below, dict)
-            merged[key] = merge(merged[key], value) if nested else value
-    return merged
 
 
 def load(overrides: Mapping[str, Any], files: Sequence[Path] = ()) -> Settings:

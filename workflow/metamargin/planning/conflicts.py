@@ -107,11 +107,13 @@ def _axis_problems(study: StudyConfig) -> Iterator[str]:
             yield f"{key}.search.{name}: no row has a method, loss or backbone '{owner}'. {advice}"
     if keys.get("interval") == "seeds" and len(keys["seeds"]) < 2:
         yield f"{key}.interval: a deviation over seeds needs at least two `seeds`."
-    if compare := keys.get("compare"):
+    for compare in study.comparisons:
         axis, values = compare["by"], dict.fromkeys(names[compare["by"]])
+        # A variant's name alone stands for it in every method that has one.
+        spellings = [*values, *(x for x in names["method"] if axis == "variant" and "/" in x)]
         if len(values) < 2:
             yield f"{key}.compare.by: the study has fewer than two of these. Add a {axis}."
-        elif (baseline := compare["baseline"]) not in values:
+        elif (baseline := compare["baseline"]) not in spellings:
             advice = suggest(baseline, values)
             yield f"{key}.compare.baseline: the study has no {axis} '{baseline}'. {advice}"
 

@@ -13,7 +13,8 @@ from metamargin.catalogue import (
     name_of,
     parts_of,
 )
-from metamargin.planning import Plugins, Settings, search
+from metamargin.errors import UserError, suggest
+from metamargin.planning import Plugins, Settings, merge, search
 from metamargin.planning.schema import schema
 
 #: What a row's own settings say about its pre-training too.
@@ -60,6 +61,12 @@ class StudyConfig:
         return {**defaults, "dataset": self.keys["datasets"][0], **self.keys.get("sweeps", {})}
 
     @property
+    def comparisons(self) -> list[Settings]:
+        """The blocks under `compare`, which may be one or a list."""
+        given = self.keys.get("compare", [])
+        return given if isinstance(given, list) else [given]
+
+    @property
     def datasets_used(self) -> list[str]:
         """The datasets of its tables, sweeps and further tests."""
         blocks = [self.keys.get("sweeps", {}), *self.keys.get("tests", [])]
@@ -92,9 +99,13 @@ class StudyConfig:
 
     def variant(self, method: str, variant: str, own: Settings) -> Iterator["Entry"]:
         """Yield a method on each backbone, with a variant's `own` keys laid over its overrides."""
-        overrides = self.keys.get("overrides", {}).get(method, {})
+        overrides, layers = (
+            self.keys.get("overrides", {}).get(method, {}),
+            self._layers(method, own),
+        )
+        searched = search.of_row(method, [self.keys, overrides, *layers])
+        title, own = own.get("title", ""), merge({}, *layers)
         keys = self.keys | overrides | own
-        searched = search.of_row(method, [self.keys, overrides, own])
         # A variant gives its method's options directly, and a loss's or backbone's by name.
         given = own.get("options", {})
         others = {*keys["losses"], *keys["backbones"]} - {*keys["methods"]}
@@ -110,6 +121,7 @@ class StudyConfig:
                 name=name_of(method, label),
                 method=method,
                 variant=variant,
+                title=title,
                 backbone=backbone,
                 own=overrides | own,
                 searched=searched,
@@ -117,6 +129,20 @@ class StudyConfig:
                 options=self.keys["options"],
             )
             yield entry.with_options(options)
+
+    def _layers(self, method: str, own: Settings) -> list[Settings]:
+        """Return the keys of the variant that one is `like`, and so on, with its own last."""
+        variants, layers = self.keys.get("variants", {}).get(method, {}), [own]
+        while name := layers[0].get("like"):
+            key = f"{self.key}.variants.{method}"
+            if name not in variants:
+                raise UserError(
+                    f"{key}: `like` names no variant '{name}'. {suggest(name, variants)}"
+                )
+            if len(layers) > len(variants):
+                raise UserError(f"{key}.{name}.like: it ends up like itself. Remove one `like`.")
+            layers.insert(0, variants[name])
+        return layers
 
 
 @dataclass(frozen=True)
@@ -128,6 +154,8 @@ class Entry:
     name: str
     method: str
     variant: str
+    #: The variant's, if it has one.
+    title: str
     backbone: str
     #: The keys of its `overrides` and its variant.
     own: Settings
@@ -193,7 +221,11 @@ class Entry:
         has no training of its own, so whatever is set for it is meant for that run.
         """
         info = self.info
-        kept = {*self.own} - {"options", "search"} if info.head_only else SHARED_WITH_PRETRAINING
+        kept = (
+            {*self.own} - {"options", "search", "like"}
+            if info.head_only
+            else SHARED_WITH_PRETRAINING
+        )
         own = {key: value for key, value in self.own.items() if key in kept}
         own["backbones"] = [self.backbone]
         if info.head_only and (self.backbone.startswith(PRETRAINED) or self.get("freeze_backbone")):

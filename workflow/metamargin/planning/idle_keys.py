@@ -7,6 +7,7 @@ from metamargin.planning.entries import Entry
 ONLY_ON_EPISODES = {"train_episodes", "train_way", "train_shot", "train_query", "validate_every"}
 #: All that matters to a method that needs no training, once `init_from` names its row.
 OF_SCORING = {"shots", "backbones", "datasets", "options", "search", "init_from", "init_loss"}
+OF_SCORING |= {"like", "title"}
 OF_SCORING |= {"validation_way", "validation_shot", "validation_query", "validation_episodes"}
 #: The keys that act only if another has one of some values. None stands for its being unset.
 NEEDS = {

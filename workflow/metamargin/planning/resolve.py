@@ -7,7 +7,7 @@ from itertools import chain, product
 from metamargin.errors import UserError
 from metamargin.planning import Settings
 from metamargin.planning.cell_maker import CellMaker
-from metamargin.planning.cells import Cell
+from metamargin.planning.cells import Cell, linked
 from metamargin.planning.datasets import Dataset
 from metamargin.planning.entries import Entry, StudyConfig
 from metamargin.planning.measurements import Bounds, Measurement
@@ -31,7 +31,12 @@ def resolve(config: StudyConfig, datasets: dict[str, Dataset]) -> Study:
         for shot, loss in product(entry.get("shots"), keys["losses"])
     ]
     rows = [maker.cells(*place, {}) for place in places]
-    cells = list(chain(*rows))
+    cells = linked(chain(*rows))
+    if lone := next((x for x in cells if x.points and x.row.like and not x.leader), None):
+        raise UserError(
+            f"{config.key}.variants: {lone.method} takes the values that '{lone.row.like}' chooses, "
+            f"which has no {lone.shot}-shot row on {lone.dataset} with its backbone. Add one."
+        )
     starts = (job.head or job.training.start for cell in cells for job in cell.candidates)
     if keys.get("init_from") and not any(starts):
         raise UserError(f"{config.key}.init_from: no row but the one that it names uses it.")
@@ -58,7 +63,7 @@ def resolve(config: StudyConfig, datasets: dict[str, Dataset]) -> Study:
         datasets=datasets,
         plugins=config.plugins,
         cells=cells,
-        untrained=untrained,
+        untrained=linked(untrained),
         tests=[maker.tested(cells, test) for test in keys.get("tests", [])],
         sweep_cells=curves,
         theory_sweeps=theory,
@@ -67,7 +72,7 @@ def resolve(config: StudyConfig, datasets: dict[str, Dataset]) -> Study:
         sweeps=sweeps,
         swept=swept_row,
         bounds=bounds,
-        compare=Comparison(**keys["compare"]) if "compare" in keys else None,
+        compare=[Comparison(**own) for own in config.comparisons],
         interval=keys.get("interval", "episodes"),
         claims=keys.get("claims"),
         device=keys["device"],

@@ -51,6 +51,8 @@ class Row:
     plugins: dict[str, str]
     #: The keys whose values validation chooses. The row itself has them as if unsearched.
     searched: list[str]
+    #: The variant whose chosen values it takes, if any.
+    like: str | None
     #: What its method declared when the study was planned, so that an export's marks stay.
     corrected_in: str
 
@@ -94,6 +96,7 @@ class Row:
             options=options,
             plugins=plugins,
             searched=list(entry.searched),
+            like=entry.own.get("like"),
             corrected_in=info.corrected_in,
         )
 
@@ -149,10 +152,12 @@ class Row:
 
 
 def _title(entry: Entry) -> str:
-    """Return an entry's title, with a plug-in backbone's title in place of that backbone's name."""
-    label, source = parts_of(entry.name)[1], entry.study.plugin("backbone", entry.backbone)
-    backbone = backbone_info(entry.backbone, source).title if source else None
-    if not (backbone and label and f"_{label}".endswith(f"_{entry.backbone}")):
-        return entry.info.title
-    label = ", ".join(filter(None, [label[: -len(entry.backbone) - 1], backbone]))
-    return f"{entry.study.info(entry.method).title} ({label})"
+    """Return the method's title, then in brackets its variant and its backbone, as they are titled."""
+    label = parts_of(entry.name)[1] or ""
+    backbone = label.removeprefix(entry.variant).removeprefix("_")
+    source = entry.study.plugin("backbone", entry.backbone)
+    named = backbone_info(entry.backbone, source).title if source and backbone else None
+    if entry.title or named:
+        label = ", ".join(filter(None, [entry.title or entry.variant, named or backbone]))
+    method = entry.study.info(entry.method).title
+    return f"{method} ({label})" if label else method

@@ -48,6 +48,12 @@ def schema(
     definitions["method"]["enum"] = list(options)
     definitions["loss"]["enum"] = list(dict.fromkeys([*LOSSES, *losses]))
     study, settings = definitions["study"]["properties"], definitions["method_settings"]
+    comparison = definitions["comparison"]
+    study["compare"] = comparison | {
+        "type": ["object", "array"],
+        "items": comparison,
+        "minItems": 1,
+    }
     study["protocol"]["enum"] = list(PROTOCOLS)
     settings["properties"]["augment"]["enum"] += transforms  # the study shares this node
     searched = {key: each for key, each in settings["properties"].items() if key not in UNSEARCHED}
@@ -62,6 +68,7 @@ def schema(
     study["options"]["properties"], study["variants"]["properties"] = options | parts, {}
     for name in options:
         own = {"datasets": study["datasets"], "options": options[name]}
+        own |= {"like": definitions["text"], "title": definitions["text"]}
         if "properties" in options[name]:
             own["options"] = _options(parts | options[name]["properties"])
         variant = settings | {"properties": settings["properties"] | own}

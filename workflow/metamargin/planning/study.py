@@ -58,8 +58,8 @@ class Study:
     #: The row that the sweeps vary, at its smallest shot. None if nothing is swept.
     swept: Row | None
     bounds: Bounds
-    #: None for the default, which is the two losses.
-    compare: Comparison | None
+    #: Empty for the default, which is the two losses.
+    compare: list[Comparison]
     #: What follows ± in the tables: "episodes" or "seeds".
     interval: str
     #: Whether to show the verdicts on the papers' claims, if the study says.

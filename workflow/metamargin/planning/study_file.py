@@ -12,7 +12,7 @@ from typing import Any
 
 from metamargin.errors import UserError
 from metamargin.planning import Plugins, study_v1
-from metamargin.planning.cells import Cell, with_all_seeds
+from metamargin.planning.cells import Cell, linked
 from metamargin.planning.datasets import Dataset
 from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Bounds, Measurement
@@ -76,7 +76,7 @@ def to_record(study: Study) -> Record:
         "sweeps": study.sweeps._asdict(),
         "swept": _row(study.swept, study.plugins) if study.swept else None,
         "bounds": asdict(study.bounds),
-        "compare": study.compare._asdict() if study.compare else None,
+        "compare": [comparison._asdict() for comparison in study.compare],
         "cells": cells(study.cells),
         "untrained": cells(study.untrained),
         "tests": [cells(group) for group in study.tests],
@@ -134,7 +134,7 @@ def from_record(record: Record) -> Study:
     rows = [row(own) for own in record["rows"]]
 
     def cells(group: list[Record]) -> list[Cell]:
-        return with_all_seeds(
+        return linked(
             Cell(
                 rows[own["row"]],
                 own["seed"],
@@ -162,7 +162,7 @@ def from_record(record: Record) -> Study:
         sweeps=Sweeps(**record["sweeps"]),
         swept=row(record["swept"]) if record["swept"] else None,
         bounds=bounds,
-        compare=Comparison(**record["compare"]) if record["compare"] else None,
+        compare=[Comparison(**own) for own in record["compare"]],
     )
 
 

@@ -1,16 +1,27 @@
 """Paired comparisons of each challenger with its baseline, and the bold type that follows them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import NamedTuple
 
 from metamargin.catalogue import name_of, parts_of
 from metamargin.planning.cells import Cell
+from metamargin.planning.search import owner_and_option
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row
 from metamargin.report.grid import Grid
-from metamargin.report.results import Estimate, grouped, results_of, subtract
+from metamargin.report.results import (
+    Estimate,
+    Result,
+    grouped,
+    key_title,
+    results_of,
+    subtract,
+    value_text,
+)
 from metamargin.report.verdicts.statistics import ALPHA, holm, paired
+from metamargin.wording import count
 
 #: What a study compares if it has no `compare`.
 BASELINE, CHALLENGER = "cross_entropy", "multi_margin"
@@ -27,42 +38,71 @@ class Place(NamedTuple):
     loss: str
 
 
-def axis_of(study: Study) -> str:
-    """Return what a study compares: "method", "loss", "backbone" or "variant"."""
-    return study.compare.by if study.compare else "loss"
+@dataclass(frozen=True)
+class Contest:
+    """One of a study's comparisons: each challenger against a baseline, along one axis."""
+
+    study: Study
+    #: "method", "loss", "backbone" or "variant".
+    axis: str
+    baseline: str
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the study has no `compare`, so that only multi-margin is a challenger."""
+        return not self.study.compare
+
+    @property
+    def _names_a_row(self) -> bool:
+        """Whether the baseline is one method's variant, and not that variant of every method."""
+        return self.axis == "variant" and "/" in self.baseline
+
+    def value_of(self, place: Place) -> str:
+        """Return an entry's name on the axis."""
+        return _coordinates(self.study, place)[self.axis]
+
+    def title_of(self, place: Place) -> str:
+        """Return what a reader calls an entry on the axis."""
+        if self.axis == "loss":
+            return self.study.loss_info(place.loss).title
+        is_titled = self.axis == "method" or self._names_a_row
+        return self.study.info(place.method).title if is_titled else self.value_of(place)
+
+    def pairs(self, cells: Sequence[Cell]) -> dict[Place, Place]:
+        """Return each challenger's baseline: the entry that differs from it on the axis alone."""
+
+        def rest(place: Place) -> tuple[object, ...]:
+            own = _coordinates(self.study, place)
+            shared = {"variant": parts_of(own["method"])[0], "method": ""}
+            others = (own[key] for key in ("loss", "backbone") if key != self.axis)
+            return shared.get(self.axis, own["method"]), place.shot, *others
+
+        def is_baseline(place: Place) -> bool:
+            spelling = "method" if self._names_a_row else self.axis
+            return _coordinates(self.study, place)[spelling] == self.baseline
+
+        places = dict.fromkeys(Place(cell.method, cell.shot, cell.loss) for cell in cells)
+        found = {rest(place): place for place in filter(is_baseline, places)}
+        return {
+            place: found[rest(place)]
+            for place in places
+            if found.get(rest(place), place) != place
+            if place.loss == CHALLENGER or not self.is_default
+        }
 
 
-def value_of(study: Study, entry: Place) -> str:
-    """Return an entry's name on the axis that the study compares along."""
-    return _coordinates(study, entry)[axis_of(study)]
+def contests_of(study: Study) -> list[Contest]:
+    """Return a study's comparisons. Bold type follows the first."""
+    return [Contest(study, *own) for own in study.compare or [("loss", BASELINE)]]
 
 
-def baselines(study: Study, cells: Sequence[Cell]) -> dict[Place, Place]:
-    """Return each challenger's baseline: the entry that differs from it on the axis alone."""
-    axis, asked = axis_of(study), study.compare
-    baseline = asked.baseline if asked else BASELINE
-
-    def rest(entry: Place) -> tuple[object, ...]:
-        own = _coordinates(study, entry)
-        same = {"variant": parts_of(own["method"])[0], "method": ""}.get(axis, own["method"])
-        return same, entry.shot, *(own[key] for key in ("loss", "backbone") if key != axis)
-
-    entries = dict.fromkeys(Place(cell.method, cell.shot, cell.loss) for cell in cells)
-    found = {rest(entry): entry for entry in entries if value_of(study, entry) == baseline}
-    return {
-        entry: found[rest(entry)]
-        for entry in entries
-        if found.get(rest(entry), entry) != entry and (asked or entry.loss == CHALLENGER)
-    }
-
-
-def compare(study: Study, cells: Sequence[Cell]) -> dict[Place, Row]:
+def compare(contest: Contest, cells: Sequence[Cell]) -> dict[Place, Row]:
     """Return one dataset's finished comparisons, by challenger.
 
     They are corrected together, and the unfinished ones count in that.
     """
     seeds_of = grouped(cells, lambda cell: Place(cell.method, cell.shot, cell.loss))
-    pairs, tables = baselines(study, cells), {}
+    pairs, tables = contest.pairs(cells), {}
     for entry, baseline in pairs.items():
         sides = [results_of(seeds_of[place]) for place in (entry, baseline)]
         if all(len(side) == len(seeds_of[entry]) for side in sides):
@@ -78,15 +118,16 @@ def compare(study: Study, cells: Sequence[Cell]) -> dict[Place, Row]:
         rows[entry] = {
             **{"dataset": cells[0].dataset, "method": method, "variant": variant},
             **{"shot": entry.shot, "loss": entry.loss, "seeds": seeds, "episodes": len(table[0])},
-            "challenger": value_of(study, entry),
-            "baseline": value_of(study, pairs[entry]),
+            "challenger": contest.value_of(entry),
+            "baseline": contest.value_of(pairs[entry]),
+            "by": contest.axis,
             "difference": delta.mean,
             **dict(zip(("low", "high"), delta.interval(), strict=True)),
             "seed_sd": stdev(map(fmean, table)) if seeds > 1 else None,
             **{"p": delta.p_different(), "p_holm": different[i], "p_equivalence_holm": within[i]},
             # A difference within the tolerance is none.
             "verdict": "equivalent" if within[i] < ALPHA else verdict,
-            "concerns": f"the {PLURALS[axis_of(study)]}" if seeds > 1 else "these two models",
+            "concerns": f"the {PLURALS[contest.axis]}" if seeds > 1 else "these two models",
         }
     return rows
 
@@ -97,8 +138,9 @@ def winners(study: Study, cells: Sequence[Cell]) -> set[Place]:
     Each is the highest along the axis. It is a challenger that the test finds better than the
     baseline, or a baseline that it finds better than every challenger.
     """
-    pairs, grid, axis = baselines(study, cells), Grid(cells), axis_of(study)
-    verdicts = {entry: row["verdict"] for entry, row in compare(study, cells).items()}
+    contest = contests_of(study)[0]
+    pairs, grid, axis = contest.pairs(cells), Grid(cells), contest.axis
+    verdicts = {entry: row["verdict"] for entry, row in compare(contest, cells).items()}
     entries = {Place(cell.method, cell.shot, cell.loss) for cell in cells}
     untested, found = entries - {*pairs, *pairs.values()}, set()
     for baseline, challengers in grouped(pairs, pairs.__getitem__).items():
@@ -116,23 +158,48 @@ def winners(study: Study, cells: Sequence[Cell]) -> set[Place]:
 
 def bold_note(study: Study, cells: Sequence[Cell]) -> str:
     """Say what bold type means in a table of these cells."""
-    if not (pairs := baselines(study, cells)):
+    contest = contests_of(study)[0]
+    if not (pairs := contest.pairs(cells)):
         return ""
-    if not study.compare:
+    if contest.is_default:
         better = "loss" if len(study.seeds) > 1 else "of two models"
         return f"Bold marks the better {better}, where a corrected paired test finds one."
     return (
-        f"Bold marks the best {axis_of(study)}, where corrected paired tests against "
-        f"{title_of(study, next(iter(pairs.values())))} find one."
+        f"Bold marks the best {contest.axis}, where corrected paired tests against "
+        f"{contest.title_of(next(iter(pairs.values())))} find one."
     )
 
 
-def title_of(study: Study, entry: Place) -> str:
-    """Return what a reader calls an entry on the axis that the study compares along."""
-    axis = axis_of(study)
-    if axis == "loss":
-        return study.loss_info(entry.loss).title
-    return study.info(entry.method).title if axis == "method" else value_of(study, entry)
+def unequal_settings(contest: Contest, cells: Sequence[Cell]) -> list[str]:
+    """Say where a challenger and its baseline have different values of a searched key."""
+    results = {Place(x.cell.method, x.cell.shot, x.cell.loss): x for x in results_of(cells)}
+    notes = []
+    for pair in contest.pairs(cells).items():
+        sides = [results[place] for place in pair if place in results]
+        for key in {key: None for side in sides for key in side.point} if len(sides) == 2 else ():
+            own, other = (_searched_value(side, key) for side in sides)
+            if own and other and own != other:
+                name = sides[0].cell.info.title
+                if len(contest.study.losses) > 1:
+                    name += f" with {sides[0].cell.loss_info.title}"
+                notes.append(
+                    f"At {count(pair[0].shot, 'shot')}, {name} has {key_title(key)} = {own}, "
+                    f"and its baseline {other}."
+                )
+    return list(dict.fromkeys(notes))
+
+
+def _searched_value(result: Result, key: str) -> str:
+    """Return a result's value of a key that some row searches, or "" if it has no such setting."""
+    row, (owner, option) = result.cell.row, owner_and_option(key)
+    if key in result.point:
+        return value_text(result.point[key])
+    if key == "rho":
+        return value_text(result.rho) if result.rho else ""
+    if owner not in ("", row.method, row.loss, row.backbone):
+        return ""
+    defaults = row.info.parameters.defaults | row.loss_info.parameters.defaults if owner else {}
+    return value_text((defaults | row.settings()).get(option, "its default"))
 
 
 def _coordinates(study: Study, entry: Place) -> dict[str, str]:

@@ -53,8 +53,10 @@ def budget_note(cells: Sequence[Cell]) -> str:
             words = f"{count(budget, 'update')} on {budget * info.episodes_per_update:,} episodes"
         if len(budgets := {job.budget for job in cell.candidates}) > 1:
             words = f"up to {count(max(budgets), 'epoch' if info.pretrains else 'update')}"
-        titles.setdefault(words, {})[cell.info.title] = None
-    usual = max(titles, key=lambda words: len(titles[words]))
+        titles.setdefault(words if any(budgets) else "no training", {})[cell.info.title] = None
+    if titles.keys() == {"no training"}:
+        return "Nothing is trained."
+    usual = max(titles, key=lambda words: (words != "no training", len(titles[words])))
     others = [f"{', '.join(titles[words])}: {words}" for words in titles if words != usual]
     return f"Trained for {usual}" + (f" ({'; '.join(others)})." if others else ".")
 
@@ -83,8 +85,13 @@ def search_note(results: Sequence[Result]) -> str:
     """Say which settings were chosen and from which values, with the choice if all made one."""
     offered: dict[str, dict[str, None]] = {}
     searched_for: dict[str, dict[str, None]] = {}
+    taken = {}
     for cell in (result.cell for result in results):
-        for key, value in (item for point in cell.points for item in point.items()):
+        led = {key for point in cell.leader.points for key in point} if cell.leader else set()
+        if cell.leader and led:
+            taken[f"{cell.info.title} takes the values of {cell.leader.info.title}."] = None
+        items = (item for point in cell.points for item in point.items())
+        for key, value in (item for item in items if item[0] not in led):
             offered.setdefault(key, {})[value_text(value)] = None
             searched_for.setdefault(key, {})[cell.info.title] = None
 
@@ -97,7 +104,7 @@ def search_note(results: Sequence[Result]) -> str:
     keys = "; ".join(map(describe, offered))
     over_seeds = any(len(result.cell.of_all_seeds) > 1 for result in results)
     mean = ", by the mean over seeds" if over_seeds else ""
-    return f"Chosen on validation classes{mean}: {keys}." if keys else ""
+    return " ".join([f"Chosen on validation classes{mean}: {keys}.", *taken]) if keys else ""
 
 
 def recipe_notes(results: Sequence[Result]) -> list[str]:

@@ -113,6 +113,7 @@ def outcome(cell: Cell) -> Result | Gap:
     """Return the candidate that validates best, or a gap until all of them are in.
 
     A search's values are chosen by the mean over seeds, and among `rhos` each seed chooses its own.
+    A cell with a leader takes the leader's values, and chooses only those of its other keys.
     """
     seeds = cell.of_all_seeds or [cell.candidates]
     if missing := [each for jobs in seeds for each in jobs if not Path(each.path).exists()]:
@@ -128,7 +129,12 @@ def outcome(cell: Cell) -> Result | Gap:
             mean = fmean(each.record["validation_accuracy"] for each in own)
             return not any(each.diverged for each in own), mean
 
-        chosen = max(sorted(every[0]), key=merit)
+        leader = outcome(cell.leader) if cell.leader else None
+        if isinstance(leader, Gap):
+            return leader
+        taken = leader.point if leader else {}
+        alike = (x.point for x in results if all(taken.get(k, v) == v for k, v in x.point.items()))
+        chosen = max(sorted({*map(repr, alike)}), key=merit)
         eligible = [each for each in results if repr(each.point) == chosen]
     best = _best(eligible)
     lost = () if best.diverged else tuple(each.settings for each in results if each.diverged)

@@ -49,17 +49,27 @@ def accuracy_table(study: Study, number: str) -> Table:
         for method, title in grid.titles.items()
     ]
     groups = [Group(task_title(study, shot), [*grid.loss_titles.values()]) for shot in grid.shots]
+    if len(grid.losses) == 1:  # which then needs no heading
+        groups = [Group("", [task_title(study, shot)]) for shot in grid.shots]
     seeds = f" and {len(grid.seeds)} seeds" if len(grid.seeds) > 1 else ""
     spread = "the standard deviation over seeds" if by_seed else "its 95% interval"
     caption = (
         f"Test accuracy (%) on {study.datasets[shown[0].dataset].title}: the mean over "
         f"{episodes_title(study)}{seeds}, with {spread}."
     )
-    notes = [*grid.notes(), "" if by_seed else grid.interval_note, bold]
+    notes = [_loss_note(grid), *grid.notes(), "" if by_seed else grid.interval_note, bold]
     if any(None in row for row in rows):
         notes.append("A dash marks a setting that the study leaves out.")
     across = max(1, MOST_COLUMNS // len(grid.losses))
     return Table(f"table{number}", caption, ["Method"], groups, [rows], notes, across)
+
+
+def _loss_note(grid: Grid) -> str:
+    """Name a table's one loss, unless that is the usual one or nothing is trained."""
+    trains = any(cell.candidates[0].budget for cell in grid.cells)
+    if len(grid.losses) > 1 or grid.losses == [contests.BASELINE] or not trains:
+        return ""
+    return f"Loss: {grid.loss_titles[grid.losses[0]]}."
 
 
 def _write(study: Study, path: Path) -> None:

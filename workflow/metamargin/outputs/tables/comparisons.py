@@ -3,7 +3,7 @@
 from metamargin.papers import shows_bounds
 from metamargin.planning.study import Study
 from metamargin.report import contests
-from metamargin.report.contests import TOLERANCE, Place
+from metamargin.report.contests import TOLERANCE, Contest, Place
 from metamargin.report.declaration import Row, csv_file, table_file
 from metamargin.report.grid import Grid, grids
 from metamargin.report.headings import episodes_title
@@ -15,28 +15,35 @@ from metamargin.wording import count
 COLUMNS = (
     *("dataset", "method", "variant", "shot", "seeds", "episodes", "difference", "low", "high"),
     *("seed_sd", "p", "p_holm", "p_equivalence_holm", "verdict", "concerns"),
-    *("loss", "challenger", "baseline"),
+    *("loss", "challenger", "baseline", "by"),
 )
 
 
 def comparison_rows(study: Study) -> list[Row]:
     """Return a row for each finished comparison."""
     datasets = grouped(study.cells, lambda cell: cell.dataset).values()
-    return [row for cells in datasets for row in contests.compare(study, cells).values()]
-
-
-def comparison_tables(study: Study) -> list[Table]:
-    """Return the table of the differences from the baseline, for each dataset that has one."""
     return [
-        _table(study, name, grid)
-        for name, grid in grids(study.cells, dagger=shows_bounds(study)).items()
-        if contests.baselines(study, grid.cells)
+        row
+        for contest in contests.contests_of(study)
+        for cells in datasets
+        for row in contests.compare(contest, cells).values()
     ]
 
 
-def _table(study: Study, dataset: str, grid: Grid) -> Table:
-    pairs, asked = contests.baselines(study, grid.cells), study.compare is not None
-    found = contests.compare(study, grid.cells)
+def comparison_tables(study: Study) -> list[Table]:
+    """Return a table of the differences from the baseline, for each comparison and dataset."""
+    return [
+        _table(contest, name, grid, suffix=f"-{number}" if number > 1 else "")
+        for number, contest in enumerate(contests.contests_of(study), 1)
+        for name, grid in grids(study.cells, dagger=shows_bounds(study)).items()
+        if contest.pairs(grid.cells)
+    ]
+
+
+def _table(contest: Contest, dataset: str, grid: Grid, suffix: str) -> Table:
+    study, pairs, asked = contest.study, contest.pairs(grid.cells), not contest.is_default
+    found, places = contests.compare(contest, grid.cells), {*pairs, *pairs.values()}
+    compared = [cell for cell in grid.cells if (cell.method, cell.shot, cell.loss) in places]
 
     def title(place: Place) -> Text:
         """Name a challenger by its row, and by its loss too where that is not plain."""
@@ -58,8 +65,8 @@ def _table(study: Study, dataset: str, grid: Grid) -> Table:
         ]
 
     sections = [
-        section(label, ([str(place.shot), *entries(place)] for place in sorted(places)))
-        for label, places in grouped(pairs, title).items()
+        section(label, ([str(place.shot), *entries(place)] for place in sorted(own)))
+        for label, own in grouped(pairs, title).items()
     ]
     groups = [
         Group("Accuracy (%)", ["Base", "This"] if asked else ["CE", "MM"]),
@@ -67,7 +74,7 @@ def _table(study: Study, dataset: str, grid: Grid) -> Table:
         Group("Holm's p", ["Differ", "Equiv."]),
         Group("", ["Verdict"]),
     ]
-    axis, baseline = contests.axis_of(study), contests.title_of(study, next(iter(pairs.values())))
+    axis, baseline = contest.axis, contest.title_of(next(iter(pairs.values())))
     subject = (
         f"Each {axis} minus {baseline}" if asked else "Multi-margin (MM) minus cross-entropy (CE)"
     )
@@ -77,7 +84,8 @@ def _table(study: Study, dataset: str, grid: Grid) -> Table:
     )
     plural = contests.PLURALS[axis]
     notes = [
-        *grid.notes(),
+        *Grid(compared, dagger=grid.dagger).notes(),
+        *contests.unequal_settings(contest, compared),
         "Intervals of Δ cover the luck of both training and episodes."
         if len(grid.seeds) > 1
         else f"With one seed, a verdict concerns those two models, and not the {plural}.",
@@ -85,7 +93,7 @@ def _table(study: Study, dataset: str, grid: Grid) -> Table:
         f"Equivalent means within {TOLERANCE} points, by two one-sided tests. The p-values are "
         "corrected over this table; the intervals are not.",
     ]
-    name = f"comparisons-{slug(dataset)}"
+    name = f"comparisons-{slug(dataset)}{suffix}"
     return Table(name, caption, ["Method", "Shots"], groups, sections, notes)
 
 
