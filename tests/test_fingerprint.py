@@ -44,6 +44,7 @@ def fingerprints():
         ("evaluation/scoring.py", "argmax", "argmin", {*RUNS, *HEADS}),
         ("evaluation/features.py", "found.mean(0)", "found.sum(0)", {*HEADS}),
         ("kernels/svm.py", "** 3", "** 2", {"metaopt"}),
+        ("kernels/plain_images.py", "0.485", "0.9", {*RUNS, *HEADS}),
         ("kernels/projection.py", " @ ", " * ", {"matching"}),
         ("data/transforms.py", "JITTER = 0.4", "JITTER = 0.5", {*RUNS, *HEADS}),
         ("kernels/c/images.c", "0.299f", "0.3f", {*RUNS}),

@@ -62,7 +62,9 @@ def test_evaluate_leaves_them_out_too(tested, monkeypatch, tmp_path):
     model = Path(tested[1].evaluations[0].model).absolute()
     assert metamargin.evaluate(model, "other/test", **SHAPE).classes == 3
     assert metamargin.evaluate(model, "other/test", seen_classes=True, **SHAPE).classes == 6
-    # Away from its project, a model still knows its classes' names.
     monkeypatch.chdir(tmp_path)
+    assert metamargin.evaluate(model, tested[0] / "other/test", **SHAPE).classes == 3
+    # Away from its project, a model still knows its classes' names.
+    model = shutil.copy(model, tmp_path)
     with pytest.raises(UserError, match="--seen-classes"):
         metamargin.evaluate(model, tested[0] / "images/train", **SHAPE)

@@ -144,3 +144,18 @@ def test_a_run_from_before_a_correction_is_marked_but_not_in_an_earlier_record(m
     finally:
         catalogue.method_info.cache_clear()
     assert ["version 99.0 corrected" in note for note in notes] == [True, False]
+
+
+def test_setting_a_run_aside_twice_keeps_a_later_checkpoint():
+    folder = Path(run("quick").evaluations[0].training.folder)
+    (folder / "checkpoint-39000.safetensors").write_text("of a larger budget")
+    for _ in range(2):
+        Retraining.of(run("quick"), []).carry_out()
+    assert len([*REPLACED.rglob("checkpoint-39000.*")]) == 1
+
+
+def test_a_model_with_other_weights_is_evaluated_again():
+    (job,) = run("quick").evaluations
+    arrays, record = tensorfiles.load(Path(job.model), "model")
+    tensorfiles.save(Path(job.model), "model", {name: 2 * x for name, x in arrays.items()}, record)
+    assert due("quick") == [job.path]

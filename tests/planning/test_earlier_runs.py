@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from metamargin.data.transforms import Transform
+from metamargin.planning import study_file
 from metamargin.planning.planner import Planner
+from metamargin.planning.set_aside import set_aside
 from metamargin.storage import tensorfiles
 from tests.small import outcome, small_run, trainer, write_class_folders
 
@@ -158,5 +160,34 @@ def test_a_timm_backbone_is_evaluated_with_its_own_resizing_and_not_trained_agai
     released = evaluation(augment=True, test_crop=True)
     begin(released.training, "0.1.0")
     now = evaluation()
-    assert now.training.run.test_crop == "backbone"
+    assert now.test_crop == "backbone"
     assert now.model == released.model and now.path != released.path
+    variants = {"proto_net": {"new": {}, "old": {"test_crop": True}}}
+    study = {"datasets": ["cub"], "methods": ["proto_net"], "losses": ["cross_entropy"]}
+    study |= {"shots": [1], "backbones": ["timm/resnet18.a1_in1k"], "variants": variants}
+    both = Planner({"studies": {"a": study}}).study("a")
+    assert [job.path for job in both.evaluations] == [now.path, released.path]
+    assert [job.test_crop for job in both.measurements] == ["backbone", None]
+
+
+def test_the_old_names_stay_when_every_run_of_the_earlier_release_has_been_retrained():
+    write_class_folders(Path("images"))
+    study = {"datasets": ["own"], "methods": ["proto_net"], "shots": [1], "rhos": [1]}
+    config = {"datasets": {"own": {"source": "images"}}, "studies": {"a": study}}
+    for job in (old := own_images(augment=True)):
+        begin(job, "0.1.0")
+    study_file.write(Planner(config).study("a"), Path("results/a/study.json"))
+    for job in old:
+        set_aside(Path(job.folder))
+    assert Planner(config).study("a").trainings.keys() == {job.folder for job in old}
+    for job in (*old, *trainings({"datasets": config["datasets"]}, datasets=["own"], seeds=[5])):
+        begin(job, "0.2.0")
+    assert Planner(config).study("a").trainings.keys() == {job.folder for job in old}
+
+
+def test_the_names_under_which_most_runs_were_begun_win():
+    new = own_images(seeds=[2])[0]
+    for job in own_images(augment=True, seeds=[0, 1]):
+        begin(job, "0.1.0")
+    begin(new, "0.2.0")
+    assert {job.run.augment for job in own_images(seeds=[0, 1, 2])} == {True}

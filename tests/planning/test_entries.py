@@ -69,3 +69,10 @@ def test_a_broken_plugin_stops_the_planning(source, message, workdir):
         (workdir / "mine.py").write_text(source)
     with pytest.raises(UserError, match=rf"plugins\.losses\.mine: .*{message}"):
         plan({"losses": {"mine": "mine.py"}}, losses=["mine"])
+
+
+def test_two_variants_that_would_show_the_same_results_are_refused():
+    variants = {"proto_net": {"a": {"rhos": [1]}, "b": {"rhos": [2]}}}
+    assert plan(variants=variants)
+    with pytest.raises(UserError, match="proto_net/a and proto_net/b would show the same results"):
+        plan(variants=variants, losses=["cross_entropy"])

@@ -18,15 +18,24 @@ from metamargin.storage.naming import digest
 NUMERICAL = tuple(
     f"metamargin.{name}"
     for name in (
-        *("methods", "backbones", "losses", "kernels", "models.building", "models.heads"),
+        *(
+            "methods",
+            "backbones",
+            "losses",
+            "kernels",
+            "models.building",
+            "models.heads",
+            "models.saved",
+        ),
         *("evaluation.scoring", "evaluation.features", "evaluation.job"),
         *("data.episodes", "data.loader", "data.transforms"),
         *("training.graphs", "training.loop", "training.samplers", "training.update"),
         *("training.own_transform", "training.schedules", "models.seeding", "models.weights"),
     )
 )
-#: The kernels that are a part of a method, and no route.
-SOLVERS = ("metamargin.kernels.svm",)
+#: The kernels that define a result, where the others only compute it faster.
+PLAIN_KERNELS = ("metamargin.kernels.plain_blocks", "metamargin.kernels.plain_images")
+SOLVER = "metamargin.kernels.svm"
 #: A dotted module and a top-level name in it.
 Name = tuple[str, str]
 
@@ -43,7 +52,7 @@ def scoring_fingerprint(run: Run, head: Mapping[str, str] | None) -> str:
     The kernels' routes are left out, since tests hold each to the plain computation.
     """
     scorer = method_info(head["name"], head.get("plugin")) if head else run.info
-    modules = (run.info.module, run.backbone_info.module, scorer.module)
+    modules = (run.info.module, run.backbone_info.module, scorer.module, *PLAIN_KERNELS)
     return _fingerprint(modules, run.loss, ("metamargin.evaluation.job", "evaluate"), routes=False)
 
 
@@ -54,7 +63,10 @@ def _fingerprint(modules: tuple[str, ...], loss: str, start: Name, *, routes: bo
     found: dict[Name, list[str]] = {}
     while left:
         module, name = key = left.pop()
-        is_route = module.startswith("metamargin.kernels") and module not in SOLVERS
+        is_route = module.startswith("metamargin.kernels") and module not in (
+            *PLAIN_KERNELS,
+            SOLVER,
+        )
         if key in found or not module.startswith(NUMERICAL) or (is_route and not routes):
             continue
         found[key], references = _definition(module, name)
@@ -99,6 +111,7 @@ def _reference(node: ast.AST, module: str) -> Name | None:
 
 
 def _significant(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield a node and those below it, without the annotations and whatever is inert."""
     if not _is_inert(node):
         yield node
         hints = getattr(node, "annotation", None), getattr(node, "returns", None)
@@ -107,6 +120,7 @@ def _significant(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _is_inert(node: ast.AST) -> bool:
+    """Say whether a node cannot change a number: a docstring, a message, a title or a cost."""
     match node:
         case ast.Expr(ast.Constant() | ast.Call(ast.Attribute(ast.Name("log" | "logger")))):
             return True

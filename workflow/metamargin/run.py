@@ -53,7 +53,7 @@ class Recipe:
     """
 
     image_size: int
-    #: True stands for `resized_crop`. With "auto" the images' size decides, as `crop` does.
+    #: True stands for `resized_crop`. `crop` resolves "auto" from the images' size.
     augment: bool | str
     learning_rate: float
     precision: str
@@ -115,8 +115,8 @@ class Run(Recipe):
     backbone_options: dict[str, Any] | None = None
     #: The text of the user's "method", "loss", "backbone" or "transform".
     plugins: dict[str, str] | None = None
-    #: The earlier values of fields that still give it its name, where they would train alike.
-    named_by: dict[str, Any] | None = field(default=None, compare=False)
+    #: Values that are hashed into its name in place of its own, to find an existing folder.
+    name_overrides: dict[str, Any] | None = field(default=None, compare=False)
     #: Where the weights start: the name of a "run" and its "budget", or a file's "sha256".
     init_from: dict[str, Any] | None = None
     #: What a reader knows those weights as. It is no part of the run's name.
@@ -161,7 +161,7 @@ class Run(Recipe):
         names = [slug(each) for each in (self.method, *words, self.backbone, self.loss) if each]
         used = (x.name for x in fields(self) if x.compare and getattr(self, x.name) != x.default)
         settings = {name: getattr(self, name) for name in used}
-        key = digest(**settings | (self.named_by or {}))
+        key = digest(**settings | (self.name_overrides or {}))
         return "-".join([*names, *shot, *rho, f"seed{self.seed}", key])
 
 

@@ -1,7 +1,7 @@
 """A model's accuracy on episodes of any data, with no training."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain
@@ -89,7 +89,7 @@ def evaluate(
         source = _all_classes(Path(data).expanduser(), opened, spec)
     method, transform = copy(opened.method), Transform.of(opened.run)
     with source as split, seeded(model.device):
-        split = split if seen_classes else _unseen(split, opened, spec.way)
+        split = split if seen_classes else _unseen(split, model, spec.way)
         drawn, subset = Episodes.draw(split, "test", spec, episodes), split.subsets["test"]
         scorer = Scorer(split, drawn, transform, model.device)
         if opened.info.head_only:  # just as a study does
@@ -103,13 +103,18 @@ def evaluate(
     return Score(mean.accuracy, mean.ci95, *sizes, accuracies)
 
 
-def _unseen(split: Split, model: Opened, way: int) -> Split:
-    """Leave out the classes that a model has seen. Its images count too, if its dataset is here."""
-    trained, names = None, model.classes
-    for path in Path().glob(f"resources/datasets/*-{model.run.data}/split.json"):
-        with suppress(UserError):  # its store may have been deleted
-            trained = Split.open(path)
-            names = seen.seen_names(trained)
+def _unseen(split: Split, model: Classifier, way: int) -> Split:
+    """Leave out the classes that a model has seen. Its images count too, if they are found."""
+    run, names, trained = model.opened.run, model.opened.classes, None
+    for folder in (*model.path.parents, Path.cwd()) if run.data else ():
+        for path in folder.glob(f"resources/datasets/*-{run.data}/split.json"):
+            with chdir(folder), suppress(UserError):  # its store may have been deleted
+                trained = Split.open(path)
+                names = seen.seen_names(trained)
+    if trained and split.facts == trained.facts and seen.seen_names(split) == names:
+        return split  # the model's own dataset
+    if run.data and not names:
+        log.warning("The model's dataset is not here, so the classes that it has seen are unknown.")
     how_to_ask = "pass --seen-classes, or seen_classes=True in Python"
     found = seen.without_seen(split, names, trained, way, how_to_ask)
     if left_out := len(split.subsets["test"].classes) - len(found.subsets["test"].classes):

@@ -172,8 +172,8 @@ def in_drawn_order(groups: Sequence[Episodes], values: Sequence[np.ndarray]) -> 
     return np.concatenate(values)[np.concatenate(numbers).argsort()] if numbers else values[0]
 
 
-def save_groups(groups: Sequence[Episodes], path: Path) -> None:
-    """Write groups of episodes to a safetensors file."""
+def save_groups(groups: Sequence[Episodes], path: Path, classes: Sequence[str] = ()) -> None:
+    """Write groups of episodes to a safetensors file, with the classes they are drawn from."""
     arrays = {
         f"{index}/{name}": array
         for index, group in enumerate(groups)
@@ -181,7 +181,13 @@ def save_groups(groups: Sequence[Episodes], path: Path) -> None:
         if (array := getattr(group, name)) is not None
     }
     shapes = [{key: int(size) for key, size in vars(group.shape).items()} for group in groups]
-    tensorfiles.save(path, "episodes", arrays, {"part": groups[0].part, "shapes": shapes})
+    record = {"part": groups[0].part, "shapes": shapes, "classes": classes}
+    tensorfiles.save(path, "episodes", arrays, record)
+
+
+def drawn_classes(path: Path) -> list[str]:
+    """Return the classes that a file's episodes are drawn from."""
+    return tensorfiles.load(path, "episodes")[1]["classes"]
 
 
 def load_groups(path: Path) -> list[Episodes]:

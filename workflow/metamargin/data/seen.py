@@ -34,7 +34,7 @@ def without_seen(
         copies = sum(not hashes.isdisjoint(image) for image in own)
         return _spelling(name) in spellings or copies > STRAY_SHARE * len(rows)
 
-    unseen = {name: rows for name, rows in test.classes.items() if not is_seen(name, rows)}
+    unseen = [name for name, rows in test.classes.items() if not is_seen(name, rows)]
     if len(unseen) < min(way, len(test.classes)):
         seen = [name for name in test.classes if name not in unseen]
         raise UserError(
@@ -42,7 +42,13 @@ def without_seen(
             f"classes of {test.source}, such as '{seen[0]}', going by their names or images. That "
             f"leaves too few for `way: {way}`. To test on them all the same, {how_to_ask}."
         )
-    subsets = split.subsets | {"test": replace(test, classes=unseen)}
+    return with_test_classes(split, unseen)
+
+
+def with_test_classes(split: Split, unseen: Collection[str]) -> Split:
+    """Return a split with only some of its test classes. Its facts count the others as seen."""
+    test = split.subsets["test"]
+    subsets = split.subsets | {"test": replace(test, classes={x: test.classes[x] for x in unseen})}
     left_out = {"seen_classes": len(test.classes) - len(unseen)}
     return Split(subsets, [*split.facts[:-1], *(facts | left_out for facts in split.facts[-1:])])
 

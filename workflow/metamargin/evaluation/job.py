@@ -16,12 +16,13 @@ from metamargin.evaluation.confusions import Answers
 from metamargin.evaluation.features import Features
 from metamargin.evaluation.scoring import Scorer
 from metamargin.fingerprint import scoring_fingerprint
-from metamargin.models import guards, heads, saved
+from metamargin.methods._head import Head
+from metamargin.models import guards, heads, plugins, saved
 from metamargin.models.head_file import StoredHead
 from metamargin.run import Run, kept_features
 from metamargin.runtime import devices
 from metamargin.storage.files import write_record
-from metamargin.storage.integrity import sha256_of
+from metamargin.storage.integrity import sha256_of, weights_digest
 from metamargin.storage.naming import digest
 
 log = logging.getLogger(__name__)
@@ -35,22 +36,22 @@ def evaluate(
     options: dict[str, Any],
     device: torch.device,
     output: Path,
+    *,
     head: dict[str, str] | None = None,
     head_file: Path | None = None,
-    *,
     test_split: Split | None = None,
-    planned: Run | None = None,
+    test_crop: str | None = None,
 ) -> None:
     """Score a model on the stored validation and test episodes, and write each episode's accuracy.
 
     The validation accuracy later chooses among a cell's candidates. `head` is another method
     that scores the model's features, with the `options`, and is saved as `head_file`. `test_split`
-    is another dataset's. The `planned` run's crop holds where an earlier release used another.
+    is another dataset's. `test_crop` takes the place of the model's own.
     """
     method, training = saved.load(model, **({} if head else options))
     guards.set_strict(method, True)
     run, test_split = Run(**training["run"]), test_split or split
-    run = replace(run, test_crop=(planned or run).test_crop)
+    run = replace(run, test_crop=test_crop or run.test_crop)
     if head:
         method = heads.on_backbone(heads.class_of(run, **head), options, method, run)
     method.to(device)
@@ -77,7 +78,8 @@ def evaluate(
     record = {
         "training": training,
         "options": options,
-        "code": scoring_fingerprint(planned or run, head),
+        "code": scoring_fingerprint(run, head),
+        "weights": weights_digest(model),
         "data": split.facts + ([] if test_split is split else test_split.facts),
         "provenance": devices.describe(device),
         "validation_accuracy": on_validation.mean(),
@@ -88,6 +90,8 @@ def evaluate(
         "confusion_matrix": answers.confusion_matrix(),
     }
     if head and head_file:
-        StoredHead(model, head, options, getattr(method, "centre", None)).save(head_file)
+        plugins.trust(filter(None, [head.get("plugin")]))
+        centre = method.centre if isinstance(method, Head) else None
+        StoredHead(model, head, options, run.test_crop, centre).save(head_file)
         record["model"] = head_file.as_posix()
     write_record(output, "evaluation", record)

@@ -140,7 +140,9 @@ def _with_stored_head(stored: head_file.StoredHead, options: dict[str, Any], tru
     if stored.centre is not None:
         del method.centre  # as a buffer, it moves to the device with the weights
         method.register_buffer("centre", stored.centre, persistent=False)
-    return opened._replace(method=method, info=info)
+    return opened._replace(
+        method=method, info=info, run=replace(opened.run, test_crop=stored.test_crop)
+    )
 
 
 def open_pretrained(

@@ -6,7 +6,7 @@ Imports are late, so that a job that needs no torch starts at once.
 import os
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from metamargin.errors import UserError
 from metamargin.jobs import data
@@ -24,9 +24,6 @@ from metamargin.run import START, PretrainedWeights, kept_features
 from metamargin.storage.files import write_text
 from metamargin.storage.integrity import weights_digest
 from metamargin.storage.locks import locked
-
-if TYPE_CHECKING:
-    from metamargin.data.splits import Split
 
 CHECKPOINT_SECONDS = 60
 
@@ -76,32 +73,28 @@ def _follow_start(job: Training, source: Training, start: Path) -> None:
     folder = Path(job.folder)
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / ".lock", "training this run"):
-        if not start.exists() or damage.has_other_start(source):
+        if not start.exists() or damage.parent_changed(source):
             raise UserError(
                 f"{start} is being trained anew. Run the study again once that is done."
             )
-        if damage.has_other_start(job):
+        if damage.parent_changed(job):
             set_aside(folder)
         write_text(folder / START, weights_digest(start))
 
 
 def _draw_episodes(job: EpisodeFile) -> None:
-    from metamargin.data.episodes import save_groups
-
-    save_groups(job.protocol.groups(_split_of(job), job.part, job.count), Path(job.path))
-
-
-def _split_of(job: EpisodeFile) -> "Split":
-    """Return the split that some episodes are drawn from."""
     from metamargin.data import seen
+    from metamargin.data.episodes import save_groups
     from metamargin.data.splits import Split
 
     split = Split.open(Path(job.dataset.split))
-    if not job.unseen_in:
-        return split
-    trained = Split.open(Path(job.unseen_in.split))
-    how_to_ask = "add `seen_classes: true` to its entry under `tests`"
-    return seen.without_seen(split, seen.seen_names(trained), trained, job.protocol.way, how_to_ask)
+    if job.unseen_in:
+        trained = Split.open(Path(job.unseen_in.split))
+        how_to_ask = "add `seen_classes: true` to its entry under `tests`"
+        names = seen.seen_names(trained)
+        split = seen.without_seen(split, names, trained, job.protocol.way, how_to_ask)
+    groups = job.protocol.groups(split, job.part, job.count)
+    save_groups(groups, Path(job.path), [*split.subsets[job.part].classes])
 
 
 def _train(job: Training, plan: Plan, resources: Resources) -> None:
@@ -114,31 +107,41 @@ def _train(job: Training, plan: Plan, resources: Resources) -> None:
         validation=Path(job.validation.path) if job.validation else None,
         output=Path(job.path),
         start=Path(job.start) if job.start else None,
-        rivals=[Path(each.models[-1]) for each in plan.rivals(job)],
+        rivals=[Path(rival.models[-1]) for rival in plan.rivals(job)],
         checkpoint_seconds=float(os.getenv("METAMARGIN_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS)),
         **resources._asdict(),
     )
 
 
 def _score(job: Evaluation | Measurement, resources: Resources) -> None:
-    from metamargin.data.episodes import load_groups
+    from metamargin.data import seen
+    from metamargin.data.episodes import drawn_classes, load_groups
     from metamargin.data.splits import Split
     from metamargin.evaluation.job import evaluate
     from metamargin.runtime import devices
     from metamargin.theory.job import measure
 
-    split, test = _split_of(job.test), load_groups(Path(job.test.path))
+    split, test = Split.open(Path(job.test.dataset.split)), load_groups(Path(job.test.path))
     device, output = devices.start(*resources), Path(job.path)
-    if isinstance(job, Evaluation):
-        validation = load_groups(Path(job.validation.path))
-        other = split if job.test.dataset != job.validation.dataset else None
-        split = Split.open(Path(job.validation.dataset.split)) if other else split
-        arguments = (Path(job.model), split, validation, test, job.options, device, output)
-        head = (job.head, Path(job.head_file)) if job.head else (None, None)
-        evaluate(*arguments, *head, test_split=other, planned=job.training.run)
-    else:
-        models = {str(budget): model for budget, model in job.spec["models"].items()}
-        measure(models, split, test[0], device, output, **job.spec["how"])
+    if isinstance(job, Measurement):
+        measure(job.models, split, test[0], device, output, **job.how)
+        return
+    if job.test.unseen_in:
+        split = seen.with_test_classes(split, drawn_classes(Path(job.test.path)))
+    is_other = job.test.dataset != job.validation.dataset
+    evaluate(
+        Path(job.model),
+        Split.open(Path(job.validation.dataset.split)) if is_other else split,
+        load_groups(Path(job.validation.path)),
+        test,
+        job.options,
+        device,
+        output,
+        head=job.head,
+        head_file=Path(job.head_file) if job.head else None,
+        test_split=split if is_other else None,
+        test_crop=job.test_crop,
+    )
 
 
 def _write_report(study: Study, output: Path, threads: int) -> None:

@@ -19,6 +19,7 @@ class StoredHead(NamedTuple):
     #: The method's "name", and a "plugin"'s text.
     head: dict[str, str]
     options: dict[str, Any]
+    test_crop: bool | str | None
     #: The training classes' mean feature, if it takes that.
     centre: Tensor | None
 
@@ -27,7 +28,10 @@ class StoredHead(NamedTuple):
         arrays = {} if self.centre is None else {"centre": self.centre.numpy(force=True)}
         record = {"model": self.model.name, "weights": weights_digest(self.model)}
         tensorfiles.save(
-            path, "head", arrays, record | {"head": self.head, "options": self.options}
+            path,
+            "head",
+            arrays,
+            record | {"head": self.head, "options": self.options, "test_crop": self.test_crop},
         )
 
 
@@ -41,4 +45,4 @@ def load(path: Path) -> StoredHead:
             "run its study again."
         )
     centre = torch.from_numpy(arrays["centre"]) if arrays else None
-    return StoredHead(model, record["head"], record["options"], centre)
+    return StoredHead(model, record["head"], record["options"], record["test_crop"], centre)

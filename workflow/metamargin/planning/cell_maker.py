@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from packaging.version import Version
+
 from metamargin.catalogue import PRETRAINED, TIMM, loss_info, parts_of
 from metamargin.errors import UserError
 from metamargin.planning import Settings, search, starts
@@ -42,7 +44,7 @@ class CellMaker:
         """Return a cell for each seed, with `changes` to the entry. No changed key is searched."""
         source = parts_of(entry.get("init_from") or entry.info.starts_from)[0]
         owners = (entry.method, entry.backbone, loss, source, entry.get("init_loss"))
-        fixed = {*changes, "rho" if "rhos" in changes else ""}
+        fixed = {"rho" if key == "rhos" else key for key in changes}
         searched = search.concerning(entry.searched, owners)
         grid = search.points({key: searched[key] for key in searched if key not in fixed})
         row, cells = Row.of(entry.changed(changes), dataset, loss, shot), []
@@ -57,7 +59,11 @@ class CellMaker:
                     found[job.path] = job, {k: v for k, v in earlier.items() if v == point[k]}
             jobs, points = zip(*found.values(), strict=True)
             cells.append(Cell(row, seed, jobs, points if any(points) else ()))
-        return linked(cells)
+        # A row inherits the corrections of the runs that it scores or starts from.
+        runs = (job.run for first in cells[0].candidates for job in first.training.lineage)
+        versions = [self.study.info(run.method).corrected_in for run in runs]
+        row = replace(row, corrected_in=max(filter(None, versions), key=Version, default=""))
+        return linked(replace(cell, row=row) for cell in cells)
 
     def tested(self, cells: Sequence[Cell], test: Settings) -> list[Cell]:
         """Return the cells as an entry of `tests` scores them, but for those that it cannot."""
@@ -95,47 +101,53 @@ class CellMaker:
                     f"episode, so it has no features for {entry.name} to score. Name another row."
                 )
             trainings = self._trainings(source, source_slot, (entry.name,))
+            renamed = self._name_overrides(source, Row.of(source, *source_slot[:3]))
             budget = source.get(source.info.budget_key)
             head = Evaluation.head_of(entry.method, self.study.plugins)
         else:
-            trainings = self._trainings(entry, slot)
+            trainings, renamed = self._trainings(entry, slot), self._name_overrides(entry, row)
             options = {key: options[key] for key in info.evaluation_options if key in options}
         data = self.datasets[slot.dataset]
         validation = EpisodeFile(data, "validation", row.validation, row.validation_episodes)
         test = EpisodeFile(data, "test", row.protocol, row.test_episodes)
-        return [Evaluation(job, budget, validation, test, options, head) for job in trainings]
+        crop = "backbone" if "test_crop" in renamed else None
+        return [Evaluation(job, budget, validation, test, options, head, crop) for job in trainings]
 
-    def _trainings(self, entry: Entry, slot: Slot, heirs: tuple[str, ...] = ()) -> list[Training]:
-        """Plan an entry's runs, and those that they start from. `heirs` start from this entry."""
+    def _trainings(
+        self, entry: Entry, slot: Slot, descendants: tuple[str, ...] = ()
+    ) -> list[Training]:
+        """Plan an entry's runs, and those that they start from."""
         data, info, found = self.datasets[slot.dataset], entry.info, []
         row = Row.of(entry, slot.dataset, slot.loss, slot.shot)
-        named_by = self._earlier_name(entry, row)
+        name_overrides = self._name_overrides(entry, row)
         given = "init_from" in self.study.keys | entry.changes  # if only as null
         implied = info.starts_from and not (given or entry.backbone.startswith(PRETRAINED))
         for rho in row.rhos:
             run = row.run(data.key, slot.seed, rho, [*info.evaluation_options])
-            run = replace(run, named_by=named_by) if named_by else run
+            run = replace(run, name_overrides=name_overrides) if name_overrides else run
             job = Training.of(data, run, entry.get("device"))
             if file := self.study.weights_files.get(entry.get("init_from")):
                 job = job.from_file(**file)
             elif entry.get("init_from") or implied:
-                job = self._started(job, entry, slot, heirs)
+                job = self._started(job, entry, slot, descendants)
             found.append(self.trainings.setdefault(job.folder, job))
             found[-1].budgets.add(row.budget)
         return found
 
-    def _earlier_name(self, entry: Entry, row: Row) -> dict[str, Any]:
-        """Return the values that a row's runs are named by, where those are not its own."""
+    def _name_overrides(self, entry: Entry, row: Row) -> dict[str, Any]:
+        """Return the values that take the place of a row's own in the names of its runs."""
         texts = {kind: self.study.earlier_texts.get(x, x) for kind, x in row.plugins.items()}
         found: dict[str, Any] = {} if texts == row.plugins else {"plugins": texts}
         by_default = row.recipe.test_crop == "backbone" and "test_crop" not in entry.keys(
             row.dataset
         )
-        if by_default and row.backbone.startswith(TIMM) and row.dataset in self.study.begun_earlier:
+        if by_default and row.backbone.startswith(TIMM) and row.dataset in self.study.old_names:
             found["test_crop"] = None
         return found
 
-    def _started(self, job: Training, entry: Entry, slot: Slot, heirs: tuple[str, ...]) -> Training:
+    def _started(
+        self, job: Training, entry: Entry, slot: Slot, descendants: tuple[str, ...]
+    ) -> Training:
         """Return the job as it is when it starts from the run of another entry."""
         (source, source_slot), key = self._source(entry, slot), self.study.key
         loss = source_slot.loss
@@ -145,13 +157,13 @@ class CellMaker:
             raise UserError(
                 f"{key}.init_from: {entry.name} would start from itself. Name another row."
             )
-        if source.name in heirs and source.name != entry.name:
+        if source.name in descendants and source.name != entry.name:
             raise UserError(
                 f"{key}.init_from: {entry.name} and {source.name} start from each other."
             )
         if loss_info(loss, self.study.plugin("loss", loss)).has_rho:
             source = source.changed({"rhos": [starts.source_rho(source, job.run.rho)]})
-        (first,) = self._trainings(source, source_slot, (*heirs, entry.name))
+        (first,) = self._trainings(source, source_slot, (*descendants, entry.name))
         return job.from_run(first, source.get(source.info.budget_key))
 
     def _source(self, entry: Entry, slot: Slot) -> tuple[Entry, Slot]:

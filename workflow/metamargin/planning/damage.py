@@ -27,13 +27,15 @@ FORMATS = {
 def is_done(job: Job) -> bool:
     """Say whether a job's output is whole, and so is all that it stands for."""
     path, kind = Path(job.path), FORMATS.get(type(job))
-    if isinstance(job, Evaluation) and not _scored_by_todays_code(job):
+    if isinstance(job, Evaluation) and not _is_current(job):
+        return False
+    if isinstance(job, Training) and parent_changed(job):
         return False
     return (is_whole(path, kind) if kind else path.exists()) and not faulty_files(job)
 
 
 def faulty_files(job: Job) -> list[Path]:
-    """Return the missing, damaged or outdated files among those that a job's receipt stands for."""
+    """Return the missing or damaged files among those that a job's receipt stands for."""
     match job:
         case Download():
             sizes = {Path(job.folder, x["name"]): x.get("bytes") for x in job.settings["files"]}
@@ -42,29 +44,31 @@ def faulty_files(job: Job) -> list[Path]:
             return [Path(job.folder, store_check.INDEX)]
         case PretrainedWeights() if not is_whole(job.weights, "backbone"):
             return [job.weights]
-        case Training() if has_other_start(job):
-            return [*map(Path, job.models)]
         case Training():
             models = [path for path in map(Path, job.models) if not is_whole(path, "model")]
             return models or _cut_curve(job)
     return []
 
 
-def has_other_start(job: Training) -> bool:
+def parent_changed(job: Training) -> bool:
     """Say whether a begun run started from other weights than its source has, or will have."""
     if not (job.source and job.start and Path(job.folder, START).exists()):
         return False
-    if has_other_start(job.source) or not is_whole(Path(job.start), "model"):
+    if parent_changed(job.source) or not is_whole(Path(job.start), "model"):
         return True
     return Path(job.folder, START).read_text() != weights_digest(Path(job.start))
 
 
-def _scored_by_todays_code(job: Evaluation) -> bool:
+def _is_current(job: Evaluation) -> bool:
+    """Say whether an evaluation was made by today's code, of the weights that its model has now."""
     run, record = job.training.run, record_in(Path(job.path), "evaluation") or {}
-    if "code" not in record:  # as in release 0.1, whose heads and plug-ins may score otherwise now
-        return not (job.head or "method" in (run.plugins or {}))
-    has_model = not job.head or is_whole(Path(job.head_file), "head")
-    return has_model and record["code"] == scoring_fingerprint(run, job.head)
+    if "code" not in record:  # it is release 0.1's, and those three may score otherwise now
+        return not (job.head or "method" in (run.plugins or {}) or run.pretrained)
+    if job.head and not is_whole(Path(job.head_file), "head"):
+        return False
+    if Path(job.model).exists() and record["weights"] != weights_digest(Path(job.model)):
+        return False
+    return record["code"] == scoring_fingerprint(run, job.head)
 
 
 def _cut_curve(job: Training) -> list[Path]:

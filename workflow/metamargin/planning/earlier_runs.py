@@ -1,6 +1,5 @@
 """Finding the runs that are on disk under another name than planning would give them afresh."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from metamargin.planning import study_file
 from metamargin.planning.datasets import Dataset
 from metamargin.planning.entries import StudyConfig
 from metamargin.planning.resolve import resolve
+from metamargin.planning.set_aside import REPLACED
 from metamargin.planning.study import Study
 from metamargin.run import RUNS
 from metamargin.storage.integrity import record_in
@@ -21,23 +21,32 @@ def resolve_with_earlier_runs(config: StudyConfig, datasets: dict[str, Dataset])
     """Resolve a study so that it finds the runs that were begun for it before.
 
     A plug-in's comments may have changed since. And release 0.1 had other default crops, so on a
-    dataset where it began one of the study's runs, all are named as it named them. They all keep
-    its training crop too, since rows with different crops could not be compared.
+    dataset where it began the study, all runs are named as it named them. They all keep its
+    training crop too, since rows with different crops could not be compared.
     """
     config = replace(config, earlier_texts=_earlier_texts(config))
     study = resolve(config, datasets)
     runs = (job.run for job in study.trainings.values())
     if not (Path(RUNS).exists() and any(run.augment == "auto" or run.pretrained for run in runs)):
         return study
-    earlier = resolve(replace(config, begun_earlier=frozenset(datasets)), datasets)
+    old = resolve(replace(config, old_names=tuple(datasets)), datasets)
+    recorded = next(study_file.recorded(config.name), study).old_names
 
-    def begun(one: Study, other: Study, version: str) -> set[str]:
-        """Return the datasets on which a version began a run that only `one` of two studies has."""
-        own = (job for folder, job in one.trainings.items() if folder not in other.trainings)
-        return {job.dataset.name for job in own if re.match(version, _begun_by(Path(job.folder)))}
+    def keeps_old_names(dataset: str) -> bool:
+        under_old, under_new = _begun(old, study, dataset), _begun(study, old, dataset)
+        if dataset in recorded:  # a choice that is made stays, whatever is retrained or added
+            return bool(under_old or _begun(old, study, dataset, REPLACED))
+        return len(under_old) > len(under_new) and any(x.startswith("0.1.") for x in under_old)
 
-    names = begun(earlier, study, r"0\.1\.") - begun(study, earlier, ".")
-    return resolve(replace(config, begun_earlier=frozenset(names)), datasets) if names else study
+    names = tuple(filter(keeps_old_names, datasets))
+    return resolve(replace(config, old_names=names), datasets) if names else study
+
+
+def _begun(study: Study, but_not: Study, dataset: str, root: Path = Path(RUNS)) -> list[str]:
+    """Return the version that began each run under `root` that one study has and another lacks."""
+    own = (job for job in study.trainings.values() if job.folder not in but_not.trainings)
+    folders = (Path(job.folder).relative_to(RUNS) for job in own if job.dataset.name == dataset)
+    return [version for folder in folders if (version := _begun_by(root / folder))]
 
 
 def _begun_by(folder: Path) -> str:
@@ -50,9 +59,9 @@ def _begun_by(folder: Path) -> str:
 
 
 def _earlier_texts(config: StudyConfig) -> dict[str, str]:
-    """Return, for each plug-in that no run is named by, a text of the same meaning that one is."""
+    """Map an edited plug-in's text to the equivalent text in the names of existing runs."""
     texts = {text for names in config.plugins.values() for text in names.values()}
-    stored = dict.fromkeys(_naming_texts(config.name) if texts else ())
+    stored = dict.fromkeys(_texts_in_names(config.name) if texts else ())
     meanings: dict[str, str] = {}
     for kind, text in stored:
         # With its old import, such a method trained on one episode at a time, unlike today.
@@ -64,7 +73,7 @@ def _earlier_texts(config: StudyConfig) -> dict[str, str]:
     return {text: meanings[meaning(text)] for text in fresh if meaning(text) in meanings}
 
 
-def _naming_texts(name: str) -> Iterator[tuple[str, str]]:
+def _texts_in_names(name: str) -> Iterator[tuple[str, str]]:
     """Yield the kind and text of each plug-in in the name of a begun run, this study's first."""
     for study in sorted(study_file.recorded(), key=lambda study: study.name != name):
         for job in study.trainings.values():
@@ -77,4 +86,4 @@ def _naming_texts(name: str) -> Iterator[tuple[str, str]]:
 
 
 def _plugins_in_name(run: dict[str, Any]) -> dict[str, str]:
-    return (run | (run.get("named_by") or {}))["plugins"] or {}
+    return (run | (run.get("name_overrides") or {}))["plugins"] or {}

@@ -29,20 +29,20 @@ class StudyConfig:
     #: The schema's keys, with the defaults filled in.
     keys: Settings
     #: By dataset, those of its usual settings that the user has not set.
-    usual: dict[str, Settings]
+    dataset_defaults: dict[str, Settings]
     #: Whether a pretrained backbone keeps its own input size, since the user has set none.
     native_size: bool
     #: Whether the study has a `bounds` block of its own.
     asks_for_bounds: bool
     plugins: Plugins = field(default_factory=dict)
-    #: For a plug-in's text, an earlier text of the same meaning that runs are already named by.
+    #: For an edited plug-in's text, the equivalent text in the names of existing runs.
     earlier_texts: dict[str, str] = field(default_factory=dict)
     #: The "path" and "sha256" of each `init_from` that names a file.
     weights_files: dict[str, dict[str, str]] = field(default_factory=dict)
-    #: By dataset, the `image_size` below which `augment: auto` is known to mean the resized crop.
-    large_below: dict[str, float] = field(default_factory=dict)
-    #: The datasets on which release 0.1 began the study, so that its runs keep their names.
-    begun_earlier: frozenset[str] = frozenset()
+    #: By dataset, the stored side of a full-size download, which is known before it is prepared.
+    download_side: dict[str, int] = field(default_factory=dict)
+    #: The datasets on which its runs are named as release 0.1 named them.
+    old_names: tuple[str, ...] = ()
     #: The backbones, by how their names start, whose own resizing is the default `test_crop`.
     own_resizing: tuple[str, ...] = PRETRAINED
     #: Reads a method's declarations, given its row's name and its plug-in's text.
@@ -173,7 +173,7 @@ class Entry:
 
     def keys(self, dataset: str = "") -> Settings:
         """Return every study key as it holds for this entry, on a dataset if one is given."""
-        usual = self.study.usual.get(dataset, {})
+        usual = self.study.dataset_defaults.get(dataset, {})
         keys = self.study.keys | usual | self.changes
         if keys["augment"] == "auto":
             keys["augment"] = usual.get("augment", "auto")

@@ -84,6 +84,8 @@ class Graph:
             stores = (x for sets in self.plan.images.values() for x in sets if x.download == job)
             return any(self._is_due(x.path) for x in stores) and not damage.is_done(job)
         if isinstance(job, Evaluation | Measurement):  # a model that is made again may differ
+            if damage.parent_changed(job.training):
+                return True
             lost = damage.faulty_files(job.training) if self._is_due(job.training.path) else []
             if any(Path(job.training.only(x).models[0]) in lost for x in _budgets(job)):
                 return True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from metamargin.planning.entries import Entry
+from metamargin.planning.study import Study
 
 ONLY_ON_EPISODES = {"train_episodes", "train_way", "train_shot", "train_query", "validate_every"}
 #: All that matters to a method that needs no training, once `init_from` names its row.
@@ -29,6 +30,20 @@ def problems(entry: Entry) -> Iterator[str]:
             # An override of the method's variants may be meant for one of the others.
             if in_variant or all(_why_idle(x, key) for x in entry.study.entries([entry.method])):
                 yield f"{entry.study.key}.{block}.{key}: {reason}"
+
+
+def twins(study: Study) -> Iterator[str]:
+    """Say which two variants differ only in keys that have no effect on them."""
+    records: dict[str, set[str]] = {}
+    for cell in study.cells:
+        records.setdefault(cell.method, set()).update(job.path for job in cell.candidates)
+    first: dict[frozenset[str], str] = {}
+    for name, paths in records.items():
+        if (twin := first.setdefault(frozenset(paths), name)) != name:
+            yield (
+                f"studies.{study.name}.variants: {twin} and {name} would show the same results, "
+                "since nothing in which they differ has an effect on them. Remove or change one."
+            )
 
 
 def _why_idle(entry: Entry, key: str) -> str:

@@ -130,6 +130,8 @@ class Evaluation:
     options: dict[str, Any]
     #: Another method that scores the backbone's features: its "name", and a "plugin"'s text.
     head: dict[str, str] | None = None
+    #: Takes the place of the model's own, if its run is named for another.
+    test_crop: str | None = None
 
     @staticmethod
     def head_of(method: str, plugins: Plugins) -> dict[str, str]:
@@ -140,7 +142,7 @@ class Evaluation:
     @property
     def measurement_key(self) -> tuple[str, ...]:
         """A key shared by evaluations that differ only in budget, which one job measures."""
-        return self.training.folder, self.test.path, digest(options=self.options, head=self.head)
+        return self.training.folder, self.test.path, digest(**self._how)
 
     @property
     def model(self) -> str:
@@ -151,7 +153,7 @@ class Evaluation:
     def head_file(self) -> str:
         """The model file of its `head`, which names the model that it scores."""
         assert self.head
-        key = digest(head=self.head, options=self.options)
+        key = digest(**self._how)
         name = f"head-{self.budget}-{slug(self.head['name'])}-{key}"
         return f"{self.training.folder}/{name}.safetensors"
 
@@ -159,9 +161,7 @@ class Evaluation:
     def path(self) -> str:
         """Its record, named by the episodes and options."""
         episodes = [self.validation.path, self.test.path]
-        run = self.training.run  # whose name may stand for another crop
-        crop = run.test_crop if "test_crop" in (run.named_by or {}) else None
-        key = digest(episodes=episodes, options=self.options, head=self.head, test_crop=crop)
+        key = digest(episodes=episodes, **self._how)
         shot = self.test.protocol.shot
         return f"{self.training.folder}/evaluated-{self.budget}-{shot}shot-{key}.json"
 
@@ -170,3 +170,7 @@ class Evaluation:
         """The splits, and the validation and test episodes."""
         splits = dict.fromkeys(each.dataset.split for each in (self.validation, self.test))
         return [*splits, self.validation.path, self.test.path]
+
+    @property
+    def _how(self) -> dict[str, Any]:
+        return {"options": self.options, "head": self.head, "test_crop": self.test_crop}

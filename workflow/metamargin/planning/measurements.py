@@ -39,6 +39,8 @@ class Measurement:
     test: EpisodeFile
     options: dict[str, Any]
     settings: Bounds
+    #: As in `Evaluation`.
+    test_crop: str | None = None
     budgets: set[int] = field(default_factory=set)
     #: The budgets that the tables show. Their Gaussian complexities are estimated too.
     reported: set[int] = field(default_factory=set)
@@ -46,7 +48,11 @@ class Measurement:
     @property
     def key(self) -> tuple[str, ...]:
         """The `measurement_key` of the evaluations whose models it measures."""
-        return self.training.folder, self.test.path, digest(options=self.options)
+        return (
+            self.training.folder,
+            self.test.path,
+            digest(options=self.options, test_crop=self.test_crop),
+        )
 
     @property
     def train(self) -> EpisodeFile:
@@ -74,7 +80,7 @@ class Measurement:
     @cached_property
     def path(self) -> str:
         """Return the record that it writes."""
-        key = digest(test=self.test.path, budgets=sorted(self.budgets), **self._how)
+        key = digest(test=self.test.path, budgets=sorted(self.budgets), **self.how)
         name = f"measured-{max(self.budgets)}-{self.test.protocol.shot}shot-{key}.json"
         return f"{self.training.folder}/{name}"
 
@@ -84,18 +90,17 @@ class Measurement:
         return [self.test.dataset.split, self.test.path]
 
     @property
-    def spec(self) -> dict[str, Any]:
-        """Return the models that it measures, and how."""
+    def models(self) -> dict[str, str]:
+        """Return the model files that it measures, by budget."""
         folder = Path(self.training.folder)
-        models = {budget: model_file(folder, budget).as_posix() for budget in sorted(self.budgets)}
-        files = dict(zip(("split", "test"), self.inputs, strict=True))
-        return {"models": models, **files, "how": self._how}
+        return {str(x): model_file(folder, x).as_posix() for x in sorted(self.budgets)}
 
     @property
-    def _how(self) -> dict[str, Any]:
+    def how(self) -> dict[str, Any]:
+        """Return the settings that its record depends on."""
         complexity = None
         if self.estimates_complexity:
             budgets, draws = sorted(self.reported), self.settings.draws
             complexity = {"budgets": budgets, "draws": draws, "examples": self.examples}
         how = {"options": self.options, "rho": self.rho, "episodes": self.settings.episodes}
-        return how | {"complexity": complexity}
+        return how | {"complexity": complexity, "test_crop": self.test_crop}

@@ -14,7 +14,7 @@ from metamargin.wording import count
 
 
 def was_edited(run: Run, provenance: Iterable[Mapping[str, Any]]) -> bool:
-    """Say whether this version's code for a run has been edited since it had a hand in the run.
+    """Say whether this version's code for a run has been edited since it trained part of the run.
 
     Another version's code differs anyway. What an upgrade corrects, a method's `corrected_in` says.
     """

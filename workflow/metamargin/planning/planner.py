@@ -7,7 +7,7 @@ from typing import Any
 
 from metamargin.datasets import BENCHMARKS
 from metamargin.errors import UserError, suggest
-from metamargin.planning import Plugins, config, conflicts, datasets, plugins, starts
+from metamargin.planning import Plugins, config, conflicts, datasets, idle_keys, plugins, starts
 from metamargin.planning.datasets import Download, ImageSet
 from metamargin.planning.earlier_runs import resolve_with_earlier_runs
 from metamargin.planning.entries import StudyConfig
@@ -89,8 +89,10 @@ class Planner:
         images = {dataset: self._images_of(dataset, size) for dataset in study.datasets_used}
         found = {name: datasets.dataset(name, known[name], images[name]) for name in images}
         large = {name: sets[0].store_size for name, sets in images.items() if _full_size(sets[0])}
-        study = replace(study, weights_files=weights_files, large_below=large)
-        return Plan(resolve_with_earlier_runs(study, found), images)
+        study = replace(study, weights_files=weights_files, download_side=large)
+        resolved = resolve_with_earlier_runs(study, found)
+        config.refuse(idle_keys.twins(resolved), self._files)
+        return Plan(resolved, images)
 
     def _images_of(self, name: str, size: int | None) -> list[ImageSet]:
         """Return the images to train on and, for a cross-domain dataset, those to test on."""

@@ -97,7 +97,7 @@ def _images(entry: Entry, dataset: str) -> dict[str, Any]:
     native = pretrained and entry.study.native_size and "image_size" not in entry.changes
     size, augment = USUAL_NATIVE_SIZE if native else keys["image_size"], keys["augment"]
     study = entry.study
-    resized = size < study.large_below.get(dataset, 0) or dataset in study.begun_earlier
+    resized = size < study.download_side.get(dataset, 0) or dataset in study.old_names
     if augment == "resized_crop" or (augment == "auto" and resized):
         augment = True
     own_resizing = entry.backbone.startswith(study.own_resizing)

@@ -34,7 +34,7 @@ def resolve(config: StudyConfig, datasets: dict[str, Dataset]) -> Study:
     cells = linked(chain(*rows))
     if lone := next((x for x in cells if x.points and x.row.like and not x.leader), None):
         raise UserError(
-            f"{config.key}.variants: {lone.method} takes the values that '{lone.row.like}' chooses, "
+            f"{config.key}.variants: {lone.method} takes the choices of '{lone.row.like}', "
             f"which has no {lone.shot}-shot row on {lone.dataset} with its backbone. Add one."
         )
     starts = (job.head or job.training.start for cell in cells for job in cell.candidates)
@@ -76,6 +76,7 @@ def resolve(config: StudyConfig, datasets: dict[str, Dataset]) -> Study:
         interval=keys.get("interval", "episodes"),
         claims=keys.get("claims"),
         device=keys["device"],
+        old_names=list(config.old_names),
     )
 
 
@@ -107,10 +108,9 @@ def _untrained(maker: CellMaker, cell: Cell) -> list[Cell]:
 
 def _sweep_points(config: StudyConfig, key: str) -> list[Settings]:
     """Return the changes that a key of `sweeps` makes to the swept entry, one for each value."""
-    return [
-        {"train_episodes": {key: value}, "rhos": {key: [value]}, "ways": {"way": value}}[key]
-        for value in sorted(config.sweeps.get(key, []))
-    ]
+    changed = "way" if key == "ways" else key
+    values = sorted(config.sweeps.get(key, []))
+    return [{changed: [value] if key == "rhos" else value} for value in values]
 
 
 def _curves(maker: CellMaker, swept: Entry, shots: list[int], points: list[Settings]) -> list[Cell]:
@@ -144,7 +144,9 @@ def _measurements(bounds: Bounds, swept: Iterable[Cell], cells: list[Cell]) -> l
     for group, reported in ((swept, False), (cells, True)):
         candidates = (x for cell in group if cell.method in bounds.rows for x in cell.candidates)
         for candidate in candidates:
-            fresh = Measurement(candidate.training, candidate.test, candidate.options, bounds)
+            fresh = Measurement(
+                candidate.training, candidate.test, candidate.options, bounds, candidate.test_crop
+            )
             job = jobs.setdefault(fresh.key, fresh)
             job.budgets.add(candidate.budget)
             if reported:

@@ -49,12 +49,12 @@ class Row:
     options: dict[str, Settings]
     #: The text of the user's "method", "loss", "backbone" or "transform".
     plugins: dict[str, str]
-    #: The keys whose values validation chooses. The row itself has them as if unsearched.
+    #: The keys whose values validation chooses. The row has their values from before the search.
     searched: list[str]
     #: The variant whose chosen values it takes, if any.
     like: str | None
-    #: What its method declared when the study was planned, so that an export's marks stay.
-    corrected_in: str
+    #: The version that last corrected its training, as known when the study was planned.
+    corrected_in: str = ""
 
     @classmethod
     def of(cls, entry: Entry, dataset: str, loss: str, shot: int) -> Self:
@@ -97,7 +97,6 @@ class Row:
             plugins=plugins,
             searched=list(entry.searched),
             like=entry.own.get("like"),
-            corrected_in=info.corrected_in,
         )
 
     @cached_property
@@ -130,7 +129,7 @@ class Row:
         )
 
     def settings(self) -> Settings:
-        """Return how it is trained and tested, by the config's keys, but for unused options."""
+        """Return how it is trained and tested, by the config's keys, without the optional defaults."""
         recipe, test = self.recipe, self.protocol
         found: dict[str, Any] = {
             CONFIG_KEYS.get(field.name, field.name): value
@@ -152,7 +151,7 @@ class Row:
 
 
 def _title(entry: Entry) -> str:
-    """Return the method's title, then in brackets its variant and its backbone, as they are titled."""
+    """Return the method's title, with its variant's and its backbone's in brackets."""
     label = parts_of(entry.name)[1] or ""
     backbone = label.removeprefix(entry.variant).removeprefix("_")
     source = entry.study.plugin("backbone", entry.backbone)

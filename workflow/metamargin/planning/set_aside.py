@@ -4,7 +4,7 @@ import shutil
 from itertools import count
 from pathlib import Path
 
-from metamargin.run import RUNS, START
+from metamargin.run import RUNS, START, checkpoint_files
 
 #: No dataset's folder starts with a dot.
 REPLACED = Path(RUNS, ".replaced")
@@ -13,10 +13,11 @@ REPLACED = Path(RUNS, ".replaced")
 def set_aside(folder: Path) -> None:
     """Move all but a run's logs and lock under `REPLACED`.
 
-    They take the place of the run's last copy, unless that has a model that this one lacks.
+    An earlier copy is overwritten only if this one has all of its models, and has trained as far.
     """
     target = REPLACED / folder.relative_to(RUNS)
-    if _models(target) - _models(folder):
+    steps = [max(checkpoint_files(copy), default=0) for copy in (target, folder)]
+    if _models(target) - _models(folder) or steps[0] > steps[1]:
         names = (target.with_name(f"{target.name}.{number}") for number in count(1))
         target.rename(next(name for name in names if not name.exists()))
     shutil.rmtree(target, ignore_errors=True)

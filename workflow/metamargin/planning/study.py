@@ -65,6 +65,8 @@ class Study:
     #: Whether to show the verdicts on the papers' claims, if the study says.
     claims: bool | None
     device: str
+    #: The datasets on which its runs are named as release 0.1 named them.
+    old_names: list[str]
 
     @property
     def folder(self) -> str:

@@ -25,7 +25,7 @@ from metamargin.storage.integrity import record_in
 
 Record = dict[str, Any]
 #: The fields of a study that JSON holds as they are.
-PLAIN = ("name", "config", "plugins", "interval", "claims", "device")
+PLAIN = ("name", "config", "plugins", "interval", "claims", "device", "old_names")
 
 
 def read(path: Path) -> Study:
@@ -37,11 +37,12 @@ def read(path: Path) -> Study:
         raise DamagedFile(path, "study") from None
 
 
-def recorded() -> Iterator[Study]:
-    """Yield each study that has been started in this folder, as it was last started."""
+def recorded(name: str | None = None) -> Iterator[Study]:
+    """Yield each study that has been started in this folder, or the one of a name."""
     for path in sorted(Path().glob("results/*/study.json")):
-        with suppress(UserError):  # a damaged record is written again when its study next runs
-            yield read(path)
+        if name in (None, path.parent.name):
+            with suppress(UserError):  # a damaged record is written again when its study next runs
+                yield read(path)
 
 
 def write(study: Study, path: Path) -> None:
@@ -122,7 +123,9 @@ def from_record(record: Record) -> Study:
     for path, own in record["evaluations"].items():
         files = episodes(own["validation"]), episodes(own["test"])
         head = Evaluation.head_of(own["head"], plugins) if own["head"] else None
-        job = Evaluation(trainings[own["run"]], own["budget"], *files, own["options"], head)
+        job = Evaluation(
+            trainings[own["run"]], own["budget"], *files, own["options"], head, own["test_crop"]
+        )
         evaluations[path] = job
         vars(job)["path"] = path
 
@@ -147,7 +150,11 @@ def from_record(record: Record) -> Study:
     measurements = []
     for path, own in record["measurements"].items():
         test, budgets = episodes(own["test"]), ({*own["budgets"]}, {*own["reported"]})
-        measurements += [Measurement(trainings[own["run"]], test, own["options"], bounds, *budgets)]
+        measurements += [
+            Measurement(
+                trainings[own["run"]], test, own["options"], bounds, own["test_crop"], *budgets
+            )
+        ]
         measurements[-1].path = path
     return Study(
         **{key: record[key] for key in PLAIN},
@@ -188,7 +195,9 @@ def _training(job: Training, plugins: Plugins) -> Record:
 
 
 def _scoring(job: Evaluation | Measurement) -> Record:
-    return {"run": job.training.folder, "test": _episodes(job.test), "options": job.options}
+    return {"run": job.training.folder, "test": _episodes(job.test), "options": job.options} | {
+        "test_crop": job.test_crop
+    }
 
 
 def _episodes(file: EpisodeFile) -> Record:

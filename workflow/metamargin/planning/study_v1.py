@@ -38,23 +38,24 @@ def resolved(record: dict[str, Any]) -> Study:
     config = StudyConfig(
         record["name"],
         keys,
-        usual=keys.pop("dataset_recipes", {}),
+        dataset_defaults=keys.pop("dataset_recipes", {}),
         native_size=keys.pop("native_size"),
         asks_for_bounds=not keys.pop("bounds_unasked", False),
         plugins=plugins,
         weights_files=keys.pop("weights_files", {}),
         own_resizing=(HF,),
-        describe=_as_then,
+        describe=_as_released,
     )
     # The second release marked the records in which it planned a plug-in unlike the first.
     old = (x for x in plugins.get("method", {}).items() if MOVED_IMPORT.search(x[1]))
     differs = any(info.pretrains or info.adapts for info in (method_info(*x) for x in old))
     if keys.pop("plugins_inherit_nothing", False) or (differs and "plugins_inherit" not in record):
         config = replace(config, describe=_without_inheritance)
-    return resolve(config, {name: Dataset(**own) for name, own in record["datasets"].items()})
+    datasets = {name: Dataset(**own) for name, own in record["datasets"].items()}
+    return replace(resolve(config, datasets), old_names=list(datasets))
 
 
-def _as_then(name: str, source: str | None) -> MethodInfo:
+def _as_released(name: str, source: str | None) -> MethodInfo:
     """Describe a method as those releases did. They knew of no later correction, and mark none."""
     info, method = replace(method_info(name, source), corrected_in=""), parts_of(name)[0]
     if source:
@@ -65,5 +66,5 @@ def _as_then(name: str, source: str | None) -> MethodInfo:
 
 def _without_inheritance(name: str, source: str | None) -> MethodInfo:
     """The first release trained every plug-in on episodes, whatever its base class."""
-    info = _as_then(name, source)
+    info = _as_released(name, source)
     return replace(info, pretrains=False, adapts=False, evaluation_options=()) if source else info

@@ -24,5 +24,5 @@ class FixedEpisodes(Protocol):
 
     @property
     def key(self) -> str:
-        """Its shape alone, since it is the default."""
+        """The same without the protocol's name, as the files of every release have it."""
         return super().key.removeprefix(f"{self.name}-")

@@ -70,7 +70,7 @@ class Result:
 
     @property
     def predates_correction(self) -> bool:
-        """Whether a release had a hand in its training whose code a later one corrected."""
+        """Whether it was trained, even in part, by code that a later release corrected."""
         if not (corrected := self.cell.row.corrected_in):
             return False
         versions = (x["versions"]["metamargin"] for x in self.record["training"]["provenance"])

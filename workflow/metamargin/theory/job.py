@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,18 +45,20 @@ def measure(
     rho: float,
     episodes: int,
     complexity: dict[str, Any] | None,
+    test_crop: str | None = None,
 ) -> None:
     """Compute the bounds' terms on a run's models, and write them to `output`.
 
     `models` are files by budget. `complexity` has the `budgets` to estimate it at, the number of
-    `draws`, and the `examples` that count as a task's.
+    `draws`, and the `examples` that count as a task's. `test_crop` replaces the models' own.
     """
     train = Episodes.draw(split, "train", test.shape, episodes)
     measured = {}
     for budget, path in models.items():
         method, training = saved.load(Path(path), **options)
         method.to(device)
-        transform = Transform.of(Run(**training["run"]))
+        run = Run(**training["run"])
+        transform = Transform.of(replace(run, test_crop=test_crop or run.test_crop))
         record: dict[str, Any] = {}
         for drawn in (train, test):
             asked = {"support": _own_support(drawn), "query": drawn}

@@ -17,7 +17,7 @@ from metamargin.training.samplers import BatchSampler
 STAND_INS = {"data": "noise", "seed": 0, "learning_rate": 1e-3, "warmup": 10}
 UNUSED = (
     *("halve_every", "schedule", "decay_at", "decay_factor", "horizon", "checkpoint"),
-    *("validation_episodes", "init_from", "origin", "named_by"),
+    *("validation_episodes", "init_from", "origin", "name_overrides"),
 )
 
 
