@@ -158,7 +158,7 @@ class Run(Recipe):
         rho = [f"rho{self.rho:g}"] if self.rho else []
         named = {key: self.options.get(key) for key in self.info.named_options}
         words = [key if value is True else value for key, value in named.items()]
-        names = [slug(each) for each in (self.method, *words, self.backbone, self.loss) if each]
+        names = [slug(part) for part in (self.method, *words, self.backbone, self.loss) if part]
         used = (x.name for x in fields(self) if x.compare and getattr(self, x.name) != x.default)
         settings = {name: getattr(self, name) for name in used}
         key = digest(**settings | (self.name_overrides or {}))

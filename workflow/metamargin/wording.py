@@ -24,7 +24,7 @@ def count(number: int, noun: str) -> str:
 
 def signed(values: Iterable[float]) -> str:
     """List numbers with their signs, to two decimals."""
-    return ", ".join(f"{each:+.2f}".replace("-", "−") for each in values)
+    return ", ".join(f"{value:+.2f}".replace("-", "−") for value in values)
 
 
 def size(byte_count: float) -> str:

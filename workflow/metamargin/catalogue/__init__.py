@@ -216,16 +216,20 @@ def _loss(name: str, definition: ast.FunctionDef | ast.ClassDef) -> LossInfo:
         if init := own.get("__init__"):
             every = Parameters.of(init, skip=1).names
             options = Parameters.of(init, skip=1, supplied=("rho", *LOSS_SIZES))
-    inputs = tuple(each for each in LOSS_INPUTS if each in taken)
+    inputs = tuple(given for given in LOSS_INPUTS if given in taken)
     return LossInfo(title, "rho" in every, options, inputs, class_name)
 
 
 def _title(scope: ast.Module | ast.ClassDef | ast.FunctionDef) -> str | None:
     """Return what `@titled` gives a definition, or what a file or a class assigns to `title`."""
     written = {} if isinstance(scope, ast.FunctionDef) else assignments(scope)
-    for each in getattr(scope, "decorator_list", []):
-        if isinstance(each, ast.Call) and ast.unparse(each.func).endswith("titled") and each.args:
-            written["title"] = each.args[0]
+    for decorator in getattr(scope, "decorator_list", []):
+        if (
+            isinstance(decorator, ast.Call)
+            and ast.unparse(decorator.func).endswith("titled")
+            and decorator.args
+        ):
+            written["title"] = decorator.args[0]
     title = literals(written).get("title")
     return title if isinstance(title, str) else None
 
@@ -249,9 +253,9 @@ METHODS = {
 TRAINED = {name: info for name, info in METHODS.items() if not info.head_only}
 #: Every function in `losses.py` that has a title.
 LOSSES = {
-    name: _loss(name, each)
-    for name, each in functions(files(".")["losses"]).items()
-    if _title(each)
+    name: _loss(name, function)
+    for name, function in functions(files(".")["losses"]).items()
+    if _title(function)
 }
 #: Every file in `backbones/` that has a function `backbone`.
 BACKBONES = {

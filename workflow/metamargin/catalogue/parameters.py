@@ -24,10 +24,10 @@ class Parameters:
     def of(cls, function: ast.FunctionDef, skip: int, supplied: Collection[str] = ()) -> Self:
         """Read a function, but for its first `skip` parameters and those that are `supplied`."""
         own = function.args
-        positional = [each.arg for each in own.posonlyargs + own.args]
+        positional = [argument.arg for argument in own.posonlyargs + own.args]
         optional = positional[len(positional) - len(own.defaults) :]
         optional += [a.arg for a, b in zip(own.kwonlyargs, own.kw_defaults, strict=True) if b]
-        every = positional[skip:] + [each.arg for each in own.kwonlyargs]
+        every = positional[skip:] + [argument.arg for argument in own.kwonlyargs]
         names = tuple(name for name in every if name not in supplied)
         defaults = declarations.defaults(function)
         return cls(

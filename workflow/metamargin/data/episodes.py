@@ -61,16 +61,16 @@ class EpisodeSpec:
         The queries fill the places that they would have if balanced (Veilleux et al., 2021).
         """
         classes = list(subset.classes.values())
-        chosen = [classes[each] for each in random.choice(len(classes), self.way, replace=False)]
+        chosen = [classes[i] for i in random.choice(len(classes), self.way, replace=False)]
         rows = [_shuffled(members, random) for members in chosen]
-        room, total = np.array([len(each) - self.shot for each in rows]), self.way * self.query
+        room, total = np.array([len(own) - self.shot for own in rows]), self.way * self.query
         shares, counts = random.dirichlet([alpha] * self.way) + 1e-12, np.zeros_like(room)
         while counts.sum() < total:  # what a class has no images for goes to the others
             open_shares = shares * (counts < room)
             more = random.multinomial(total - counts.sum(), open_shares / open_shares.sum())
             counts = np.minimum(room, counts + more)
-        queries = np.concatenate([each[:count] for each, count in zip(rows, counts, strict=True)])
-        support = np.stack([each[-self.shot :] for each in rows])
+        queries = np.concatenate([own[:count] for own, count in zip(rows, counts, strict=True)])
+        support = np.stack([own[-self.shot :] for own in rows])
         episode = np.hstack([support, queries.reshape(self.way, self.query)])
         return episode, np.arange(self.way).repeat(counts)
 

@@ -156,5 +156,5 @@ def _write_report(study: Study, output: Path, threads: int) -> None:
         damage.note_size(path)
     if name == "tables.tex":
         shutil.rmtree(Path(study.folder, PARTIAL), ignore_errors=True)  # now out of date
-        for model in {each.model for each in study.evaluations if each.head}:
+        for model in {job.model for job in study.evaluations if job.head}:
             shutil.rmtree(kept_features(Path(model)), ignore_errors=True)

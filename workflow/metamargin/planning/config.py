@@ -69,13 +69,13 @@ def check_size(content: object, name: str) -> None:
         if depth > MOST_LEVELS:
             raise UserError(f"{name} {TOO_DEEP}")
         if isinstance(value, dict):
-            left += [(each, depth + 1, f"{key}.{own}") for own, each in value.items()]
+            left += [(item, depth + 1, f"{key}.{own}") for own, item in value.items()]
         elif isinstance(value, list | tuple):
             if len(value) > MOST_ITEMS and ".split." not in key:
                 raise UserError(
                     f"{name}: {key[1:]} has more than {MOST_ITEMS:,} items. Give fewer."
                 )
-            left += [(each, depth + 1, key) for each in value]
+            left += [(item, depth + 1, key) for item in value]
         elif isinstance(value, int) and abs(value) >= 10**MOST_DIGITS:
             raise UserError(f"{name}: {key[1:]} has more than {MOST_DIGITS} digits. Lower it.")
 

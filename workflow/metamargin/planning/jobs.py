@@ -94,7 +94,7 @@ class Training:
     @property
     def models(self) -> list[str]:
         """Its model files, by rising budget."""
-        return [model_file(Path(self.folder), each).as_posix() for each in sorted(self.budgets)]
+        return [model_file(Path(self.folder), budget).as_posix() for budget in sorted(self.budgets)]
 
     def only(self, budget: int) -> Self:
         """Return the job that trains the run to just one of its budgets."""
@@ -168,7 +168,7 @@ class Evaluation:
     @property
     def inputs(self) -> list[str]:
         """The splits, and the validation and test episodes."""
-        splits = dict.fromkeys(each.dataset.split for each in (self.validation, self.test))
+        splits = dict.fromkeys(file.dataset.split for file in (self.validation, self.test))
         return [*splits, self.validation.path, self.test.path]
 
     @property

@@ -52,9 +52,9 @@ class Planner:
         """Sum what is still to be fetched. A deleted download is not, while its store lasts."""
         image_sets = (job for job in self.jobs(study) if isinstance(job, ImageSet))
         downloads = {
-            each.download.path: each.download.settings.get("gigabytes", 0)
-            for each in image_sets
-            if each.download and not Path(each.path).exists()
+            images.download.path: images.download.settings.get("gigabytes", 0)
+            for images in image_sets
+            if images.download and not Path(images.path).exists()
         }
         return sum(size for path, size in downloads.items() if not Path(path).exists())
 

@@ -42,12 +42,12 @@ class Plan:
     def jobs(self) -> dict[str, Job]:
         """The jobs that the study's reports rest on, by their output."""
         study = self.study
-        splits = [Splitting(each, self.images[name]) for name, each in study.datasets.items()]
-        sets = [each for split in splits for each in split.image_sets]
-        jobs: list[Job] = [*(each.download for each in sets if each.download), *sets]
-        jobs += filter(None, (each.run.pretrained for each in study.trainings.values()))
+        splits = [Splitting(dataset, self.images[name]) for name, dataset in study.datasets.items()]
+        sets = [images for split in splits for images in split.image_sets]
+        jobs: list[Job] = [*(images.download for images in sets if images.download), *sets]
+        jobs += filter(None, (training.run.pretrained for training in study.trainings.values()))
         jobs += [*splits, *study.trainings.values()]
-        jobs += filter(None, (each.validation for each in study.trainings.values()))
+        jobs += filter(None, (training.validation for training in study.trainings.values()))
         for evaluation in study.evaluations:
             jobs += [evaluation.validation, evaluation.test, evaluation]
         jobs += study.measurements
@@ -61,18 +61,18 @@ class Plan:
             return next((x for x in self.study.evaluations if x.head and x.head_file == path), None)
         training = self.study.trainings.get(Path(path).parent.as_posix())
         alone = map(training.only, training.budgets) if training else []
-        return next((each for each in alone if path in (each.path, *each.models)), None)
+        return next((job for job in alone if path in (job.path, *job.models)), None)
 
     def rivals(self, training: Training) -> list[Training]:
         """Return the other runs among which validation chooses, in the cells that have this one."""
-        groups = ([each.training for each in cell.candidates] for cell in self.study.cells)
+        groups = ([job.training for job in cell.candidates] for cell in self.study.cells)
         own = (group for group in groups if any(x.folder == training.folder for x in group))
-        return [each for group in own for each in group if each.folder != training.folder]
+        return [job for group in own for job in group if job.folder != training.folder]
 
     @cached_property
     def test_episodes(self) -> list[EpisodeFile]:
         """The files of episodes that the study's models are scored on."""
-        files = (file for each in self.study.evaluations for file in (each.validation, each.test))
+        files = (file for job in self.study.evaluations for file in (job.validation, job.test))
         return list({file.path: file for file in files}.values())
 
     @cached_property
@@ -90,8 +90,10 @@ class Plan:
         record = json.loads(path.read_bytes())
         images = {
             name: [
-                ImageSet(**each | {"download": each["download"] and Download(**each["download"])})
-                for each in sets
+                ImageSet(
+                    **fields | {"download": fields["download"] and Download(**fields["download"])}
+                )
+                for fields in sets
             ]
             for name, sets in record["images"].items()
         }
@@ -103,4 +105,4 @@ class Plan:
     def recorded(cls) -> Iterator[Self]:
         """Yield this folder's plans, newest first."""
         files = PLANS.glob("*.json")
-        return map(cls.read, sorted(files, key=lambda each: -each.stat().st_mtime))
+        return map(cls.read, sorted(files, key=lambda file: -file.stat().st_mtime))

@@ -45,7 +45,7 @@ def read(key: str, kind: str, entry: str | Settings, bases: Sequence[Path]) -> s
 
 def _files_at(path: Path, home: Path) -> Iterator[tuple[str, Path]]:
     """Yield a file, or those in a folder, named from the plug-in's `home` if they lie under it."""
-    path, home = (Path(os.path.normpath(each.absolute())) for each in (path, home))
+    path, home = (Path(os.path.normpath(given.absolute())) for given in (path, home))
     root = home if path.is_relative_to(home) else path.parent
     for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
         if not any(part.startswith((".", "__pycache__")) for part in file.relative_to(path).parts):

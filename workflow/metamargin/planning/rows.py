@@ -129,7 +129,7 @@ class Row:
         )
 
     def settings(self) -> Settings:
-        """Return how it is trained and tested, by the config's keys, without the optional defaults."""
+        """Return its settings by the config's keys. Optional defaults are left out."""
         recipe, test = self.recipe, self.protocol
         found: dict[str, Any] = {
             CONFIG_KEYS.get(field.name, field.name): value

@@ -56,11 +56,11 @@ def schema(
     }
     study["protocol"]["enum"] = list(PROTOCOLS)
     settings["properties"]["augment"]["enum"] += transforms  # the study shares this node
-    searched = {key: each for key, each in settings["properties"].items() if key not in UNSEARCHED}
+    searched = {key: node for key, node in settings["properties"].items() if key not in UNSEARCHED}
     searched |= {"rho": study["rhos"]["items"], "pretrain_batch_size": study["pretrain_batch_size"]}
     definitions["search"]["properties"] = {
-        key: {"type": "array", "minItems": 1, "uniqueItems": True, "items": each}
-        for key, each in searched.items()
+        key: {"type": "array", "minItems": 1, "uniqueItems": True, "items": node}
+        for key, node in searched.items()
     }
     # `planning/options.py` holds a loss's or a backbone's options to its parameters.
     built_in = [name for name, info in (LOSSES | BACKBONES).items() if info.parameters.names]
@@ -119,7 +119,7 @@ def extended(config: dict[str, Any]) -> dict[str, Any]:
         plugins.get(key) if isinstance(plugins, dict) else None
         for key in ("methods", "losses", "backbones", "transforms")
     )
-    return schema(*(tuple(map(str, each)) if isinstance(each, dict) else () for each in names))
+    return schema(*(tuple(map(str, block)) if isinstance(block, dict) else () for block in names))
 
 
 def problems(config: dict[str, Any]) -> Iterator[str]:
@@ -154,7 +154,7 @@ def _explain(error: ValidationError) -> Iterator[str]:
             for name in sorted(name for name in unknown if not re.search(patterns, name)):
                 yield f"{_key([*error.absolute_path, name])}: unknown key. {_advice(name, error)}"
         case "enum":
-            words = [str(each).lower() if isinstance(each, bool) else each for each in limit]
+            words = [str(item).lower() if isinstance(item, bool) else item for item in limit]
             quoted = value in words  # so it is text, where true or false is meant
             advice = "Write it without quotes." if quoted else suggest(value, words)
             yield f"{key}: {value!r} is not known. {advice}"
@@ -172,7 +172,7 @@ def _explain(error: ValidationError) -> Iterator[str]:
         case "exclusiveMinimum":
             yield f"{key}: must be greater than {limit}, not {value:g}."
         case "required":
-            missing = ", ".join(f"`{each}`" for each in limit if each not in value)
+            missing = ", ".join(f"`{item}`" for item in limit if item not in value)
             yield f"{key}: needs {missing}."
         case "minItems" | "minLength" | "minProperties":
             yield f"{key}: must not be empty."

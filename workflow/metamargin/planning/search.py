@@ -28,7 +28,7 @@ def of_row(method: str, layers: Sequence[Settings]) -> dict[str, list[Any]]:
     for layer in layers:
         options = layer.get("options", {})
         fixed = {*layer, *(f"{OPTIONS}{method}.{key}" for key in options)}
-        blocks = {name: each for name, each in options.items() if isinstance(each, dict)}
+        blocks = {name: block for name, block in options.items() if isinstance(block, dict)}
         fixed |= {f"{OPTIONS}{name}.{key}" for name in blocks for key in blocks[name]}
         fixed |= {"rho"} if "rhos" in layer else set()
         found = {key: found[key] for key in found if key not in fixed} | layer.get("search", {})

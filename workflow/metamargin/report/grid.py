@@ -21,7 +21,7 @@ class Grid:
         self.seeds = {cell.seed for cell in cells}
         entries = grouped(cells, lambda cell: (cell.method, cell.shot, cell.loss))
         self._outcomes = {key: [*map(outcome, seeds)] for key, seeds in entries.items()}
-        self.results = finished(each for seeds in self._outcomes.values() for each in seeds)
+        self.results = finished(found for seeds in self._outcomes.values() for found in seeds)
 
     def entry(
         self, method: str, shot: int, loss: str, *, by_seed: bool = False

@@ -41,7 +41,7 @@ class Result:
     @property
     def point(self) -> dict[str, Any]:
         """Return its values of the searched keys."""
-        numbers = (i for i, each in enumerate(self.cell.candidates) if each is self.evaluation)
+        numbers = (i for i, job in enumerate(self.cell.candidates) if job is self.evaluation)
         return self.cell.points[next(numbers)] if self.cell.points else {}
 
     @property
@@ -100,7 +100,9 @@ def estimate(results: Sequence[Result]) -> Estimate:
 
     Seeds share their episodes, so they are averaged within each, and never counted as more of them.
     """
-    episodes = [fmean(seeds) for seeds in zip(*(each.accuracies for each in results), strict=True)]
+    episodes = [
+        fmean(seeds) for seeds in zip(*(result.accuracies for result in results), strict=True)
+    ]
     return estimate_of(episodes)
 
 
@@ -116,8 +118,8 @@ def outcome(cell: Cell) -> Result | Gap:
     A cell with a leader takes the leader's values, and chooses only those of its other keys.
     """
     seeds = cell.of_all_seeds or [cell.candidates]
-    if missing := [each for jobs in seeds for each in jobs if not Path(each.path).exists()]:
-        outputs = [path for each in missing for path in (each.path, each.training.path)]
+    if missing := [job for jobs in seeds for job in jobs if not Path(job.path).exists()]:
+        outputs = [path for job in missing for path in (job.path, job.training.path)]
         failed = any(failure_note(Path(path)).exists() for path in outputs)
         return Gap.FAILED if failed else Gap.PENDING
     results = eligible = candidates_of(cell)
@@ -126,8 +128,8 @@ def outcome(cell: Cell) -> Result | Gap:
 
         def merit(point: str) -> tuple[bool, float]:
             own = [seed[point] for seed in every]
-            mean = fmean(each.record["validation_accuracy"] for each in own)
-            return not any(each.diverged for each in own), mean
+            mean = fmean(result.record["validation_accuracy"] for result in own)
+            return not any(result.diverged for result in own), mean
 
         leader = outcome(cell.leader) if cell.leader else None
         if isinstance(leader, Gap):
@@ -135,9 +137,9 @@ def outcome(cell: Cell) -> Result | Gap:
         taken = leader.point if leader else {}
         alike = (x.point for x in results if all(taken.get(k, v) == v for k, v in x.point.items()))
         chosen = max(sorted({*map(repr, alike)}), key=merit)
-        eligible = [each for each in results if repr(each.point) == chosen]
+        eligible = [result for result in results if repr(result.point) == chosen]
     best = _best(eligible)
-    lost = () if best.diverged else tuple(each.settings for each in results if each.diverged)
+    lost = () if best.diverged else tuple(result.settings for result in results if result.diverged)
     return replace(best, lost=lost)
 
 
@@ -154,7 +156,7 @@ def _best(results: Sequence[Result]) -> Result:
 
 
 def _best_by_point(cell: Cell) -> dict[str, Result]:
-    points = grouped(candidates_of(cell), lambda each: repr(each.point))
+    points = grouped(candidates_of(cell), lambda result: repr(result.point))
     return {point: _best(results) for point, results in points.items()}
 
 
@@ -185,16 +187,17 @@ def results_of(cells: Iterable[Cell]) -> list[Result]:
 
 def finished(outcomes: Iterable[Result | Gap]) -> list[Result]:
     """Return the outcomes that are no gaps."""
-    return [each for each in outcomes if isinstance(each, Result)]
+    return [found for found in outcomes if isinstance(found, Result)]
 
 
 def require_same_episodes(results: Sequence[Result]) -> None:
     """Raise `UserError` unless all the results were scored on the same episodes."""
-    for each in results:
-        if each.record["episodes"] != results[0].record["episodes"]:
+    for result in results:
+        if result.record["episodes"] != results[0].record["episodes"]:
             raise UserError(
-                f"{results[0].evaluation.path} and {each.evaluation.path} were scored on different "
-                "episodes, so they cannot be paired. Delete both, and run the workflow again."
+                f"{results[0].evaluation.path} and {result.evaluation.path} were scored on "
+                "different episodes, so they cannot be paired. Delete both, and run the "
+                "workflow again."
             )
 
 

@@ -49,7 +49,7 @@ def row(result: Result) -> dict[str, Any]:
     episodic = not run.info.pretrains
 
     def recorded(key: str) -> str:
-        return "; ".join(dict.fromkeys(each[key] for each in training["provenance"]))
+        return "; ".join(dict.fromkeys(entry[key] for entry in training["provenance"]))
 
     return {
         **identify(result.cell, result.rho),

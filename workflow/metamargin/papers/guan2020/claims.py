@@ -136,7 +136,7 @@ def _any_margin_does(evidence: Evidence) -> Finding:
         return Finding("Needs a sweep of rhos.")
     pairs = [pair for curve in curves for pair in combinations(curve.values(), 2)]
     accuracies = [[point.estimate.accuracy for point in curve.values()] for curve in curves]
-    ranges = ", ".join(f"{max(each) - min(each):.2f}" for each in accuracies)
+    ranges = ", ".join(f"{max(accuracy) - min(accuracy):.2f}" for accuracy in accuracies)
     text = f"Ranges by shot, from ρ = {min(curves[0]):g} to {max(curves[0]):g}: {ranges}."
     return Finding(text, [close(TOLERANCE, *pair) for pair in pairs])
 
@@ -158,10 +158,10 @@ def _closeness(pairs: list[tuple[Point, Point]], share: int, needs: str) -> Find
     if not pairs:
         return Finding(f"Needs {needs}.")
     conditions = [close(TOLERANCE, *pair) for pair in pairs]
-    met = sum(each.met for each in conditions)
+    met = sum(condition.met for condition in conditions)
     text = f"The losses are that close in {met} of {count(len(pairs), 'setting')}"
     if pairs[0][0].results:
-        text += f", and beyond doubt in {sum(each.certain for each in conditions)}"
+        text += f", and beyond doubt in {sum(condition.certain for condition in conditions)}"
     overlaps = sum(
         close(one.estimate.ci95 + other.estimate.ci95, one, other).met for one, other in pairs
     )
@@ -175,4 +175,4 @@ def _curves(sweep: Mapping[Key, Point]) -> list[dict[float, Point]]:
 
 
 def _listed(conditions: Iterable[Condition]) -> str:
-    return signed(each.difference.mean for each in conditions)
+    return signed(condition.difference.mean for condition in conditions)

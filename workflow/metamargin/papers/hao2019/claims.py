@@ -76,9 +76,9 @@ def _attention_helps(evidence: Evidence) -> Finding:
     if not sound:
         return Finding("Needs SAML with HTK, NNRK or NNSK, with and without attention.")
     gains = [above(0, (1, first), (-1, second)) for first, second in sound]
-    means = [each.difference.mean for each in gains]
+    means = [gain.difference.mean for gain in gains]
     extent = " to ".join(dict.fromkeys(signed([end(means)]) for end in (min, max)))
-    met = sum(each.met for each in gains)
+    met = sum(gain.met for gain in gains)
     text = f"Attention helps in {met} of {count(len(gains), 'setting')}, with a gain of {extent}."
     text += " A suspected misprint is left out." if len(sound) < len(pairs) else ""
     whole = {evidence.variants[first.key.method].metric for first, _ in sound} == KERNELS
@@ -103,11 +103,11 @@ def _wide_network_leads(evidence: Evidence) -> Finding:
         [_lead(point, printed()[point.key.dataset, name, point.key.shot]) for name in QUOTED]
         for point in points
     ]
-    least = [min(each.difference.mean for each in own) for own in leads]
+    least = [min(lead.difference.mean for lead in own) for own in leads]
     shots = ", ".join(str(point.key.shot) for point in points)
-    conditions = [each for own in leads for each in own]
+    conditions = [lead for own in leads for lead in own]
     text = f"Lead over the best of them: {signed(least)} at {shots} shots."
-    if all(each.met for each in conditions) and not all(each.certain for each in conditions):
+    if all(lead.met for lead in conditions) and not all(lead.certain for lead in conditions):
         text += " That is within the intervals."
     return Finding(text, conditions)
 

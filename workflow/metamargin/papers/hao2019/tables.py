@@ -71,7 +71,7 @@ class SamlTable:
         if self.deep:
             quoted = [Line(f"{title} (quoted)", title) for title in QUOTED]
             variants = dict.fromkeys([WIDE, *self.variants.values()])
-            return [quoted, [line for each in variants for line in self._lines(each)]]
+            return [quoted, [line for variant in variants for line in self._lines(variant)]]
         return [
             [line for metric in METRICS for line in self._lines(Variant(metric, attention, CONV4))]
             for attention in (False, True)

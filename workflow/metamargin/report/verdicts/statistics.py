@@ -73,7 +73,7 @@ def paired(differences: Sequence[Sequence[float]]) -> Difference:
     seeds, episodes = len(differences), len(differences[0])
     rows, columns = [*map(fmean, differences)], [*map(fmean, zip(*differences, strict=True))]
     mean = fmean(rows)
-    shared = sum((each - mean) ** 2 for each in columns) / (episodes - 1) / episodes
+    shared = sum((average - mean) ** 2 for average in columns) / (episodes - 1) / episodes
     parts = [(shared, episodes - 1)]
     if seeds > 1:
         residual = sum(
@@ -81,7 +81,7 @@ def paired(differences: Sequence[Sequence[float]]) -> Difference:
             for row, values in zip(rows, differences, strict=True)
             for column, value in zip(columns, values, strict=True)
         ) / ((seeds - 1) * (episodes - 1) * seeds * episodes)
-        between = sum((each - mean) ** 2 for each in rows) / (seeds - 1) / seeds
+        between = sum((average - mean) ** 2 for average in rows) / (seeds - 1) / seeds
         parts = [(between, seeds - 1), (shared - residual, episodes - 1)]
     return Difference(mean, tuple(part for part in parts if part[0] > 0))
 

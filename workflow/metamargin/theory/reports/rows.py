@@ -114,7 +114,7 @@ class Measured:
 
     def facts(self) -> Row:
         """Return the columns that all of the model's rows share."""
-        ranges = [each["score_range"] for each in self.record["train"].values()]
+        ranges = [role["score_range"] for role in self.record["train"].values()]
         gap, half_width = self.gap()
         return {
             **{"_".join(key): fmean(self.record[key[0]][key[1]][key[2]]) for key in MEAN_LOSSES},
