@@ -94,6 +94,15 @@ studies:
       # Squared distances between pre-trained features are large, and so are their gradients.
       proto_net: {init_from: baseline, search: {learning_rate: [1e-3, 1e-4, 1e-5]}}
       ridge: {init_from: baseline}
+      # Its authors choose from these on validation classes.
+      laplacian_shot:
+        search: {options.laplacian_shot.weight: [0.1, 0.3, 0.5, 0.7, 0.8, 1, 1.2, 1.5]}
+      # Its authors' values, the first of each, were meant for a backbone that moves too.
+      transductive_finetune:
+        search:
+          options.transductive_finetune.features: [unit, centred]
+          options.transductive_finetune.temperature: [1, 10]
+          options.transductive_finetune.learning_rate: [5e-5, 5e-4]
     pretrain_batch_size: 128
     compare: {by: method, baseline: baseline}
     bounds: {methods: []}
