@@ -10,7 +10,7 @@ import pytest
 from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.papers.guan2020.paper import published
-from metamargin.planning import config, study_file
+from metamargin.planning import config, study_file, study_v1
 from metamargin.planning.resolve import resolve
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import read_record
@@ -32,6 +32,14 @@ def with_interval(figures):
     return f"{figures.accuracy:.2f} ± {figures.ci95:.2f}"
 
 
+def paths_of(study):
+    """Without the heads that have been corrected since `baselines` was run, as its page says."""
+    old = {
+        job.path for job in study.evaluations if job.head and job.head["name"] in study_v1.DEFAULTS
+    }
+    return [job.path for job in study.scorings if job.path not in old]
+
+
 def files(folder):
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
 
@@ -43,7 +51,8 @@ def test_a_study_was_run_as_studies_yaml_has_it(folder):
     starts = [job for job in recorded.trainings.values() if job.start and not job.source]
     files = {x.start: {"path": x.start, "sha256": x.run.init_from["sha256"]} for x in starts}
     planned = resolve(replace(given, weights_files=files), recorded.datasets)
-    assert [job.path for job in planned.scorings] == [job.path for job in recorded.scorings]
+    assert planned.trainings.keys() == recorded.trainings.keys()
+    assert paths_of(planned) == paths_of(recorded)
 
 
 @each_export
