@@ -111,6 +111,7 @@ def with_plugin(text):
         ("A method.", "A better method.", True),
         ('"Mine"', '"Ours"', True),
         ("scale = 1", "\n    scale = (1)", True),
+        ("scale = 1", "scale = 1\n    transductive = True", True),
         ("scale = 1", "scale = 2", False),
         ("scale = 1", "scale = len(title)", False),
     ],

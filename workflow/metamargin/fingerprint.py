@@ -26,6 +26,8 @@ NUMERICAL = tuple(
             "models.building",
             "models.heads",
             "models.saved",
+            "models.guards",
+            "models.state_dicts",
         ),
         *("evaluation.scoring", "evaluation.features", "evaluation.job"),
         *("data.episodes", "data.loader", "data.transforms"),

@@ -15,7 +15,7 @@ MOVED = {name: f"methods.{name}" for name in METHODS} | {
 }
 MOVED_IMPORT = re.compile(rf"metamargin\.models(\.| import )({'|'.join(MOVED)})\b")
 #: Declarations that only tables and estimates read.
-NOT_IN_TRAINING = {"title", "cost"}
+NOT_IN_TRAINING = {"title", "cost", "transductive", "assumes_balance"}
 
 
 def todays_import(found: re.Match[str]) -> str:
@@ -26,7 +26,7 @@ def todays_import(found: re.Match[str]) -> str:
 def meaning(source: str) -> str:
     """Return text that two plug-ins share if they differ only in what cannot affect training.
 
-    That is their comments, docstrings, layout, title and cost, and where they import a moved
+    That is their comments, docstrings, layout and `NOT_IN_TRAINING`, and where they import a moved
     module from.
     """
     files = dependencies.files_of(source)

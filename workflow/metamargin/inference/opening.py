@@ -98,8 +98,7 @@ def open_model(
     if backbone is not None or image_size is not None:
         raise UserError(f"{path} records its own backbone and image size, so give neither.")
     run = Run(**record["run"])
-    sizes = record["store_side"], record["outputs"], record.get("levels")
-    sizes += (record.get("classes", ()),)
+    sizes = record["store_side"], record["outputs"], record.get("levels"), record.get("classes", ())
     given = None
     if isinstance(method, type) and classes.name_of(method) == classes.stood_for(run.plugins):
         given = method

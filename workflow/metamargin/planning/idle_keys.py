@@ -58,6 +58,8 @@ def _why_idle(entry: Entry, key: str) -> str:
         return "this method's budget is `train_episodes`."
     if key == "init_loss" and not (start or info.starts_from or "init_from" in entry.searched):
         return "add `init_from`, or remove it."
+    if key == "halve_every" and entry.get("decay_at"):
+        return "`decay_at` takes its place. Remove one."
     other, values = NEEDS.get(key, ("", []))
     if other and not any(point.get(other) in values for point in entry.at_each_value()):
         return f"it has no effect with this `{other}`. Set `{other}: {values[-1]}`, or remove it."
