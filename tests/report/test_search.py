@@ -10,9 +10,12 @@ from metamargin.errors import UserError
 from metamargin.outputs import registry
 from metamargin.outputs.partial import write_partial
 from metamargin.planning import study_file
+from metamargin.planning.planner import Planner
 from metamargin.report.progress import run_titles
 from metamargin.report.results import results_of
+from metamargin.runtime.project import ROOT
 from tests.report.invented import compile_latex, fragment, invent, plan, rows, write
+from tests.small import small_run, trainer
 
 pytestmark = pytest.mark.usefixtures("workdir")
 QUIET = {"rhos": [1], "bounds": {"methods": []}}
@@ -297,3 +300,13 @@ def test_a_table_does_not_say_that_something_trained_for_no_time():
     none = fill(plan(methods=["simple_shot"], pretrain_epochs=0, losses=["multi_margin"], **QUIET))
     table = fragment(none, "table1")
     assert "Nothing is trained." in table and "Multi-margin" not in table
+
+
+def test_the_example_of_an_ablation_trains_and_its_tables_compile(split, workdir):
+    study = fill(Planner({}, [ROOT / "examples/ablation.yaml"]).study("my_net"))
+    run = study.cells[-1].candidates[0].training.run
+    small = small_run("my_net", plugins=run.plugins, options=run.options)
+    trainer(small, workdir, split).train_to([1])
+    write_partial(study)
+    assert "Training uses the padded crop." in fragment(study, "table1")
+    compile_latex(Path(study.folder, "partial/tables.tex"))

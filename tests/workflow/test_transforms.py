@@ -23,7 +23,7 @@ from tests.workflow.project import Project
 def test_whole_images_are_scored_and_small_ones_get_the_mild_crop(workdir):
     project = Project(workdir, image_size=24, test_crop=False)
     project.snakemake("results/mine/tables/table1.tex")
-    assert "enlarged\\_crop" in (workdir / "results/mine/tables/table1.tex").read_text()
+    assert "the enlarged crop" in (workdir / "results/mine/tables/table1.tex").read_text()
 
     (evaluation,) = Planner(project.config).study("mine").evaluations
     split_file, _, test_file = (workdir / each for each in evaluation.inputs)

@@ -60,7 +60,7 @@ def _assign(classes: Classes, notes: list[Note]) -> Mapping[str, str]:
         notes.append(Note("The classes are split as the config's `split` says."))
         return SplitFractions(classes.dataset, classes.split).assign(classes.names)
     if standard := classes.layout.standard_split(classes.names):
-        notes.append(Note("The classes have the benchmark's standard split."))
+        notes.append(Note("Each class is in the split that the benchmark gives it."))
         return standard
     if classes.overlaps:
         name, parts = min(classes.overlaps.items())

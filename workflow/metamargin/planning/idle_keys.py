@@ -11,7 +11,7 @@ OF_SCORING = {"shots", "backbones", "datasets", "options", "search", "init_from"
 OF_SCORING |= {"like", "title"}
 OF_SCORING |= {"validation_way", "validation_shot", "validation_query", "validation_episodes"}
 #: The keys that act only if another has one of some values. None stands for its being unset.
-NEEDS = {
+NEEDS: dict[str, tuple[str, list[str | None]]] = {
     "momentum": ("optimizer", ["sgd"]),
     "decay_at": ("schedule", ["step"]),
     "decay_factor": ("schedule", ["step"]),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from metamargin.catalogue import name_of, parts_of
 from metamargin.planning.cells import Cell
 from metamargin.planning.search import owner_and_option
-from metamargin.planning.study import Study
+from metamargin.planning.study import Comparison, Study
 from metamargin.report.declaration import Row
 from metamargin.report.grid import Grid
 from metamargin.report.results import (
@@ -93,7 +93,7 @@ class Contest:
 
 def contests_of(study: Study) -> list[Contest]:
     """Return a study's comparisons. Bold type follows the first."""
-    return [Contest(study, *own) for own in study.compare or [("loss", BASELINE)]]
+    return [Contest(study, *own) for own in study.compare or [Comparison("loss", BASELINE)]]
 
 
 def compare(contest: Contest, cells: Sequence[Cell]) -> dict[Place, Row]:

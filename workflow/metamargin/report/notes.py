@@ -85,7 +85,7 @@ def search_note(results: Sequence[Result]) -> str:
     """Say which settings were chosen and from which values, with the choice if all made one."""
     offered: dict[str, dict[str, None]] = {}
     searched_for: dict[str, dict[str, None]] = {}
-    taken = {}
+    taken: dict[str, None] = {}
     for cell in (result.cell for result in results):
         led = {key for point in cell.leader.points for key in point} if cell.leader else set()
         if cell.leader and led:
@@ -118,10 +118,13 @@ def recipe_notes(results: Sequence[Result]) -> list[str]:
         tested = job.test.protocol
         way = f"{run.training_shape[0]}-way" if run.validate_every and job.budget else tested.title
         other_data = job.test.dataset != job.training.dataset
+        crop = str(result.crop).replace("_", " ")
+        if "transform" in (run.plugins or {}):
+            crop = f"transform {result.crop}"
         origin = run.origin or (run.pretrained and run.pretrained.name)
         found = {
             f"Images have {size} pixels a side": size != usual,
-            f"Training images get {result.crop}": result.crop and job.budget,
+            f"Training uses the {crop}": result.crop and job.budget,
             f"Training is {way}": way != tested.title,
             "Classes seen in training are not left out": other_data and not job.test.unseen_in,
             f"Weights start from {origin}": origin,
