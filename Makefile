@@ -36,7 +36,7 @@ bench: $(INSTALLED)
 
 # With the libraries that $(PYTHON) has: a GPU machine often brings its own torch.
 gpu:
-	PYTHONPATH=workflow $(PYTHON) -m benchmarks.qualify $(ARGS)
+	PYTHONPATH=workflow $(PYTHON) -m benchmarks.gpu $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -77,8 +77,6 @@ def contenders(work: Work, device: str) -> list[Contender]:
     if device == "cpu" and work.kind == "train":
         found.append(ours(f"{OURS}, no C kernels", environment={"METAMARGIN_KERNELS": "pytorch"}))
     found.append(ours(OURS))
-    if device == "cuda" and work.kind == "train":
-        found.append(ours(f"{OURS}, CUDA graphs", environment={"METAMARGIN_CUDA_GRAPHS": "1"}))
     return found
 
 
@@ -114,8 +112,7 @@ def _turns(contender: Contender, work: Work, setting: Setting) -> Iterator[tuple
     def turn(step: Callable[[], object], least_steps: int) -> tuple[float, int, int]:
         start, steps = time.perf_counter(), 0
         while steps < least_steps or time.perf_counter() - start < TURN_SECONDS[setting.device]:
-            with kernels.convolutions_in(setting.precision):  # PyTorch's default is TF32
-                step()
+            step()
             steps += 1
         if on_gpu:
             torch.cuda.synchronize()

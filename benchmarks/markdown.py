@@ -1,4 +1,4 @@
-"""What both reports have in common."""
+"""What the reports have in common."""
 
 import platform
 import re

@@ -11,10 +11,12 @@ from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.evaluation.scoring import Scorer
+from metamargin.methods.base import Method
 from metamargin.models import building
 from metamargin.run import Run
 from metamargin.runtime import devices
-from metamargin.training.samplers import sampler_of
+from metamargin.training.choices import Choice
+from metamargin.training.samplers import BatchSampler, sampler_of
 from metamargin.training.update import Update
 
 SHAPE = EpisodeSpec(WAY, SHOT, QUERY)
@@ -39,18 +41,31 @@ def run_of(name: str, precision: str, shape: EpisodeSpec = SHAPE, validate_every
     )
 
 
+def updates(sampler: BatchSampler, choice: Choice) -> Job:
+    run, steps = sampler.run, count()
+    method = building.build(run, sampler.outputs, run.precision).to(sampler.device)
+    update = Update(method, sampler, choice)
+    return Job(lambda: update.take(next(steps)), run.info.episodes_per_update)
+
+
 def train(name: str, setting: Setting) -> Job:
+    # Imported late, since `make gpu` must do without its recent filelock.
+    from metamargin.training.qualification.verdicts import qualified
+
     device = devices.start(setting.device, setting.threads)
-    run = run_of(name, setting.precision)
+    run = run_of(name, devices.choose_precision(setting.precision, device))
     sampler = sampler_of(run, Split.open(setting.data / "split.json").subsets["train"], device)
-    update = Update(building.build(run, sampler.outputs, run.precision).to(device), sampler)
-    steps = count()
-    return Job(lambda: update(sampler.batch(next(steps))), run.info.episodes_per_update)
+    return updates(sampler, qualified(sampler, run.precision))
+
+
+def _method(name: str, setting: Setting) -> tuple[Method, torch.device]:
+    device = devices.start(setting.device, setting.threads)
+    run = run_of(name, devices.choose_precision(setting.precision, device))
+    return building.build(run, WAY, run.precision).to(device), device
 
 
 def evaluate(name: str, setting: Setting) -> Job:
-    device = devices.start(setting.device, setting.threads)
-    method = building.build(run_of(name, setting.precision), WAY, setting.precision).to(device)
+    method, device = _method(name, setting)
     split = Split.open(setting.data / "split.json")
 
     def score(episodes: int) -> object:
@@ -61,8 +76,7 @@ def evaluate(name: str, setting: Setting) -> Job:
 
 
 def heads(name: str, setting: Setting) -> Job:
-    device = devices.start(setting.device, setting.threads)
-    method = building.build(run_of(name, setting.precision), WAY, setting.precision).to(device)
+    method, device = _method(name, setting)
     support = torch.rand(method.episodes_at_once, WAY * SHOT, protocol.FEATURES, device=device)
     queries = torch.rand(method.episodes_at_once, WAY * QUERY, protocol.FEATURES, device=device)
     labels = torch.from_numpy(SHAPE.support_labels).to(device)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 WAY, SHOT, QUERY = 5, 5, 15
 IMAGE_SIZE = 84
+#: As in miniImageNet.
+TRAINING_CLASSES, VALIDATION_CLASSES = 64, 16
 BATCH_SIZE = 256
 LEARNING_RATE = 1e-3
 TEST_EPISODES = 600

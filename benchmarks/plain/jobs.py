@@ -7,9 +7,17 @@ from torch import Tensor
 
 from benchmarks.plain import loading
 from benchmarks.plain.methods import METHODS
-from benchmarks.protocol import FEATURES, IMAGE_SIZE, LEARNING_RATE, QUERY, SHOT, WAY, Job, Setting
-
-TRAINING_CLASSES = 64
+from benchmarks.protocol import (
+    FEATURES,
+    IMAGE_SIZE,
+    LEARNING_RATE,
+    QUERY,
+    SHOT,
+    TRAINING_CLASSES,
+    WAY,
+    Job,
+    Setting,
+)
 
 
 def autocast(setting: Setting) -> torch.autocast:

@@ -1,4 +1,4 @@
-"""The CUDA path against the CPU's. `make gpu` runs these, and then the benchmark."""
+"""The CUDA path against the CPU's. `make gpu` runs these."""
 
 import pytest
 import torch
@@ -16,15 +16,24 @@ from metamargin.run import model_file
 from metamargin.runtime import devices
 from metamargin.storage.files import read_record
 from metamargin.theory.job import measure
-from tests.small import CPU, PAIRS, SHAPE, pictures, small_run, trainer
+from metamargin.training.choices import Choice
+from tests import small
+from tests.small import CPU, PAIRS, SHAPE, pictures, trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture(scope="module")
 def gpu():
-    """Set up as a job is, with cuDNN choosing its fastest kernels."""
-    return devices.start("cuda", 1)
+    """cuDNN's search for its fastest kernels would take most of these tests' time."""
+    device = devices.start("cuda", 1, wait=False)
+    torch.backends.cudnn.benchmark = False
+    return device
+
+
+def small_run(*given, **changes):
+    """Without TF32, which is too coarse to be held to the CPU."""
+    return small.small_run(*given, **{"precision": "strict"} | changes)
 
 
 def losses(fitting, steps):
@@ -93,12 +102,25 @@ def test_streamed_images_equal_resident_ones(gpu, split, monkeypatch):
 
 
 @pytest.mark.parametrize("method", TRAINED)
-def test_a_graph_trains_as_eager_steps_do(method, gpu, split, tmp_path, monkeypatch, caplog):
-    eager = losses(trainer(small_run(method), tmp_path, split, gpu), 13)
-    monkeypatch.setenv("METAMARGIN_CUDA_GRAPHS", "1")
-    graphed = losses(trainer(small_run(method), tmp_path, split, gpu), 13)
-    torch.testing.assert_close(graphed, eager, atol=1e-2, rtol=1e-2)
-    assert "without a CUDA graph" not in caplog.text
+def test_a_graph_trains_as_eager_steps_do(method, gpu, split, tmp_path):
+    """The rate is low, as training magnifies the rounding by which two updates may differ."""
+    eager, graphed = (
+        trainer(small_run(method, learning_rate=1e-5), tmp_path, split, gpu) for _ in range(2)
+    )
+    graphed.use(Choice(graph=True))
+    torch.testing.assert_close(losses(graphed, 13), losses(eager, 13), atol=1e-2, rtol=1e-2)
+    assert graphed.update.graph.captured and not graphed.update.graph.failure
+
+
+def test_a_run_with_every_fast_choice_resumes_and_records_them(gpu, split, tmp_path):
+    pytest.importorskip("triton")
+    for budget in (6, 12):
+        fitting = trainer(small_run(precision="float32"), tmp_path, split, gpu)
+        fitting.use(Choice(triton=True, graph=True))
+        fitting.train_to([budget])
+    _, record = saved.load(model_file(tmp_path, 12))
+    ((route, graph),) = [(entry["kernels"], entry["cuda_graph"]) for entry in record["provenance"]]
+    assert (record["steps"], route, graph) == (12, "triton", True)
 
 
 def test_a_run_moves_between_the_gpu_and_the_cpu(gpu, split, tmp_path):
@@ -130,13 +152,13 @@ def test_measuring_and_predicting_agree_with_the_cpu(method, gpu, split, tmp_pat
     assert found[1] == pytest.approx(found[0], rel=1e-2, abs=1e-2)
 
 
-@pytest.mark.parametrize("precision", ["float32", "tf32"])
-def test_only_tf32_rounds_to_tf32(precision, gpu, split):
+@pytest.mark.parametrize("precision", ["float32", "strict"])
+def test_the_default_rounds_to_tf32_and_strict_does_not(precision, gpu, split):
     if torch.cuda.get_device_capability(gpu) < (8, 0):
         pytest.skip("this card has no TF32")
-    model = building.build(small_run(image_size=84), 3, precision)
+    model = building.build(small_run(image_size=84), 3, devices.choose_precision(precision, gpu))
     episodes = Episodes.draw(split, "test", SHAPE, 3)
     expected = Scorer(split, episodes, Transform(84), CPU).scores(model)
     found = Scorer(split, episodes, Transform(84), gpu).scores(model.to(gpu))
     error = (found - expected).norm() / expected.norm()
-    assert (error > 2e-5) == (precision == "tf32") and error < 1e-2, error
+    assert (error > 2e-5) == (precision == "float32") and error < 1e-2, error

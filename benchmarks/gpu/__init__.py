@@ -1,0 +1,1 @@
+"""What `make gpu` measures and tests on a card, within eight minutes."""
