@@ -100,11 +100,13 @@ def ours(method: str, setting: str) -> Figures:
     size, device = SIZES[setting], devices.start(setting, 1, wait=False)
     precision = devices.choose_precision("float32", device)
     first = replace(run_of(method, precision), image_size=size.image_size)
-    subset = noise(TRAINING_CLASSES, size.shots[-1] + size.query, size.side).subsets["train"]
     if first.batch_size:
         runs = [replace(first, batch_size=size.batch_size)]
+        examples = size.batch_size // 4  # so that no epoch ends in a short batch, of another shape
     else:
         runs = [replace(first, shot=shot, query=size.query) for shot in size.shots]
+        examples = size.shots[-1] + size.query
+    subset = noise(TRAINING_CLASSES, examples, size.side).subsets["train"]
     samplers = [sampler_of(run, subset, device) for run in runs]
     yield ("rate", method, "eager"), _rate(updates(samplers[0], PLAIN), setting)
 
