@@ -6,7 +6,7 @@ import torch
 from PIL import Image, ImageEnhance, ImageOps
 
 from metamargin.kernels import crop_and_colour, plain_images
-from tests.kernels.test_matrix import moved
+from tests.kernels.test_matrix import moved, on
 
 MEAN = torch.tensor([0.485, 0.456, 0.406])
 DEVIATION = torch.tensor([0.229, 0.224, 0.225])
@@ -45,6 +45,12 @@ def test_matches_pillow_but_for_its_rounding(device, side, size, colours, levels
         assert ((pixels * DEVIATION + MEAN) * 255 - expected).abs().max() < levels
 
 
+@on("c", "pytorch")
+@pytest.mark.parametrize("side", [84, 160])
+def test_matches_pillow_at_the_papers_sizes(device, side):
+    test_matches_pillow_but_for_its_rounding(device, side, 84, None, 1.1)
+
+
 @pytest.mark.parametrize("step", [1, 2])
 def test_random_boxes_match_the_plain_version_even_under_autocast(device, step):
     images = noise(24, 10 * step).to(device)[::step]
@@ -57,7 +63,7 @@ def test_random_boxes_match_the_plain_version_even_under_autocast(device, step):
 
 
 @pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
-@pytest.mark.parametrize("device", ["c", "pytorch"], indirect=True)
+@on("c", "pytorch")
 def test_reads_a_read_only_memory_map(device, tmp_path):
     images = noise(12)
     np.save(tmp_path / "images.npy", images.numpy())

@@ -64,6 +64,9 @@ def _interpret(
     patches.set_attr(triton.JITFunction, "__call__", _call_interpreted)
     unchecked = interpreter.InterpreterOptions(sanitize_overflow=False)  # as a GPU, and faster
     patches.set_attr(interpreter.interpreter_builder, "options", unchecked)
+    # Triton 3.6 reads a loop's bounds in a way that NumPy 2.4 refuses.
+    patches.set_attr(tl.tensor, "__index__", lambda scalar: scalar.handle.data.item())
+    patches.set_attr(interpreter, "_patch_lang_tensor", lambda *_: None)
     try:
         interpreter.InterpretedFunction(kernel.fn)[grid](*arguments)
     finally:
