@@ -20,10 +20,9 @@ MOST_PIXELS = 2**28
 
 def patches_of(images: Tensor, padding: int) -> Patches:
     """Return the patches of (episodes, n, 3, h, w) images, for `conv_block` to read many times."""
-    fused = (
-        route_of(images) is TRITON and _suits_padding(images[0], padding) and images.shape[2] == 3
-    )
-    return (TRITON.primitives.patches if fused else PatchMatrix)(images, padding)
+    if route_of(images) is TRITON and _suits_padding(images[0], padding) and images.shape[2] == 3:
+        return TRITON.primitives.patches(images, padding)
+    return PatchMatrix(images, padding)
 
 
 def conv_block(
@@ -42,8 +41,9 @@ def conv_block(
     Given the `Patches` of several episodes, or maps that came from those, the parameters have each
     episode's channels one after another, and so has the result.
     """
-    if isinstance(maps, Tensor) and (
-        pool
+    if (
+        isinstance(maps, Tensor)
+        and pool
         and _suits_first(maps, weight, padding)
         and _suits_norm(maps, len(weight), scale, shift, running, training)
     ):

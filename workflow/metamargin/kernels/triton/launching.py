@@ -18,14 +18,6 @@ from triton.runtime import interpreter
 Pointer = Tile = tl.tensor
 Tiles = tl.tuple
 
-#: The programs that share a sum over maps: four for each of an H100's multiprocessors.
-SUMMING_PROGRAMS = 528
-
-
-def summing_grid(tiles: int, groups: int) -> tuple[int, int]:
-    """Return a grid whose first axis shares out each group's tiles, and leaves partial sums."""
-    return min(tiles, triton.cdiv(SUMMING_PROGRAMS, groups)), groups
-
 
 def launch(
     kernel: triton.JITFunction, grid: tuple[int, ...], *arguments: Any, warps: int = 8
