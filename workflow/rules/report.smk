@@ -26,7 +26,7 @@ rule write_table:
     log:
         "results/{study}/logs/{file}.log",
     wildcard_constraints:
-        file=reports_that(lambda each: each.is_table, r"tables/[^/]+\.tex"),
+        file=reports_that(lambda kind: kind.is_table, r"tables/[^/]+\.tex"),
     priority: 1
     localrule: True
     conda:
@@ -69,7 +69,7 @@ rule draw_alignment:
     log:
         "results/{study}/logs/{file}.log",
     wildcard_constraints:
-        file=reports_that(lambda each: each.needs_model),
+        file=reports_that(lambda kind: kind.needs_model),
     conda:
         ENVIRONMENT
     resources:

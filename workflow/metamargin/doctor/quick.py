@@ -30,9 +30,9 @@ def before_start(planner: Planner, pythons: Iterable[str]) -> list[Finding]:
             findings.append(disk(planner, study))
             needs_gpu |= machine.expects_gpu(left[0].training.device)
     findings += [gpu(python) for python in pythons if needs_gpu]
-    if problems := [each.text for each in findings if each.level == "problem"]:
+    if problems := [found.text for found in findings if found.level == "problem"]:
         raise UserError("\n".join([*problems, "No job was started."]))
-    return [each for each in findings if each.level == "warning"]
+    return [found for found in findings if found.level == "warning"]
 
 
 def gpu(python: str) -> Finding:
@@ -49,8 +49,8 @@ def gpu(python: str) -> Finding:
 def disk(planner: Planner, study: Study) -> Finding:
     """Compare the free space with what a study must download, and with all that it will write."""
     free, download = shutil.disk_usage(".").free, 1e9 * planner.gigabytes_to_download(study)
-    left = (each for each in study.trainings.values() if not Path(each.path).exists())
-    needed = download + LEAST_BYTES + sum(cost.Estimate(each).disk_bytes() for each in left)
+    left = (job for job in study.trainings.values() if not Path(job.path).exists())
+    needed = download + LEAST_BYTES + sum(cost.Estimate(job).disk_bytes() for job in left)
     text = (
         f"{size(free)} is free, and '{study.name}' needs about {size(needed)} besides its stores."
     )

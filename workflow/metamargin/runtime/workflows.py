@@ -55,7 +55,8 @@ def recorded() -> list[Workflow]:
     for path in FOLDER.glob("*.json"):
         with suppress(OSError, ValueError, TypeError):
             found.append(Workflow(**json.loads(path.read_bytes())))
-    return [each for each in found if (each.host, each.pid) != (socket.gethostname(), os.getpid())]
+    own = (socket.gethostname(), os.getpid())
+    return [workflow for workflow in found if (workflow.host, workflow.pid) != own]
 
 
 class Presence:
@@ -69,9 +70,9 @@ class Presence:
             target=_keep_touching, args=[self.own.file.absolute()], daemon=True
         ).start()
         others = recorded()
-        self.alive = [each for each in others if each.is_alive()]
+        self.alive = [other for other in others if other.is_alive()]
         if others and not self.alive:
-            for path in [*SNAKEMAKE_LOCKS.glob("*.lock"), *(each.file for each in others)]:
+            for path in [*SNAKEMAKE_LOCKS.glob("*.lock"), *(other.file for other in others)]:
                 path.unlink(missing_ok=True)
         locks = SNAKEMAKE_LOCKS.glob("*.output.lock") if self.alive else []
         self.busy = {line for lock in locks for line in lock.read_text().splitlines()}
@@ -82,15 +83,16 @@ class Presence:
 
     def refuse_if_busy(self, paths: Iterable[str]) -> None:
         """Stop if another workflow is to make one of these files."""
-        for path in self.busy.intersection(paths):
-            others = ", ".join(f"process {each.pid} on {each.host}" for each in self.alive)
-            remote = any(each.host != self.own.host for each in self.alive)
-            raise UserError(
-                f"Another Snakemake is running in this folder ({others}), and holds {path}. "
-                "Wait for it to end, or stop it, and then run this command again."
-                + f" If it has died, its lock lapses in {SILENT_SECONDS // 60} minutes."
-                * remote
-            )
+        if not (held := self.busy.intersection(paths)):
+            return
+        others = ", ".join(f"process {other.pid} on {other.host}" for other in self.alive)
+        text = (
+            f"Another Snakemake is running in this folder ({others}), and holds {min(held)}. "
+            "Wait for it to end, or stop it, and then run this command again."
+        )
+        if any(other.host != self.own.host for other in self.alive):
+            text += f" If it has died, its lock lapses in {SILENT_SECONDS // 60} minutes."
+        raise UserError(text)
 
 
 def _age_at_start(process: psutil.Process) -> float:
