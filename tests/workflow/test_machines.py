@@ -10,6 +10,7 @@ import pytest
 
 from metamargin.runtime import machine
 from metamargin.runtime.failures import FULL_DISK, KILLED
+from metamargin.runtime.project import ROOT
 from tests.workflow.project import Project, run
 
 pytestmark = pytest.mark.slow
@@ -34,6 +35,12 @@ def with_loss(folder, statement):
 def test_a_limit_on_jobs_does_not_lift_the_limit_on_memory(tmp_path):
     output = Project(tmp_path).snakemake("--jobs", 3, "--until", "prepare_images")
     assert re.search(rf"Provided resources: mem_mb=\D*{int(0.9 * machine.memory_mb())}", output)
+
+
+def test_a_clusters_dry_run_is_not_held_to_this_machines_memory(tmp_path):
+    project = Project(tmp_path, image_size=500, way=100, query=100)
+    output = project.snakemake("-n", "--until", "train_run", "--profile", ROOT / "profiles/slurm")
+    assert max(map(int, re.findall(r"\bmem_mb=(\d+)", output))) > machine.memory_mb()
 
 
 def test_a_study_runs_where_the_home_cannot_be_written(tmp_path, monkeypatch):

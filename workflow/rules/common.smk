@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import sys
@@ -42,6 +43,9 @@ ON_DEVICE = "--device {resources.device} --gpu-mb {resources.gpu_mb}"
 # As an input, it has an edit to the package write the reports again.
 CODE = graph.stamp("code", project.fingerprint()) if workflow.is_main_process else []
 GRAPHS = {}
+# The failed jobs that have been looked at.
+NOTED = set()
+DEFAULT_JOBS_PER_SECOND = 100
 
 
 wildcard_constraints:
@@ -51,12 +55,19 @@ wildcard_constraints:
 
 def on_cluster():
     """Snakemake knows its executor only once it has read the rules."""
+    if workflow.dryrun:  # which stands in for the executor, and keeps only this trace of it
+        return workflow.execution_settings.use_threads
     return not (workflow.is_main_process and workflow.local_exec)
 
 
 @cache
 def prepare_executor():
     """Limit what one machine runs at once, unless --resources does, or guard a cluster's queue."""
+    # The default limit on jobs a second is never reached. But each finished job would add a timer
+    # that has the scheduler weigh every waiting job again, once a second.
+    rate = getattr(workflow.scheduling_settings, "max_jobs_per_timespan", None)
+    if rate and rate.max_jobs / rate.timespan >= DEFAULT_JOBS_PER_SECOND:
+        workflow.scheduling_settings.max_jobs_per_timespan = None
     if on_cluster():
         slurm.filter_queue(SCRATCH / "bin")
         return
@@ -107,9 +118,9 @@ class Planned:
         prepare_executor()
         plan, job = self.find(wildcards)
         inputs = graph_of(plan).inputs(job)
-        if any(each.triggers for each in inputs) or not Path(job.path).exists():
-            claim(job.path, *(each.path for each in inputs))
-        return [each.path if each.triggers else ancient(each.path) for each in inputs]
+        if any(triggers for _, triggers in inputs) or not Path(job.path).exists():
+            claim(job.path, *(path for path, _ in inputs))
+        return [path if triggers else ancient(path) for path, triggers in inputs]
 
     def priority(self, wildcards):
         return order.priority(self.job(wildcards))
@@ -203,7 +214,8 @@ def report_inputs(path):
 
 def reports_that(condition, *others):
     """A wildcard constraint for some of the registry's reports, and for other patterns."""
-    return "|".join([*others, *(each.pattern for each in registry.REPORTS if condition(each))])
+    patterns = (kind.pattern for kind in registry.REPORTS if condition(kind))
+    return "|".join([*others, *patterns])
 
 
 def announce():
@@ -215,7 +227,7 @@ def check_machine():
     """Stop before any job if the disk is full, or the jobs' Python cannot use this machine's GPU."""
     pythons = [sys.executable]
     if IN_CONDA:
-        pythons = [f"{each.address}/bin/python" for each in workflow.dag.conda_envs.values()]
+        pythons = [f"{env.address}/bin/python" for env in workflow.dag.conda_envs.values()]
     for finding in or_exit(quick.before_start, planner, pythons if workflow.local_exec else []):
         console.say(finding.text)
 
@@ -233,12 +245,13 @@ def start_job_server():
         forking.start(["env", *threads, *PYTHON, "-m", "metamargin.cli.job_server"])
 
 
-def note_failures(jobs=None):
+def note_failures(others=()):
     """Say why each job failed that has not said so itself."""
     scheduler = workflow.scheduler
     if getattr(scheduler, "_user_kill", None):  # told to stop, they have not failed
         return
-    for job in scheduler.failed.copy() if jobs is None else jobs:
+    for job in {*scheduler.failed, *others} - NOTED:
+        NOTED.add(job)
         if job.output and job.log and "plan" in job.rule.resources.keys():
             failures.record_if_silent(Path(job.output[0]), Path(job.log[0]))
 
@@ -266,6 +279,6 @@ def end(*, succeeded):
 def end_after_crash():
     """A full disk can stop Snakemake before it has counted the jobs that the disk has stopped."""
     if failures.is_disk_full(Path()):
-        left = (job for job in workflow.scheduler.running if job.output and job.log)
-        note_failures([job for job in left if not Path(job.output[0]).exists()])
+        running = workflow.scheduler.running
+        note_failures(job for job in running if not all(map(os.path.exists, job.output)))
     end(succeeded=False)

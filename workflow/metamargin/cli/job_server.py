@@ -7,8 +7,9 @@ from pkgutil import resolve_name
 
 from metamargin.catalogue import TIMM
 from metamargin.cli import jobs, main, make_parser
+from metamargin.fingerprint import scoring_fingerprint, training_fingerprint
 from metamargin.planning.cost import RunJob
-from metamargin.planning.jobs import Training
+from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.plans import Job
 from metamargin.run import PretrainedWeights
 from metamargin.runtime import forking, machine, project
@@ -34,6 +35,10 @@ def prepare(arguments: list[str]) -> bool:
     for name in ("metamargin.jobs.dispatch", *_libraries(job, options.output.name)):
         with suppress(ImportError):  # an optional one
             resolve_name(name)
+    if isinstance(job, Training):  # each is remembered, and takes the parsing of many files
+        training_fingerprint(job.run)
+    elif isinstance(job, Evaluation):
+        scoring_fingerprint(job.training.run, job.head)
     gc.freeze()
     # After an edit, a result would bear the fingerprint of code that did not compute it.
     return project.fingerprint() == CODE
@@ -55,6 +60,6 @@ def _libraries(job: Job | None, output: str) -> tuple[str, ...]:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(*jobs.GC_THRESHOLDS)
+    jobs.collect_garbage_seldom()
     machine.avoid_unwritable_home()
     forking.serve(prepare, main)

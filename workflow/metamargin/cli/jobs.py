@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("metamargin")
 
 INTERRUPTED = 143
-#: Full collections would go over all of torch's objects several times, at import and at exit.
-GC_THRESHOLDS = (5000, 10, 100)
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
@@ -36,6 +34,12 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     parser.set_defaults(command=_run)
 
 
+def collect_garbage_seldom() -> None:
+    """Keep full collections from going over every library's objects, at import and at exit."""
+    gc.set_threshold(5000, 10, 100)
+    atexit.register(gc.freeze)
+
+
 @cache
 def read_plan(path: Path) -> "Plan":
     """Read a recorded plan. The server does so once for all the jobs that it forks."""
@@ -46,8 +50,7 @@ def read_plan(path: Path) -> "Plan":
 
 def _run(options: Namespace) -> int:
     """Do a job. If it fails, leave the reason beside its output, for the tables to find."""
-    gc.set_threshold(*GC_THRESHOLDS)
-    atexit.register(gc.freeze)
+    collect_garbage_seldom()
 
     from metamargin.jobs.dispatch import Resources, make
 

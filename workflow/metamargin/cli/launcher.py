@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from metamargin.cli.jobs import collect_garbage_seldom
 from metamargin.errors import UserError
 from metamargin.runtime.project import PACKAGE, ROOT
 from metamargin.storage.files import write_text
@@ -49,6 +50,7 @@ def own_config() -> list[Path]:
 
 def run(arguments: Sequence[str]) -> NoReturn:
     """Become Snakemake, so that signals reach it. Our flags go last: some take many values."""
+    collect_garbage_seldom()
     arguments = _targets_first(arguments)
     flags = ["--snakefile", str(ROOT / "Snakefile")]
     if not any(argument.startswith(PARALLELISM) for argument in arguments):

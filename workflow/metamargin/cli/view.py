@@ -114,8 +114,11 @@ def _panel(study: StudyWatch) -> RenderableType:
 
 
 @contextmanager
-def _output_set_aside() -> Iterator[deque[str]]:
-    """Keep the last lines of this process's and its jobs' output in memory: a disk may be full."""
+def _output_set_aside() -> Iterator[Callable[[], str]]:
+    """Keep the last lines of this process's and its jobs' output in memory, as a disk may be full.
+
+    It yields a function that returns them, once the block has ended.
+    """
     lines: deque[str] = deque(maxlen=KEPT_LINES)
     originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     near, far = os.pipe()
@@ -125,14 +128,18 @@ def _output_set_aside() -> Iterator[deque[str]]:
     for descriptor in originals:
         os.dup2(far, descriptor)
     os.close(far)
+
+    def kept() -> str:
+        reader.join(POLL_SECONDS)  # a child that is still alive holds the pipe open
+        return "".join(lines.copy())
+
     try:
-        yield lines
+        yield kept
     finally:
         sys.stdout.flush()
         sys.stderr.flush()
         for descriptor, original in originals.items():
             os.dup2(original, descriptor)
-        reader.join(POLL_SECONDS)  # a job that is still alive holds the pipe open
 
 
 def run_with_view(arguments: Sequence[str]) -> int:
@@ -142,7 +149,7 @@ def run_with_view(arguments: Sequence[str]) -> int:
     status: object = 0
     with os.fdopen(os.dup(1), "w", errors="replace") as screen:
         view = console.view = View(screen)
-        with _output_set_aside() as aside:
+        with _output_set_aside() as output:
             try:
                 main(list(arguments))
             except SystemExit as stop:
@@ -152,11 +159,11 @@ def run_with_view(arguments: Sequence[str]) -> int:
             except OSError as error:  # as when its log cannot be closed
                 status = failures.describe(error)
         with chdir(view.folder):
-            _conclude(view, status, "".join(aside.copy()))
+            _conclude(view, status, output)
     return status if isinstance(status, int) else int(bool(status))
 
 
-def _conclude(view: View, status: object, output: str) -> None:
+def _conclude(view: View, status: object, output: Callable[[], str]) -> None:
     """Say how the workflow has ended, given Snakemake's exit status and what it printed."""
     if view.is_following:  # Snakemake itself has failed, and so has not called the rules' `end`
         view.after_crash()
@@ -165,6 +172,6 @@ def _conclude(view: View, status: object, output: str) -> None:
     elif not status and view.studies:
         view.say("".join(f"\n{messages.closing(watch.study)}" for watch in view.studies))
     elif not view.started:  # so only Snakemake can say what happened
-        print(output, end="", file=sys.stderr)
+        print(output(), end="", file=sys.stderr)
     elif status:
         view.say(f"Snakemake's own log is the newest in {view.folder / '.snakemake' / 'log'}.")

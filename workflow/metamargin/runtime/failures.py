@@ -10,8 +10,8 @@ from metamargin.storage.files import failure_note, write_text
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 FULL_DISK = "The disk is full, or your quota on it is used up. Free some space."
 KILLED = (
-    "A job ended without saying why. The system or a scheduler may have stopped it, as when "
-    "memory or time runs out."
+    "A job ended without saying why. The system or a scheduler may have refused or stopped it, "
+    "as when memory or time runs out."
 )
 
 #: The notes that this process could not write.
@@ -32,8 +32,13 @@ def record(output: Path, cause: str, log: Path) -> None:
 
 def record_if_silent(output: Path, log: Path) -> None:
     """Note the failure of a job that was killed, or could not write its own note."""
-    if reason(output) is None:
-        record(output, FULL_DISK if is_disk_full(output.parent) else KILLED, log)
+    try:
+        failure_note(output).touch(exist_ok=False)  # NFS may hide a new note from a mere look
+    except FileExistsError:
+        return
+    except OSError:
+        pass
+    record(output, FULL_DISK if is_disk_full(output.parent) else KILLED, log)
 
 
 def reason(output: Path, since: float = 0) -> str | None:
