@@ -49,6 +49,20 @@ def load(
     warned of, since its model must still open.
     """
     arrays, record = tensorfiles.load(path, "model")
+    return restore(path, arrays, record, given, trust_code=trust_code, **options)
+
+
+def restore(
+    path: Path,
+    arrays: tensorfiles.Arrays,
+    record: dict[str, Any],
+    given: type[Method] | None = None,
+    /,
+    *,
+    trust_code: bool,
+    **options: Any,
+) -> tuple[Method, dict[str, Any]]:
+    """Do as `load` does, with a model's arrays and record that were read from `path`."""
     run = _run_in(record, path)
     sources = dict(run.plugins or {})
     if name := classes.stood_for(sources):
