@@ -67,6 +67,7 @@ def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
         left.is_cpu
         and left.dtype == torch.float32
         and len(left) * right.numel() >= SMALLEST_FOR_ONEDNN
+        and torch.backends.mkldnn.enabled
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     ):
         return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
