@@ -116,10 +116,11 @@ def test_every_library_that_the_package_imports_is_declared(declared):
     assert libraries - declared.keys() == set()
 
 
-def test_the_conda_environment_has_every_declared_library_but_snakemake(declared):
+def test_the_conda_environment_has_every_declared_library_that_jobs_need(declared):
     environment = yaml.safe_load((ROOT / "envs/metamargin.yaml").read_bytes())
     listed = by_name(environment["dependencies"][-1]["pip"])
-    assert listed.keys() == {name for name in declared if not name.startswith("snakemake")}
+    unneeded = ("snakemake", "onnx")
+    assert listed.keys() == {name for name in declared if not name.startswith(unneeded)}
     for name, needed in listed.items():
         pins = [bound.version for bound in needed.specifier if bound.operator == "=="]
         if pins:
