@@ -1,9 +1,12 @@
 """Pretrained backbones with no study, and `metamargin assess`."""
 
+import base64
 import csv
 import io
 import json
+import re
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -58,6 +61,17 @@ def test_assess_finds_the_mislabelled_image(known, capsys):
     assert found["classes"]["red"] == {"accuracy": pytest.approx(500 / 6), "images": 6}
     assert found["confusions"] == [{"class": "red", "predicted": "green", "count": 1}]
     assert main(arguments) == 0 and "known/red/4.png looks like green" in capsys.readouterr().out
+
+
+def test_the_page_shows_the_suspect_and_keeps_names_as_text(known, workdir):
+    (workdir / "known/green").rename("known/<b>green")
+    arguments = ["assess", NAME, "--support", known, "--method", "simple_shot", "--page"]
+    assert main([*arguments, "known/red/0.png"]) == 1 and main([*arguments, "page.html"]) == 0
+    page = (workdir / "page.html").read_text("utf-8")
+    assert "red taken for &lt;b&gt;green: 1" in page and "<b>green" not in page
+    (found,) = re.findall(r'This image</figcaption>\s*<img src="[^,]*,([^"]*)" alt="(.*?)"', page)
+    shown = np.asarray(Image.open(io.BytesIO(base64.b64decode(found[0]))))
+    assert found[1] == "known/red/4.png" and shown.mean((0, 1)).argmax() == 1
 
 
 def test_the_flags_add_a_probability_and_leave_a_stranger_unlabelled(known, workdir, capsys):

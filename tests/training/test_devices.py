@@ -161,7 +161,7 @@ def test_a_command_does_not_wait_for_a_study(command, cards, workdir, monkeypatc
 
     cards.append(card("a"))
     monkeypatch.setattr(gpus, "claim", lambda *_: pytest.fail("it queued"))
-    monkeypatch.setattr("metamargin.inference.classifier.load", load)
+    monkeypatch.setattr("metamargin.inference.classifier.Classifier", load)
     monkeypatch.setattr("metamargin.training.stopwatch.measure", full)
     arguments = ["demo"] if command == "plan" else ["model", __file__, "--support", "."]
     assert main([command, *arguments]) == 1

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from metamargin import __version__
-from metamargin.cli import assess, bound, evaluate, inspect, jobs, launcher, predict, studies
+from metamargin.cli import assess, bound, evaluate, fit, inspect, jobs, launcher, predict, studies
 from metamargin.errors import UserError
 from metamargin.runtime import machine
 
@@ -35,6 +35,6 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"metamargin {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (launcher, studies, inspect, predict, assess, evaluate, bound, jobs):
+    for module in (launcher, studies, inspect, predict, fit, assess, evaluate, bound, jobs):
         module.add_commands(commands)
     return parser

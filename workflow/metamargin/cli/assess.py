@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
-from metamargin.cli.model_flags import add_model_flags, model_of
+from metamargin.cli.model_flags import add_model_flags, add_support_flag, check_suffix, model_of
 from metamargin.storage.files import readable
 from metamargin.wording import columns, count
 
@@ -16,15 +16,18 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     summary = "estimate the accuracy of `predict` on your classes, by cross-validation"
     parser = commands.add_parser("assess", help=summary, description=summary)
     add_model_flags(parser)
-    parser.add_argument(
-        "--support", type=Path, required=True, metavar="DIR", help="a folder for each class"
-    )
+    add_support_flag(parser, required=True)
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "--page", type=Path, metavar="FILE.html", help="also write a page, with thumbnails"
+    )
     parser.set_defaults(command=_assess)
 
 
 def _assess(options: Namespace) -> None:
-    found = model_of(options).assess(options.support)
+    if options.page:
+        check_suffix("--page", options.page, ".html")
+    found = model_of(options).assess(options.support, page=options.page)
     if options.json:
         print(readable(json.dumps(vars(found), indent=1, ensure_ascii=False)))
         return

@@ -1,14 +1,16 @@
-"""The arguments by which `predict`, `assess` and `evaluate` are given a model."""
+"""The arguments by which `predict`, `fit`, `assess` and `evaluate` are given a model."""
 
 import json
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from metamargin.errors import UserError
 from metamargin.runtime import machine
 
 if TYPE_CHECKING:
     from metamargin.inference.classifier import Classifier
+    from metamargin.inference.fitted import FittedClassifier
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
@@ -29,16 +31,50 @@ def add_model_flags(parser: ArgumentParser) -> None:
     add("--trust-code", action="store_true", help="run the plug-ins in someone else's model")
 
 
+def add_support_flag(parser: ArgumentParser, *, required: bool) -> None:
+    """Add --support."""
+    parser.add_argument(
+        "--support", type=Path, required=required, metavar="DIR", help="a folder for each class"
+    )
+
+
+def check_suffix(flag: str, path: Path, suffix: str) -> None:
+    """Refuse a file to write that is named as another kind, since it may be one of the user's."""
+    if path.suffix.lower() != suffix:
+        raise UserError(f"{flag} needs the name of a {suffix} file to write, not {path}.")
+
+
 def model_of(options: Namespace) -> "Classifier":
     """Open the model that the arguments name."""
+    how = _how_to_open(options)
+
+    from metamargin.inference.classifier import Classifier
+
+    return Classifier(options.model, **how)
+
+
+def fitted_of(options: Namespace) -> "FittedClassifier":
+    """Open the fitted classifier that the arguments name."""
+    from metamargin.inference.classifier import load
+    from metamargin.inference.classifier_file import is_classifier
+
+    if not is_classifier(Path(options.model)):
+        found = "is not a" if Path(options.model).exists() else "names no"
+        raise UserError(
+            f"{options.model} {found} classifier file, such as `metamargin fit` writes. To label "
+            "images with a model, give examples: --support DIR."
+        )
+    return cast("FittedClassifier", load(options.model, **_how_to_open(options)))
+
+
+def _how_to_open(options: Namespace) -> dict[str, Any]:
     own = dict(map(_option, options.option))
 
-    from metamargin.inference.classifier import load
     from metamargin.runtime import devices
 
     device = devices.start(options.device, machine.cores(), wait=False)
     how = {key: getattr(options, key) for key in ("trust_code", "method", "backbone", "image_size")}
-    return load(options.model, device=str(device), options=own, **how)
+    return how | {"device": str(device), "options": own}
 
 
 def _option(text: str) -> tuple[str, Any]:

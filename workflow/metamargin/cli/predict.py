@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metamargin.cli.model_flags import add_model_flags, model_of
+from metamargin.cli.model_flags import add_model_flags, add_support_flag, fitted_of, model_of
 from metamargin.errors import UserError
 from metamargin.storage.files import print_csv, readable
 from metamargin.wording import count
@@ -18,13 +18,11 @@ if TYPE_CHECKING:
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     """Add `predict` to the command line."""
-    summary = "label images from a few examples of each class"
+    summary = "label images from a few examples of each class, or with a classifier from `fit`"
     parser = commands.add_parser("predict", help=summary, description=summary)
     add_model_flags(parser)
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="files or folders")
-    parser.add_argument(
-        "--support", type=Path, required=True, metavar="DIR", help="a folder for each class"
-    )
+    add_support_flag(parser, required=False)
     parser.add_argument("--json", action="store_true", help="print JSON, with every class's score")
     parser.add_argument(
         "--alignment", type=Path, metavar="FILE.png", help="picture one image's matched regions"
@@ -41,11 +39,14 @@ def _predict(options: Namespace) -> None:
 
     images = [image for path in options.images for image in images_in(path)]
     if options.alignment:
-        _check_alignment(options.alignment, images)
-    model = model_of(options)
-    if options.alignment:
-        _draw_alignment(model, options.support, images[0], options.alignment)
-    fitted = model.fit(options.support)
+        _check_alignment(options, images)
+    if options.support:
+        model = model_of(options)
+        if options.alignment:
+            _draw_alignment(model, options.support, images[0], options.alignment)
+        fitted = model.fit(options.support)
+    else:
+        fitted = fitted_of(options)
     predictions = fitted.stream(
         images, probabilities=options.probabilities, unknown=options.unknown
     )
@@ -90,7 +91,10 @@ def _draw_alignment(model: "Classifier", support: Path, image: Path, path: Path)
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def _check_alignment(path: Path, images: list[Path]) -> None:
+def _check_alignment(options: Namespace, images: list[Path]) -> None:
+    path = options.alignment
+    if not options.support:
+        raise UserError("--alignment pictures an example, so it needs a model and --support.")
     if len(images) > 1:
         raise UserError(f"--alignment pictures one image, and there are {len(images)}.")
     if path.suffix.lower() != ".png" or path.resolve() == images[0].resolve():

@@ -13,7 +13,7 @@ from torch import Tensor
 from metamargin.catalogue import PRETRAINED
 from metamargin.data.decode import Levels, decode, levels_of
 from metamargin.errors import UserError
-from metamargin.inference import assessment
+from metamargin.inference import assessment, classifier_file
 from metamargin.inference.fitted import FittedClassifier, Prediction
 from metamargin.inference.images import (
     FileName,
@@ -28,6 +28,7 @@ from metamargin.inference.images import (
 )
 from metamargin.inference.network import Decoded, Network
 from metamargin.inference.opening import MethodSpec, open_model, open_pretrained
+from metamargin.inference.page import write_page
 from metamargin.storage.files import DamagedFile
 
 if TYPE_CHECKING:
@@ -54,6 +55,11 @@ class Classifier:
         image_size: int | None = None,
     ) -> None:
         self.path = Path(model).absolute()
+        if classifier_file.is_classifier(self.path):
+            raise UserError(
+                f"{model} is a fitted classifier, which only labels images: `metamargin predict "
+                f"{model} IMAGE`. It takes no support and no other method. For those, name a model."
+            )
         if os.fspath(model).startswith(PRETRAINED) and not self.path.is_file():
             if backbone or image_size:
                 raise UserError(f"{model} has its own backbone and image size, so give neither.")
@@ -96,8 +102,8 @@ class Classifier:
         """Fit to the support, and return a prediction for each image."""
         return self.fit(support).predict(images, probabilities=probabilities, unknown=unknown)
 
-    def assess(self, support: Support) -> assessment.Assessment:
-        """Say how well `predict` will do with this support, by cross-validation."""
+    def assess(self, support: Support, *, page: FileName | None = None) -> assessment.Assessment:
+        """Say how well `predict` will do with this support, and write an HTML `page` if asked."""
         classes = examples_in(support)
         fitted = self._fit(classes)
         wrong = assessment.mistakes(fitted.left_out_scores(), fitted.targets, fitted.classes)
@@ -109,7 +115,10 @@ class Classifier:
                 copies,
             )
         files = [name for examples in classes.values() for name, _ in examples]
-        return assessment.summarise(wrong, fitted.sizes, fitted.classes, files)
+        found = assessment.summarise(wrong, fitted.sizes, fitted.classes, files)
+        if page:
+            write_page(Path(page), found, wrong, classes, fitted.levels)
+        return found
 
     def embed(self, images: Pictures) -> Tensor:
         """Return the images' features, on the CPU."""
@@ -179,10 +188,12 @@ class Classifier:
 
 def load(
     model: FileName, *, device: str = "cpu", trust_code: bool = False, **how: Any
-) -> Classifier:
+) -> Classifier | FittedClassifier:
     """Return a classifier for new images, from a model file, or from "timm/NAME" or "hf/NAME".
 
     `method` and `options` give it another head. Weights from elsewhere need a `method`, and may
-    need a `backbone` and an `image_size`.
+    need a `backbone` and an `image_size`. The file of a fitted classifier gives that classifier.
     """
+    if classifier_file.is_classifier(Path(model)) and not any(how.values()):
+        return FittedClassifier.open(Path(model), device=device, trust_code=trust_code)
     return Classifier(model, device=device, trust_code=trust_code, **how)

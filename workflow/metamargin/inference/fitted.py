@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -15,8 +17,16 @@ from torch import Tensor
 
 from metamargin.data.decode import Levels, NeedsLevels, levels_of
 from metamargin.errors import UserError
-from metamargin.inference import calibration
-from metamargin.inference.images import Named, Picture, Pictures, listed, progress_bar, read
+from metamargin.inference import calibration, classifier_file, onnx_file
+from metamargin.inference.images import (
+    FileName,
+    Named,
+    Picture,
+    Pictures,
+    listed,
+    progress_bar,
+    read,
+)
 from metamargin.inference.network import Decoded, Network
 
 log = logging.getLogger(__name__)
@@ -65,6 +75,30 @@ class FittedClassifier:
         self.targets = torch.arange(len(sizes)).repeat_interleave(self.sizes)
         self.labels = F.one_hot(self.targets).to(self.features)
 
+    @classmethod
+    def open(cls, path: Path, *, device: str, trust_code: bool) -> Self:
+        """Return the classifier that `save` wrote."""
+        opened, examples = classifier_file.load(path, trust_code=trust_code)
+        fitted = cls(Network(opened, device), examples.sizes, examples.features, examples.levels)
+        if examples.temperature:
+            fitted.temperature = examples.temperature
+        return fitted
+
+    def save(self, path: FileName) -> None:
+        """Write a file that `metamargin.load` opens, with no examples and no connection."""
+        sizes = dict(zip(self.classes, self.sizes.tolist(), strict=True))
+        examples = classifier_file.Examples(sizes, self.features, self.levels, self._calibrated())
+        classifier_file.save(Path(path), self.network.opened, examples)
+
+    def save_onnx(self, path: FileName) -> None:
+        """Write an ONNX graph from uint8 images (n, height, width, 3) to their probabilities."""
+        onnx_file.check_exportable(self.network.opened)
+        if not (temperature := self._calibrated()):
+            log.warning("A class has one example, so the graph's probabilities are not calibrated.")
+        onnx_file.save(
+            Path(path), self.network, self.features, self.labels, temperature or 1, self.classes
+        )
+
     def predict(
         self, images: Pictures, *, probabilities: bool = False, unknown: bool = False
     ) -> list[Prediction]:
@@ -112,6 +146,9 @@ class FittedClassifier:
                 f"The support class '{self.classes[self.sizes.argmin()]}' has one image, and "
                 "leaving one out takes two. Add another."
             )
+
+    def _calibrated(self) -> float | None:
+        return self.temperature if self.sizes.min() > 1 else None
 
     def _score_apart(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         """A fold has as many images of every class, which a transductive method would exploit."""

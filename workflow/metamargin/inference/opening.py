@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from metamargin.backbones import pretrained
 from metamargin.catalogue import BACKBONES, CONV4, METHODS, PRETRAINED, MethodInfo, method_info
@@ -54,6 +54,13 @@ class Opened(NamedTuple):
     levels: Levels | None = None
     #: The names of the classes that it was trained or validated on, where its file has them.
     classes: Sequence[str] = ()
+    #: The options that its method was given, beyond those of the run.
+    options: Mapping[str, Any] | None = None
+    #: If its method scores another's features: its "name" and any "plugin", and that other.
+    head: dict[str, str] | None = None
+    under_head: Method | None = None
+    #: Whether a class given in Python is part of it, so that no file can build it again.
+    from_class: bool = False
 
 
 def open_model(
@@ -83,7 +90,10 @@ def open_model(
     if record_in(path, "head"):
         stored = head_file.load(path)
         if method in (None, stored.head["name"]):
-            return _with_stored_head(stored, options, trust_code)
+            model = open_model(stored.model, trust_code=trust_code)
+            model = model._replace(run=replace(model.run, test_crop=stored.test_crop))
+            options = stored.options | options
+            return with_head(model, stored.head, options, stored.centre, trust_code=trust_code)
         path = stored.model
     if not (record := saved.record_of(path)):
         if backbone and backbone.startswith(PRETRAINED):
@@ -99,7 +109,7 @@ def open_model(
         raise UserError(f"{path} records its own backbone and image size, so give neither.")
     run = Run(**record["run"])
     sizes = record["store_side"], record["outputs"], record.get("levels"), record.get("classes", ())
-    given = None
+    given, from_class = None, isinstance(method, type) or bool(classes.stood_for(run.plugins))
     if isinstance(method, type) and classes.name_of(method) == classes.stood_for(run.plugins):
         given = method
     if given or method in (None, run.method):
@@ -111,7 +121,7 @@ def open_model(
             )
         check_options(run.info, options)
         own, _ = saved.load(path, given, trust_code=trust_code, **options)
-        return Opened(own, run.info, run, *sizes)
+        return Opened(own, run.info, run, *sizes)._replace(options=options, from_class=from_class)
     assert method is not None
     kind, info = find_method(method)
     if not info.backbone_only:
@@ -121,27 +131,34 @@ def open_model(
     trained, _ = saved.load(path, trust_code=trust_code)
     check_options(info, options)
     classes.check_takes(kind, options)
-    return Opened(heads.on_backbone(kind, options, trained, run), info, run, *sizes)
+    opened = Opened(heads.on_backbone(kind, options, trained, run), info, run, *sizes)
+    head = {"name": method} if isinstance(method, str) else None
+    return opened._replace(options=options, head=head, under_head=trained, from_class=from_class)
 
 
-def _with_stored_head(stored: head_file.StoredHead, options: dict[str, Any], trust: bool) -> Opened:
-    """Open the model of a row that needs no training, with that row's head and options."""
-    opened, plugin = open_model(stored.model, trust_code=trust), stored.head.get("plugin")
-    if plugin and not (trust or plugins.is_trusted(plugin)):
+def with_head(
+    model: Opened,
+    head: dict[str, str],
+    options: dict[str, Any],
+    centre: Tensor | None,
+    *,
+    trust_code: bool,
+) -> Opened:
+    """Give a model a stored head, which has a method's "name" and perhaps a "plugin"'s text."""
+    plugin = head.get("plugin")
+    if plugin and not (trust_code or plugins.is_trusted(plugin)):
         raise UserError(
             "This head holds a plug-in's Python code. If you trust where it came from, pass "
             "--trust-code, or trust_code=True in Python."
         )
-    info, options = method_info(stored.head["name"], plugin), stored.options | options
+    info = method_info(head["name"], plugin)
     check_options(info, options)
-    kind = heads.class_of(opened.run, **stored.head)
-    method = heads.on_backbone(kind, options, opened.method, opened.run)
-    if stored.centre is not None:
+    method = heads.on_backbone(heads.class_of(model.run, **head), options, model.method, model.run)
+    if centre is not None:
         del method.centre  # as a buffer, it moves to the device with the weights
-        method.register_buffer("centre", stored.centre, persistent=False)
-    return opened._replace(
-        method=method, info=info, run=replace(opened.run, test_crop=stored.test_crop)
-    )
+        method.register_buffer("centre", centre, persistent=False)
+    opened = model._replace(method=method, info=info, options=options)
+    return opened._replace(head=head, under_head=model.method)
 
 
 def open_pretrained(
@@ -225,7 +242,10 @@ def _foreign(
     given = method if isinstance(method, str) else kind
     built = build(given, backbone=backbone, image_size=image_size, options=options)
     side = max(FOLDERS.store_size, image_size * 8 // 7)
-    return _loaded(Opened(built.eval(), info, _untrained(method, image_size), side, 5), path)
+    run = replace(_untrained(method, image_size), backbone=None if backbone == CONV4 else backbone)
+    from_class = isinstance(method, type)
+    opened = Opened(built.eval(), info, run, side, 5, options=options, from_class=from_class)
+    return _loaded(opened, path)
 
 
 def _foreign_on_hub_network(
@@ -254,7 +274,8 @@ def _on_hub_network(
     options = options if method else {**info.default_head, **(options or {})}
     built = _construct(kind, info, Setup(size, 5, cross_entropy, "float32", backbone), options, 0)
     run = replace(_untrained(method or DEFAULT_HEAD, size), backbone=name, test_crop="backbone")
-    return Opened(built.eval(), info, run, max(PRETRAINED_STORE_SIDE, size * 3 // 2), 5)
+    side, from_class = max(PRETRAINED_STORE_SIDE, size * 3 // 2), isinstance(method, type)
+    return Opened(built.eval(), info, run, side, 5, options=options, from_class=from_class)
 
 
 def _loaded(opened: Opened, path: Path) -> Opened:

@@ -26,6 +26,7 @@ FORMAT_VERSIONS = {
     "checkpoint": 1,
     "model": 1,
     "head": 1,
+    "classifier": 1,
     "training": 1,
     "evaluation": 1,
     "measurement": 1,
