@@ -56,6 +56,7 @@ def schedule(device: str) -> list[Part]:
         *(timing(ours, method, 60) for method in others),
         *(timing(plain, method, 15) for method in others),
         testing("tests/kernels/test_matrix.py", 60, "-k", "triton"),
+        testing("tests/kernels/test_images.py", 20, "-k", "triton"),
         # The fixtures of that folder need the planner's libraries.
         testing("tests/models/test_svm.py", 20, "-k", "triton", "--noconftest"),
         timing(compiled, "maml", 300),
