@@ -48,6 +48,7 @@ def fingerprints():
         ("kernels/projection.py", " @ ", " * ", {"matching"}),
         ("data/transforms.py", "JITTER = 0.4", "JITTER = 0.5", {*RUNS, *HEADS}),
         ("kernels/c/images.c", "0.299f", "0.3f", {*RUNS}),
+        ("kernels/triton/images.py", "0.299", "0.3", {*RUNS}),
         ("methods/proto_net.py", '"""', '"""Reworded. ', set()),
         ("methods/proto_net.py", "        return (", "        # Why.\n        return (", set()),
         ("methods/proto_net.py", '"ProtoNet"', '"PN"', set()),

@@ -62,6 +62,7 @@ def scoring_fingerprint(run: Run, head: Mapping[str, str] | None) -> str:
 def _fingerprint(modules: tuple[str, ...], loss: str, start: Name, *, routes: bool) -> str:
     left = [(module, name) for module in modules for name in _top_level(module)]
     left += [("metamargin.losses", loss), start]
+    left += [("metamargin.kernels.triton", "PRIMITIVES")]  # which is imported only when taken
     found: dict[Name, list[str]] = {}
     while left:
         module, name = key = left.pop()
