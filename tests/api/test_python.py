@@ -111,7 +111,7 @@ def test_a_class_trains_as_it_declares_and_anew_each_time(project, workdir, monk
         ({"method": torch.nn.Linear}, "a subclass of metamargin.Method"),
         ({"method": metamargin.Method}, "must define `score"),
         ({"method": BaselinePP, "options": {"heat": 1}}, "unexpected keyword argument 'heat'"),
-        ({"variants": {"proto_net": {"a": {}, "b": {}}}}, "give 2 runs"),
+        ({"variants": {"proto_net": {"a": {}, "b": {"warmup": 1}}}}, "give 2 runs"),
         ({"data": "absent"}, "'absent' is no dataset, folder or file"),
     ],
 )

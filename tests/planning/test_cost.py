@@ -79,7 +79,9 @@ def test_a_prepared_datasets_own_size_counts(study):
     assert cost.gpu_mb(study.evaluations[0].training) < usual - 2500
 
 
-@pytest.mark.parametrize("method", [*Planner({}).config["studies"]["demo"]["methods"], "wrn28"])
+@pytest.mark.parametrize(
+    "method", [*Planner({}).config["studies"]["demo"].keys["methods"], "wrn28"]
+)
 @pytest.mark.slow
 def test_a_gpu_claim_covers_the_counted_peak_and_is_at_most_twice_it(method, paper, monkeypatch):
     monkeypatch.setattr("metamargin.kernels.svm.UNCHECKED_ITERATIONS", 1)
@@ -96,7 +98,7 @@ def test_a_gpu_claim_covers_the_counted_peak_and_is_at_most_twice_it(method, pap
 
 def counted_mb(jobs):
     """The weights, one image's cached features, and the peaks of scoring and of each gradient."""
-    run, test = jobs[Training].run, jobs[Evaluation].test
+    run, test = jobs[Training].run, jobs[Evaluation].test.protocol
     shape, method = EpisodeSpec(test.way, test.shot, test.query), counts.on_meta(run, 5)
     image = torch.empty(1, 3, run.image_size, run.image_size, device=counts.META)
     features = 0 if method.adapts_backbone else method.embed(image).nbytes
@@ -119,11 +121,13 @@ def peak_mb(job, size, counted):
     scoring = counted["scoring"] + scored * counted["features"] if scored else 0
     # Adam's moments and the best weights stay beside a run's own.
     weights = counted["weights"] * (4 if trains else 1)
-    return cost.CUDA_CONTEXT_MB + weights + resident + max(scoring, counted[type(job)])
+    # A captured update keeps its memory while the run validates.
+    working = scoring + counted[Training] if trains else max(scoring, counted[type(job)])
+    return cost.CUDA_CONTEXT_MB + weights + resident + working
 
 
 def distinct(episodes, size):
-    draws = episodes.count * episodes.way * (episodes.shot + episodes.query)
+    draws = episodes.count * episodes.protocol.images
     return len(np.unique(np.random.default_rng(0).integers(size.images[episodes.part], size=draws)))
 
 

@@ -23,6 +23,6 @@ studies:
     image_size: 28 # (84) use that for photographs
     augment: false # (true) likewise
     train_episodes: 300 # (40000) raising it later goes on from where the run ended
-    precision: float32 # or bfloat16, or auto
+    precision: float32 # or strict, bfloat16 or auto
     device: auto # or cpu, cuda
     bounds: {methods: []} # (all) the transfer bounds can take longer than a short training

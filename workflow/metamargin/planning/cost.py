@@ -146,7 +146,7 @@ class Estimate:
         return model * (len(self.training.budgets) + 4 * checkpoints)
 
     def _working_mb(self, *, on_gpu: bool) -> float:
-        """The activations of an update or of scoring, whichever are more, and cached features."""
+        """The activations of an update and of scoring, and the cached features."""
         cost, images = self.cost, self.images * self.area * self.cost["memory"]
         if on_gpu and self.run.way and self.run.shot:
             images *= max(1, cost["support_together"] // (self.run.way * self.run.shot * self.area))
@@ -154,7 +154,8 @@ class Estimate:
         embedding = GPU_BATCH_PIXELS / 84**2 * cost["inference_mb"] if on_gpu else 0
         # A method that caches no features adapts the backbone, by first derivatives only.
         scoring = max(embedding, 3 * images) if cost["feature_kb"] else backward / 2
-        peak = max(backward if self.trains else 0, scoring if self.scored else 0)
+        parts = (backward if self.trains else 0, scoring if self.scored else 0)
+        peak = sum(parts) if on_gpu else max(parts)  # a CUDA graph keeps its memory in validation
         if isinstance(self.job, Measurement) and self.job.estimates_complexity:
             peak = max(peak, JOINT_TASKS * backward)
         return peak + self.cached * self.area * cost["feature_kb"] / 1024
