@@ -15,7 +15,7 @@ from tests.small import CPU, PAIRS
 from tests.workflow.project import Project
 
 pytestmark = pytest.mark.slow
-METHODS = Planner({}).config["studies"]["demo"]["methods"]
+METHODS = Planner({}).config["studies"]["demo"].keys["methods"]
 
 
 @pytest.fixture(scope="module")

@@ -90,7 +90,8 @@ class _Dual(torch.autograd.Function):
 
 
 def _can_wait(gram: Tensor, *, trains: bool) -> bool:
-    return gram.is_cpu or (gram.is_cuda and not trains)
+    may_wait = gram.is_cuda and not trains and not torch.cuda.is_current_stream_capturing()
+    return gram.is_cpu or may_wait
 
 
 def _fused_step(gram: Tensor, labels: Tensor) -> Callable[..., tuple[Tensor, Tensor]] | None:

@@ -28,9 +28,15 @@ def as_cudnn() -> AbstractContextManager[None]:
 def _set(*settings: tuple[Any, str]) -> Iterator[None]:
     before = [(backend, backend.fp32_precision) for backend, _ in settings]
     for backend, precision in settings:
-        backend.fp32_precision = precision
+        _assign(backend, precision)
     try:
         yield
     finally:
         for backend, precision in before:
-            backend.fp32_precision = precision
+            _assign(backend, precision)
+
+
+def _assign(backend: Any, precision: str) -> None:
+    if backend is _CUDNN.conv:  # `cudnn.flags` raises unless the older switch agrees
+        _CUDNN.allow_tf32 = precision == "tf32"
+    backend.fp32_precision = precision

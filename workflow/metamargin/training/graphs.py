@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import warnings
 from collections import Counter
 from collections.abc import Callable
 
@@ -54,9 +55,11 @@ def _on_side_stream(step: Step, batch: Batch) -> Tensor:
     """Capture needs its warm-up to have run off the default stream."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
+    with torch.cuda.stream(stream), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This instance was constructed with capturable")
         result = step(batch)
     torch.cuda.synchronize()
+    torch.cuda.empty_cache()  # no other stream can reuse what this one has freed
     return result
 
 

@@ -122,8 +122,7 @@ class BatchSampler(ABC):
         if self.device.type == "cuda":
             with torch.cuda.device(self.device):
                 torch.cuda.manual_seed(seed)
-        else:
-            torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
 
     def episodes_together(self, method: Method) -> int:
         """Return how many of a batch's episodes `scores` takes at once."""

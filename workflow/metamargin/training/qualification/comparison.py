@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from metamargin import kernels
+from metamargin.backbones import pretrained
 from metamargin.models import building
 from metamargin.run import Run
 from metamargin.training import graphs
@@ -237,6 +238,8 @@ def main() -> None:
     """Read a request from the standard input, and print each outcome as it comes."""
     request = json.load(sys.stdin)
     case = Case(**request["case"] | {"run": Run(**request["case"]["run"])})
+    if case.run.pretrained:
+        pretrained.restore_fetched(case.run.pretrained.name)
     device = torch.device(request["device"])
     if device.type == "cuda" and device.index is not None:
         torch.cuda.set_device(device)

@@ -74,7 +74,7 @@ def folder_of(device: torch.device) -> Path:
         device=hardware["device"],
         driver=cuda.driver(),
         versions=hardware["versions"],
-        cuda=[torch.version.cuda, torch.backends.cudnn.version()],
+        cuda=torch.version.cuda,
         # This file holds its version. Only a trial imports Triton, which may be broken.
         triton=triton and triton.origin and sha256_of(Path(triton.origin)),
         compiler=shutil.which(os.environ.get("CC") or "cc"),  # Triton needs one
