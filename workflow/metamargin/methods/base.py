@@ -139,6 +139,15 @@ def unit(features: Tensor) -> Tensor:
     return features / (features.norm(dim=-1, keepdim=True) + 1e-5)
 
 
+def check_outputs(title: str, head: nn.Linear, way: int) -> None:
+    """Refuse more classes than a method's linear head has outputs."""
+    if way > head.out_features:
+        raise UserError(
+            f"This {title} model has {head.out_features} outputs, too few for {way} classes. "
+            f"Train one with `way: {way}`, or use another method."
+        )
+
+
 @torch.no_grad()
 def _output_shape(backbone: nn.Module, image_size: int) -> tuple[int, ...]:
     with kernels.using(kernels.PYTORCH):  # a job on a GPU needs no C compiler

@@ -8,8 +8,7 @@ from torch.func import functional_call, replace_all_batch_norm_modules_
 
 from metamargin import kernels
 from metamargin.backbones.conv4 import Conv4
-from metamargin.errors import UserError
-from metamargin.methods.base import Method, Setup
+from metamargin.methods.base import Method, Setup, check_outputs
 
 INNER_STEPS = 5
 INNER_RATE = 0.01
@@ -54,11 +53,7 @@ class Maml(Method):
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
         way = labels.shape[1]
-        if way > self.head.out_features:
-            raise UserError(
-                f"This MAML model has {self.head.out_features} outputs, too few for {way} classes. "
-                f"Train one with `way: {way}`, or use another method."
-            )
+        check_outputs(self.title, self.head, way)
         start: Weights = {
             name: weight for name, weight in self.named_parameters() if weight.requires_grad
         }
@@ -79,19 +74,24 @@ class Maml(Method):
             return 1
         return max(1, SUPPORT_PIXELS // (support_images * self.image_size**2))
 
+    def inner_loop(self, names: Sequence[str]) -> tuple[int, float, Sequence[str]]:
+        """Return the number of inner steps, their rate, and which of the named weights move."""
+        return INNER_STEPS, INNER_RATE, names
+
     def _adapt(self, start: Weights, images: Tensor, labels: Tensor) -> Weights:
         """Return weights that have each episode's copy, one after another along the first axis."""
         second_order = torch.is_grad_enabled() and not self.first_order
         episodes, inputs = len(images), self._inputs(images)
         labels = labels.repeat(episodes)
+        steps, rate, names = self.inner_loop([*start])
         with torch.enable_grad():
             weights = {name: torch.cat([weight] * episodes) for name, weight in start.items()}
-            for _ in range(INNER_STEPS):
+            for _ in range(steps):
                 # A loss is a mean over examples, and each episode descends its own.
                 loss = self.inner_loss(self._classify(weights, inputs).flatten(0, 1), labels)
-                grads = torch.autograd.grad(loss, [*weights.values()], create_graph=second_order)
-                stepped = _descend([*weights.values()], grads, INNER_RATE * episodes)
-                weights = dict(zip(weights, stepped, strict=True))
+                moving = [weights[name] for name in names]
+                grads = torch.autograd.grad(loss, moving, create_graph=second_order)
+                weights |= zip(names, _descend(moving, grads, rate * episodes), strict=True)
         return weights
 
     def _takes_patches(self, like: Tensor) -> bool:
