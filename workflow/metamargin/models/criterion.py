@@ -1,6 +1,8 @@
 """A loss that needs more than the scores: the features, or weights of its own."""
 
 from collections.abc import Callable, Collection
+from functools import partial
+from inspect import signature
 
 from torch import Tensor, cat, nn
 
@@ -57,5 +59,7 @@ def scores_and_loss(
     criterion = method.criterion or Criterion(method.loss, ())
     loss = criterion(scores, labels, **available)
     if auxiliary:
+        if "n_support" in signature(auxiliary).parameters:
+            auxiliary = partial(auxiliary, n_support=len(known))
         loss = loss + auxiliary(cat([support, features]), cat([known, labels]), scores.shape[1])
     return scores, loss
