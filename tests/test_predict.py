@@ -72,7 +72,7 @@ def test_one_image_against_uneven_classes_of_any_number(method, models):
     assert prediction.margin == pytest.approx(
         abs(prediction.scores["c0"] - prediction.scores["c1"]), abs=1e-4
     )
-    if method == "maml":
+    if TRAINED[method].fixed_way:
         with pytest.raises(metamargin.UserError, match="3 outputs, too few for 5 classes"):
             model.predict(examples(1, 2, 3, 1, 2), image)
     else:

@@ -44,7 +44,7 @@ def train(name: str, setting: Setting) -> Job:
             else:
                 support, queries = next(data)
                 loss = model.loss(model(support, support_labels, queries), query_labels)
-        loss.backward()
+        (loss + model.auxiliary).backward()
         if next(steps) % model.episodes_per_update == 0:
             optimiser.step()
             optimiser.zero_grad()

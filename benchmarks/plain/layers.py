@@ -15,6 +15,11 @@ def conv4(**norm: float) -> nn.Sequential:
     return nn.Sequential(*(block(channels, **norm) for channels in (3, 64, 64, 64)), nn.Flatten())
 
 
+def conv4_pooling(pooled: int) -> nn.Sequential:
+    """Maps from four blocks, of which the first `pooled` pool."""
+    return nn.Sequential(*(block(64 if depth else 3, pool=depth < pooled) for depth in range(4)))
+
+
 def conv4_maps() -> nn.Sequential:
     """RelationNet's variant."""
     return nn.Sequential(block(3, 0), block(64, 0), block(64, pool=False), block(64, pool=False))

@@ -3,14 +3,23 @@
 The support is ordered class by class, with the same number of examples for each.
 """
 
+import math
 from collections.abc import Callable, Iterable
+from itertools import combinations
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from benchmarks.plain.layers import block, conv4, conv4_maps, conv4_regions, conv4_width
+from benchmarks.plain.layers import (
+    block,
+    conv4,
+    conv4_maps,
+    conv4_pooling,
+    conv4_regions,
+    conv4_width,
+)
 from benchmarks.plain.svm import solve_svm
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -19,6 +28,8 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 class Method(nn.Module):
     pretrains = False
     episodes_per_update = 1
+    #: What the last episode adds to the loss of its scores.
+    auxiliary: Tensor | float = 0.0
 
     def __init__(self, image_size: int, way: int, loss: Loss = F.cross_entropy) -> None:
         super().__init__()
@@ -140,6 +151,89 @@ class Maml(Method):
         return functional_call(self.network, weights, queries)
 
 
+class Boil(Maml):
+    def forward(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        backbone, head = self.network
+        weights = dict(backbone.named_parameters())
+        with torch.enable_grad():
+            loss = self.loss(self.network(support), labels)
+            grads = torch.autograd.grad(loss, [*weights.values()], create_graph=self.training)
+        for name, grad in zip([*weights], grads, strict=True):
+            weights[name] = weights[name] - 0.5 * grad
+        return head(functional_call(backbone, weights, queries))
+
+
+class Anil(Method):
+    episodes_per_update = 4
+
+    def build(self, image_size: int) -> None:
+        self.backbone = conv4()
+        self.head = nn.Linear(conv4_width(image_size), self.way)
+
+    def forward(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        support, queries = self.embed(support, queries)
+        weight, bias = self.head.weight, self.head.bias
+        with torch.enable_grad():
+            for _ in range(5 if self.training else 10):
+                loss = self.loss(F.linear(support, weight, bias), labels)
+                grads = torch.autograd.grad(loss, [weight, bias], create_graph=self.training)
+                weight, bias = weight - 0.01 * grads[0], bias - 0.01 * grads[1]
+        return F.linear(queries, weight, bias)
+
+
+class DN4(Method):
+    def build(self, image_size: int) -> None:
+        self.backbone = conv4_pooling(2)
+
+    def forward(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        support, queries = (
+            F.normalize(maps.flatten(2).mT, dim=2) for maps in self.embed(support, queries)
+        )
+        pools = support.reshape(self.way, -1, 64)
+        return torch.stack([(queries @ pool.T).topk(3).values.sum((1, 2)) for pool in pools], 1)
+
+
+class FRN(Method):
+    def build(self, image_size: int) -> None:
+        self.alpha, self.beta, self.gamma = (nn.Parameter(torch.tensor(x)) for x in (0.0, 0.0, 1.0))
+        self.backbone = conv4_pooling(4)
+
+    def forward(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        maps = self.embed(support, queries)
+        support, queries = (half.flatten(2).mT.to(self.alpha.dtype) for half in maps)
+        pools = support.reshape(self.way, -1, 64)
+        with torch.autocast(pools.device.type, enabled=False):  # too coarse for the regression
+            pairs = combinations(pools / pools.norm(), 2)
+            self.auxiliary = 0.03 * sum((one @ other.T).square().sum() for one, other in pairs)
+            penalty, grams = pools.shape[1] / 64 * self.alpha.exp() + 1e-6, pools.mT @ pools
+            hats = torch.linalg.solve(grams + penalty * torch.eye(64).to(grams), grams)
+            regions = queries.flatten(0, 1)
+            errors = (self.beta.exp() * (regions @ hats) - regions).square().sum(2)
+        return -self.gamma * errors.view(self.way, len(queries), -1).mean(2).T
+
+
+class DeepBDC(Method):
+    def build(self, image_size: int) -> None:
+        self.tau = nn.Parameter(torch.tensor(-math.log(2 * (image_size // 8) ** 2)))
+        self.backbone = conv4_pooling(3)
+
+    def triangles(self, maps: Tensor) -> Tensor:
+        dots = maps.flatten(2) @ maps.flatten(2).mT
+        lengths = dots.diagonal(dim1=1, dim2=2)
+        squares = (lengths[:, :, None] + lengths[:, None] - 2 * dots).clamp(min=0)
+        matrices = (self.tau.exp() * squares + 1e-5).sqrt()
+        for axis in (1, 2):
+            matrices = matrices - matrices.mean(axis, keepdim=True)
+        rows, columns = torch.triu_indices(64, 64, device=maps.device)
+        return matrices[:, rows, columns]
+
+    def forward(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        support, queries = map(self.triangles, self.embed(support, queries))
+        if len(support) == self.way:
+            return queries @ support.T
+        return -(queries[:, None] - self.class_means(support)).pow(2).sum(2)
+
+
 class CosineHead(nn.Module):
     def __init__(self, direction: Tensor) -> None:
         super().__init__()
@@ -202,4 +296,9 @@ METHODS: dict[str, type[Method]] = {
     "relation_net": RelationNet,
     "metaopt_net": MetaOptNet,
     "saml": Saml,
+    "dn4": DN4,
+    "frn": FRN,
+    "deep_bdc": DeepBDC,
+    "anil": Anil,
+    "boil": Boil,
 }

@@ -42,6 +42,10 @@ def weights(workdir, monkeypatch):
 @pytest.mark.parametrize("frozen", [None, True])
 def test_every_method_takes_another_backbone(method, frozen, split, tmp_path):
     run = small_run(method, backbone="mine", plugins={"backbone": STRIDED}, frozen=frozen)
+    if frozen and method == "boil":
+        with pytest.raises(UserError, match="adapts only its backbone"):
+            trainer(run, tmp_path, split)
+        return
     fitting = trainer(run, tmp_path, split)
     before = {key: each.clone() for key, each in fitting.method.backbone.state_dict().items()}
     if frozen and run.info.backbone_only:

@@ -91,7 +91,10 @@ def test_any_way_shot_and_precision(name, shape, precision, split, tmp_path):
     assert scores.dtype == torch.float32 and scores.isfinite().all()
 
 
-@pytest.mark.parametrize(("name", "option"), [("maml", "inner_loss"), ("baseline_pp", "head_loss")])
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [*((name, "inner_loss") for name in ("maml", "anil", "boil")), ("baseline_pp", "head_loss")],
+)
 def test_fitting_uses_the_runs_loss_unless_switched(name, option):
     images = torch.randn(12, 3, 30, 30)
 

@@ -10,11 +10,14 @@ import pytest
 import torch
 from torch import nn
 
+import metamargin
 from metamargin.backbones import resnet12
 from metamargin.data.episodes import EpisodeSpec
 from metamargin.losses import cross_entropy
 from metamargin.methods import _fitting, baseline, baseline_pp
+from metamargin.methods.anil import Anil
 from metamargin.methods.base import Setup, unit
+from metamargin.methods.boil import Boil
 from metamargin.methods.maml import Maml
 from metamargin.methods.matching_net import MatchingNet
 from metamargin.methods.metaopt_net import MetaOptNet
@@ -95,6 +98,14 @@ class Check:
         method = building.build(small_run(name, options=options), 3, "float32").double()
         method.backbone, method.centre = nn.Identity(), self.arrays.get("centre")
         return method
+
+    def on_maps(self, name, **options):
+        """The same, for a method whose weights depend on the shape of its maps."""
+        channels, side, _ = self.inputs.shape[1:]
+        backbone = nn.Conv2d(3, channels, 17 - side)
+        method = metamargin.build(name, backbone=backbone, image_size=16, options=options)
+        method.backbone = nn.Identity()
+        return method.double()
 
     def scored_by(self, name, **options):
         return self.on_features(name, **options)(self.inputs.detach(), self.labels)
@@ -202,6 +213,56 @@ def test_feat_on_its_authors_backbone():
     loss.backward()
     for name, norm in check.expected["gradient_norms"].items():
         assert method.get_parameter(check.our_name(name)).grad.norm().item() == pytest.approx(norm)
+
+
+def test_dn4():
+    check = Check("dn4")
+    check.training(check.on_maps("dn4"))
+
+
+@pytest.mark.parametrize("name", ["frn", "frn_wide"])
+def test_frn(name):
+    check = Check(name)
+    method = check.on_maps("frn")
+    weights = {"alpha": method.log_penalty, "beta": method.log_gain, "gamma": method.scale}
+    for key, weight in weights.items():
+        weight.data = check.arrays[key][0]
+
+    scores, loss = scores_and_loss(
+        method, lambda: method(check.inputs, check.labels), check.truth, check.labels
+    )
+    check.scores(scores)
+    check.scores(loss, "loss")
+    auxiliary = loss - method.loss(scores, check.truth)
+    (grad,) = torch.autograd.grad(auxiliary, check.raw, retain_graph=True)
+    check.scores(auxiliary, "auxiliary_loss", atol=1e-12)
+    check.scores(grad.norm(), "auxiliary_gradient_norm", atol=1e-12)
+    loss.backward()
+    norms = {key: x.grad.norm().item() for key, x in (weights | {"features": check.raw}).items()}
+    assert norms == pytest.approx(check.expected["gradient_norms"])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("deep_bdc", {}), ("deep_bdc_one_shot_reduced", {"channels": 5})]
+)
+def test_deep_bdc(name, options):
+    check = Check(name, [("temperature", "log_temperature")])
+    method = check.on_maps("deep_bdc", **options)
+    method.load_state_dict(check.arrays, strict=False)
+    check.training(method)
+
+
+def test_anil():
+    check, method = Check("anil"), Anil(Setup(16, 3, cross_entropy))
+    method.backbone, method.head = nn.Identity(), nn.Linear(16, 3)
+    check.training(check.load(method))
+    with torch.no_grad():
+        check.scores(method.eval()(check.inputs, check.labels), "scores_in_eval_mode")
+
+
+def test_boil():
+    check = Check("boil")
+    check.training(check.load(Boil(Setup(32, 3, cross_entropy))))
 
 
 @pytest.mark.parametrize("key", ["wide", "narrow"])

@@ -60,7 +60,7 @@ def test_every_method_is_measured_as_it_is_evaluated(name, split, tmp_path):
     method, _ = saved.load(model_file(tmp_path, 1))
     accuracies = Scorer(split, test, Transform(run.image_size), CPU).accuracies(method)
     assert record["test"]["query"]["error"] == pytest.approx(1 - accuracies / 100)
-    assert record["train"]["support"]["ramp"] != record["train"]["query"]["ramp"]
+    assert record["train"]["support"]["margins"] != record["train"]["query"]["margins"]
     assert ("chain" in record) == (name == "saml")
     if run.info.within_theory:
         assert 0 < record["complexity"]["task"][0] < 2 * record["b"]
