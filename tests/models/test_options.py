@@ -97,7 +97,8 @@ def test_a_method_that_may_take_any_option_is_given_it(plan, source):
 
 def test_each_kind_has_a_title(study_with):
     assert study_with(LOSS, kind="losses").cells[0].loss_info.title == "Scaled"
-    study = study_with(BACKBONE, kind="backbones", variants={"proto_net": {"": {}, "b": {}}})
+    variants = {"proto_net": {"": {}, "b": {"learning_rate": 0.01}}}
+    study = study_with(BACKBONE, kind="backbones", variants=variants)
     titles = [cell.info.title for cell in study.cells]
     assert titles == ["ProtoNet (Thin & flat)", "ProtoNet (b, Thin & flat)"]
 
