@@ -46,6 +46,8 @@ class Method(nn.Module, ABC):
     smallest_map = 0
     #: Whether training normalises support and queries apart.
     separate_batches = False
+    #: Its time and memory, in the terms of `planning/cost.py`.
+    cost: dict[str, float]
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()

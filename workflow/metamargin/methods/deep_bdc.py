@@ -1,11 +1,12 @@
 """Meta DeepBDC (Xie, Long, Lv, Wang and Li, 2022)."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from metamargin.backbones.conv4 import Conv4
+from metamargin.backbones.conv4 import Conv4, ConvBlock
 from metamargin.methods._fitting import to_prototypes
 from metamargin.methods.base import Method, Setup, class_means
 
@@ -34,7 +35,7 @@ class DeepBDC(Method):
     def own_backbone(self) -> nn.Module:
         """Build Conv-4 without its last pooling, which the authors take out of their ResNets."""
         backbone = Conv4()
-        backbone[3].pool = False
+        cast(ConvBlock, backbone[3]).pool = False
         return backbone
 
     def embed(self, images: Tensor) -> Tensor:

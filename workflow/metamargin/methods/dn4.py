@@ -1,10 +1,12 @@
 """DN4: the deep nearest neighbour neural network (Li, Wang, Xu, Huo, Gao and Luo, 2019)."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from metamargin.backbones.conv4 import Conv4
+from metamargin.backbones.conv4 import Conv4, ConvBlock
 from metamargin.errors import UserError
 from metamargin.methods.base import Method, Setup
 
@@ -31,7 +33,8 @@ class DN4(Method):
     def own_backbone(self) -> nn.Module:
         """Build a Conv-4 that pools only in its first two blocks: 21×21 regions at 84 pixels."""
         backbone = Conv4()
-        backbone[2].pool = backbone[3].pool = False
+        for depth in (2, 3):
+            cast(ConvBlock, backbone[depth]).pool = False
         return backbone
 
     def score(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
