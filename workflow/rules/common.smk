@@ -41,7 +41,7 @@ IN_CONDA = USES_CONDA and not project.IS_INSTALLED
 PYTHON = [f"PYTHONPATH={project.PACKAGE.parent}", "python" if IN_CONDA else sys.executable, "-P"]
 ON_DEVICE = "--device {resources.device} --gpu-mb {resources.gpu_mb}"
 # As an input, it has an edit to the package write the reports again.
-CODE = graph.stamp("code", project.fingerprint()) if workflow.is_main_process else []
+CODE = graph.file_holding("code", project.fingerprint()) if workflow.is_main_process else []
 GRAPHS = {}
 # The failed jobs that have been looked at.
 NOTED = set()
@@ -202,7 +202,7 @@ def report_inputs(path):
         inputs = [*registry.inputs(study, name), *map(ancient, images)]
         if workflow.is_main_process:
             prepare_executor()
-            inputs += graph_of(planner.plan(study.name)).repairs_behind(images)
+            inputs += graph_of(planner.plan(study.name)).repairs_needed_for(images)
             files = [output, *map(output.with_suffix, planned[name][0].companions)]
             lost = output.exists() and not all(map(Path.exists, by_products(output)))
             if lost or any(map(damage.is_cut, [*files, *by_products(output)])):

@@ -45,7 +45,9 @@ class Graph:
             paths += [x.path for x in self.plan.test_episodes if x.dataset == job.dataset]
         if due:
             renewal = [fresh_input(job.path)] if Path(job.path).exists() else []
-            return [Input(path, True) for path in (*paths, *self.repairs_behind(paths), *renewal)]
+            return [
+                Input(path, True) for path in (*paths, *self.repairs_needed_for(paths), *renewal)
+            ]
         # Making a missing input would repeat this job, whatever the input's age.
         kept = (x for x in paths if self.fixed or Path(x).exists() or not self._is_due(x))
         return [Input(path, False) for path in kept]
@@ -54,7 +56,7 @@ class Graph:
         """Return the outputs that a study must make, even if every report is there."""
         return [path for path in self.plan.jobs if self._is_due(path)]
 
-    def repairs_behind(self, paths: Iterable[str]) -> list[str]:
+    def repairs_needed_for(self, paths: Iterable[str]) -> list[str]:
         """Return what must be made again before some files can be used, as a split's store."""
         return list(dict.fromkeys(x for x in self._ancestors(paths) if self._is_due(x)))
 
@@ -98,10 +100,10 @@ def _budgets(job: Evaluation | Measurement) -> set[int]:
 
 def fresh_input(output: str) -> str:
     """Return a file that is newer than `output`, and unlike any that Snakemake has seen."""
-    return stamp(digest(output=output), str(time.time_ns()))
+    return file_holding(digest(output=output), str(time.time_ns()))
 
 
-def stamp(name: str, text: str) -> str:
+def file_holding(name: str, text: str) -> str:
     """Return a file that holds `text`, and is as old as the last change to that."""
     path = SCRATCH / "stamps" / name
     if not path.exists() or path.read_text() != text:
