@@ -66,7 +66,11 @@ def make_support(birds: Path) -> list[Path]:
 def memory(birds: Path, model: str) -> None:
     enlarged = np.asarray(Image.open(make_support(birds)[0]).convert("RGB").resize((4000, 3000)))
     grain = np.random.default_rng(0).integers(-9, 10, enlarged.shape, dtype=np.int16)
-    Image.fromarray((enlarged + grain).clip(0, 255).astype(np.uint8)).save("large.jpg", quality=90)
+    photo = Image.fromarray((enlarged + grain).clip(0, 255).astype(np.uint8))
+    for quality in range(90, 101):
+        photo.save("large.jpg", quality=quality)
+        if Path("large.jpg").stat().st_size >= 3e6:
+            break
     print(f"Each photo has {Path('large.jpg').stat().st_size / 1e6:.1f} MB.")
     for count in (100, 1000):
         Path(str(count)).mkdir()

@@ -67,10 +67,9 @@ def test_a_small_class_beside_large_ones_keeps_its_accuracy():
     assert fmean(estimates) == pytest.approx(fmean(truths), abs=0.08)
 
 
-def test_a_transductive_method_learns_nothing_from_how_the_folds_are_made():
-    ((fitted, _, _),) = tasks("bd_cspn", [2, 2, 2], 0.5, 1)
-    alone = fitted.network.score(fitted.features[1::2], fitted.labels[1::2], fitted.features[:1])
-    torch.testing.assert_close(fitted.left_out_scores()[:1], alone)
+def test_a_method_that_assumes_balance_is_assessed_fairly_on_unequal_classes():
+    ((fitted, _, _),) = tasks("pt_map", [2, 2, 6], 3, 1)  # which lie far apart
+    assert assessed(fitted).accuracy == 100
 
 
 @pytest.mark.parametrize("sizes", [[2, 2], [2, 3, 7, 300], [10] * 150], ids=len)

@@ -43,11 +43,16 @@ def left_out(
 ) -> Tensor:
     """Return what `score(support, labels, queries)` gives each example when it is no support.
 
-    The examples are sorted by class, and every class has two or more.
+    The examples are sorted by class, and every class has two or more. The queries always include
+    every class, as a transductive method expects.
     """
-    scores = torch.empty(labels.shape)
-    for support, labelled in folds(labels.sum(0).long().cpu()):
-        scores[labelled] = score(examples[support], labels[support], examples[labelled])
+    scores, one_hot = torch.empty(labels.shape), labels.cpu()
+    for support, labelled in folds(one_hot.sum(0).long()):
+        absent, asked = one_hot[labelled].sum(0) == 0, labelled.clone()
+        preference = torch.where(support, 1, 2)  # for an example that is set aside anyway
+        asked[(preference[:, None] * one_hot[:, absent]).argmax(0)] = True
+        found = score(examples[support], labels[support], examples[asked])
+        scores[labelled] = found[labelled[asked]]
     return scores
 
 

@@ -107,6 +107,11 @@ class Classifier:
         classes = examples_in(support)
         fitted = self._fit(classes)
         wrong = assessment.mistakes(fitted.left_out_scores(), fitted.targets, fitted.classes)
+        if self.method.transductive:
+            log.warning(
+                "This method is transductive, so the accuracy is that on a large batch whose "
+                "classes are equally frequent. On others it can be much lower."
+            )
         flat = fitted.features.flatten(1)
         if copies := len(flat) - len(flat.unique(dim=0)):
             log.warning(

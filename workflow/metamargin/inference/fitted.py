@@ -36,8 +36,6 @@ log = logging.getLogger(__name__)
 FIRST_BATCH, LARGEST_BATCH = 16, 256
 #: Images that a transductive method gets at once: so many episodes' queries, or else so many.
 EPISODES_TOGETHER, IMAGES_TOGETHER = 4, 4000
-#: The parts in which a transductive method gets the examples that one fold leaves out.
-FOLD_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -130,9 +128,8 @@ class FittedClassifier:
     def left_out_scores(self) -> Tensor:
         """Return each example's scores from a support that lacks it."""
         self.check_two_each()
-        score = self._score_apart if self.network.method.transductive else self.network.score
         with self.network.inference():
-            return calibration.left_out(score, self.features, self.labels)
+            return calibration.left_out(self.network.score, self.features, self.labels)
 
     @cached_property
     def temperature(self) -> float:
@@ -149,13 +146,6 @@ class FittedClassifier:
 
     def _calibrated(self) -> float | None:
         return self.temperature if self.sizes.min() > 1 else None
-
-    def _score_apart(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        """A fold has as many images of every class, which a transductive method would exploit."""
-        scores = torch.empty(len(queries), labels.shape[1])
-        for rows in torch.randperm(len(queries)).tensor_split(min(len(queries), FOLD_PARTS)):
-            scores[rows] = self.network.score(support, labels, queries[rows])
-        return scores
 
     def _stream(
         self,

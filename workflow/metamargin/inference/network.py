@@ -19,6 +19,8 @@ from metamargin.inference.opening import Opened
 from metamargin.models.seeding import seeded
 from metamargin.runtime import devices
 
+#: The most images held at once. A decoded one can be far larger than the network's input.
+DECODED_IMAGES = 32
 #: The pairs of a query and a class that are scored at once, by a method that compares maps.
 BATCH_PAIRS = 2000
 #: Queries in an episode, for a transductive method that was not trained on episodes.
@@ -75,8 +77,8 @@ class Network:
 
     def embed(self, images: Iterable[Decoded]) -> Tensor:
         """Return the features of any number of images, of which it holds only a few at once."""
-        remaining, size = iter(images), images_per_batch(self.transform.size, self.device)
-        features = []
+        size = min(DECODED_IMAGES, images_per_batch(self.transform.size, self.device))
+        remaining, features = iter(images), []
         while batch := [*islice(remaining, size)]:
             features.append(self.method.embed(self.inputs(batch)))
         return torch.cat(features) if features else torch.empty(0)
@@ -88,7 +90,7 @@ class Network:
         """
         batches: Iterable[Tensor] = [queries]
         if self.method.transductive and len(queries) < self.episode_queries:
-            batches = [torch.cat([queries, support])]
+            batches = [torch.cat([queries, self._padding(support, labels)])]
         elif self.method.smallest_map and not self.method.transductive:
             batches = queries.split(max(1, BATCH_PAIRS // labels.shape[1]))
         found = [self.method.score(support[None], labels, batch[None])[0] for batch in batches]
@@ -96,6 +98,13 @@ class Network:
         if not scores.isfinite().all():
             raise UserError("The model gives scores that are not finite. Train it again.")
         return scores
+
+    def _padding(self, support: Tensor, labels: Tensor) -> Tensor:
+        """Return the support, cut to classes of one size for a method that assumes those."""
+        if not self.opened.info.assumes_balance:
+            return support
+        place_in_class = (labels.cumsum(0) * labels).sum(1)
+        return support[place_in_class <= labels.sum(0).min()]
 
 
 def device_of(name: str) -> torch.device:

@@ -31,7 +31,7 @@ def write_page(
     images = [image for examples in classes.values() for image in examples]
     own_class = [name for name, examples in classes.items() for _ in examples]
     predicted = {mistake.row: mistake.predicted for mistake in wrong}
-    #: The rows of each class's examples, by the class that they were taken for.
+    # The rows of each class's examples, by the class that they were taken for.
     rows: dict[str, dict[str, list[int]]] = {name: {} for name in classes}
     for row, name in enumerate(own_class):
         rows[name].setdefault(predicted.get(row, name), []).append(row)
@@ -41,14 +41,8 @@ def write_page(
         others = [row for group in rows[name].values() for row in group if row != but]
         return sorted(others, key=predicted.__contains__)[:TYPICAL_IMAGES]
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template("page.html.j2").render(
+    template = Path(__file__).with_name("page.html.j2").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         found=found,
         rows=rows,
         files=[name for name, _ in images],
