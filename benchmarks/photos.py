@@ -25,7 +25,6 @@ TRUTH = torch.arange(WAY).repeat_interleave(IMAGES - SHOT)
 HEADS = [
     ("proto_net", {}),
     ("simple_shot", {}),
-    ("finetune", {}),
     ("logistic", {}),
     ("logistic", {"features": "centred"}),
 ]

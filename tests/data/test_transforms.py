@@ -36,7 +36,7 @@ def test_half_are_flipped_and_colours_span_their_range(augment):
     )
 
 
-@pytest.mark.parametrize("kernels", ["compiled", "pytorch"])
+@pytest.mark.parametrize("kernels", ["c", "pytorch"])
 @pytest.mark.parametrize(
     ("augment", "side", "size", "resized", "padding"),
     [

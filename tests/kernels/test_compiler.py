@@ -73,19 +73,22 @@ def test_simultaneous_first_uses(source, cache):
     assert len(list(cache.iterdir())) == 1
 
 
-@pytest.mark.parametrize("fault", ["no compiler", "bad source", "unwritable cache"])
+@pytest.mark.parametrize("fault", ["no compiler", "bad source"])
 def test_falls_back_with_one_log_line(fault, source, cache, monkeypatch, caplog):
     if fault == "no compiler":
         monkeypatch.setenv("CC", "no-such-compiler")
-    elif fault == "bad source":
-        source.write_text("not C")
     else:
-        cache.parent.touch()
+        source.write_text("not C")
     assert recorded_route() == "pytorch"
     with torch.autocast("cpu", torch.bfloat16):
         assert all(tensor.isfinite().all() for tensor in two_blocks())
     (message,) = caplog.messages
     assert "\n" not in message
+
+
+def test_a_cache_that_cannot_be_written_costs_no_speed(source, cache):
+    cache.parent.touch()
+    assert recorded_route() == "c"
 
 
 def test_environment_forces_pytorch(cache, monkeypatch, caplog):

@@ -172,7 +172,7 @@ def test_a_cpu_times_one_shot_of_a_method_and_scales_it(device, timed, paper, mo
     growth = {}
     for method, shot in product(("proto_net", "maml"), (5, 20)):
         job = paper[method, shot][Evaluation]
-        growth[method] = watch.speed(job.training, job.test, 84).update
+        growth[method] = watch.speed(job.training, job.test.protocol, 84).update
     assert shots == 2 * timed
     # ProtoNet follows its 175 images for 100, and MAML mostly its fourfold support.
     scaled = {"proto_net": 1.75, "maml": 3.25}
@@ -195,5 +195,7 @@ def test_episodes_that_share_their_kernels_are_timed_together(paper, monkeypatch
     monkeypatch.setattr(stopwatch, "Update", lambda method, sampler: step)
     job = paper["maml", 5][Evaluation]
     devices = map(torch.device, ("cpu", "meta"))
-    assert [stopwatch.measure(job.training, job.test, 8, each).update for each in devices] == [4, 1]
+    assert [
+        stopwatch.measure(job.training, job.test.protocol, 8, each).update for each in devices
+    ] == [4, 1]
     assert timed == [1, 4]

@@ -1,7 +1,7 @@
 """A model's accuracy on episodes of any data, with no training."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain
@@ -108,8 +108,8 @@ def _unseen(split: Split, model: Classifier, way: int) -> Split:
     run, names, trained = model.opened.run, model.opened.classes, None
     for folder in (*model.path.parents, Path.cwd()) if run.data else ():
         for path in folder.glob(f"resources/datasets/*-{run.data}/split.json"):
-            with chdir(folder), suppress(UserError):  # its store may have been deleted
-                trained = Split.open(path)
+            with suppress(UserError):  # its store may have been deleted
+                trained = Split.open(path, folder)
                 names = seen.seen_names(trained)
     if trained and split.facts == trained.facts and seen.seen_names(split) == names:
         return split  # the model's own dataset

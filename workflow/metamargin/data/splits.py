@@ -79,11 +79,11 @@ class Split:
     facts: list[dict[str, Any]]
 
     @classmethod
-    def open(cls, path: Path) -> Self:
-        """Read a split's file, and open the stores that it names."""
+    def open(cls, path: Path, project: Path = Path()) -> Self:
+        """Read a split's file, and open the stores that it names from the `project` folder."""
         record = read_record(path, "split")
         folders = {entry["store"] for entry in record["parts"].values()}
-        stores = {folder: Store.open(Path(folder)) for folder in folders}
+        stores = {folder: Store.open(project / folder) for folder in folders}
         subsets = {}
         for part, entry in record["parts"].items():
             store = stores[entry["store"]]

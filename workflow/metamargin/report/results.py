@@ -14,7 +14,8 @@ from packaging.version import Version
 from metamargin.errors import UserError
 from metamargin.planning.cells import Cell
 from metamargin.planning.jobs import Evaluation
-from metamargin.storage.files import failure_note, read_record
+from metamargin.runtime import failures
+from metamargin.storage.files import read_record
 
 Item = TypeVar("Item")
 Name = TypeVar("Name")
@@ -120,7 +121,7 @@ def outcome(cell: Cell) -> Result | Gap:
     seeds = cell.of_all_seeds or [cell.candidates]
     if missing := [job for jobs in seeds for job in jobs if not Path(job.path).exists()]:
         outputs = [path for job in missing for path in (job.path, job.training.path)]
-        failed = any(failure_note(Path(path)).exists() for path in outputs)
+        failed = any(failures.reason(Path(path)) for path in outputs)
         return Gap.FAILED if failed else Gap.PENDING
     results = eligible = candidates_of(cell)
     if cell.points:
