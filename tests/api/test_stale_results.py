@@ -19,6 +19,7 @@ from metamargin.planning.set_aside import REPLACED
 from metamargin.report.notes import data_notes
 from metamargin.report.results import results_of
 from metamargin.report.summary import row
+from metamargin.run import START
 from metamargin.storage import tensorfiles
 from metamargin.storage.integrity import weights_digest
 from tests.api.conftest import STUDY
@@ -159,3 +160,9 @@ def test_a_model_with_other_weights_is_evaluated_again():
     arrays, record = tensorfiles.load(Path(job.model), "model")
     tensorfiles.save(Path(job.model), "model", {name: 2 * x for name, x in arrays.items()}, record)
     assert due("quick") == [job.path]
+
+
+def test_a_run_trained_from_python_records_the_weights_that_it_started_from():
+    model = metamargin.train("own", "meta_baseline", shot=2, configfile="mine.yaml")
+    parent = next(Path("results/runs/own").glob("baseline-*/model-*"))
+    assert model.path.with_name(START).read_text() == weights_digest(parent)

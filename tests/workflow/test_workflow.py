@@ -108,7 +108,7 @@ def test_a_deleted_model_is_planned_without_a_change_on_disk_and_can_be_asked_fo
     before = files_of(finished)
     assert finished.planned()["train_run"] == 1
     assert files_of(finished) == before
-    assert rules_in(finished.snakemake(path)) == ["train_run", ".model"]
+    assert rules_in(finished.snakemake(path)) == ["train_run", "find_model"]
     assert outcome(model.parent, 6) == expected
 
 

@@ -17,14 +17,12 @@ from metamargin.inference.classifier import Classifier
 from metamargin.inference.images import FileName
 from metamargin.inference.network import device_of
 from metamargin.inference.opening import MethodSpec
-from metamargin.jobs.dispatch import CHECKPOINT_SECONDS
+from metamargin.jobs import dispatch
 from metamargin.models import classes
 from metamargin.models.seeding import seeded
-from metamargin.planning import damage
 from metamargin.planning.jobs import Training
 from metamargin.planning.planner import Planner
 from metamargin.planning.plans import Plan
-from metamargin.training.job import train as train_run
 
 #: The argument that takes the place of each of a study's lists.
 SINGULARS = {
@@ -115,16 +113,5 @@ def _train(job: Training, plan: Plan, device: torch.device) -> None:
     for path in job.inputs:
         if not (job.source and path == job.source.path):
             making.make(path, plan)
-    for faulty in damage.faulty_files(job):
-        faulty.unlink(missing_ok=True)
     with seeded(device):  # which also puts the caller's random states back
-        train_run(
-            job.run,
-            sorted(job.budgets),
-            split=Path(job.dataset.split),
-            validation=Path(job.validation.path) if job.validation else None,
-            output=Path(job.path),
-            device=device,
-            checkpoint_seconds=CHECKPOINT_SECONDS,
-            start=Path(job.start) if job.start else None,
-        )
+        dispatch.train(job, plan, device=device)

@@ -6,7 +6,7 @@ Imports are late, so that a job that needs no torch starts at once.
 import os
 import shutil
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from metamargin.errors import UserError
 from metamargin.jobs import data
@@ -16,7 +16,7 @@ from metamargin.planning import damage, study_file
 from metamargin.planning.datasets import Download, ImageSet, Splitting
 from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
-from metamargin.planning.plans import Plan
+from metamargin.planning.plans import Job, Plan
 from metamargin.planning.set_aside import set_aside
 from metamargin.planning.study import Study
 from metamargin.report.declaration import by_products
@@ -39,10 +39,8 @@ class Resources(NamedTuple):
 def make(output: Path, plan: Plan, resources: Resources) -> None:
     """Do the job of a plan that makes `output`."""
     job = plan.find(output.as_posix())
-    if isinstance(job, Training) and job.source and job.start:
-        _follow_start(job, job.source, Path(job.start))
-    for path in damage.faulty_files(job) if job else []:
-        path.unlink(missing_ok=True)  # or the job would take it for work that is done
+    if job and not isinstance(job, Training):
+        _remove_faulty_files(job)
     match job:
         case Download():
             data.download(job)
@@ -58,7 +56,7 @@ def make(output: Path, plan: Plan, resources: Resources) -> None:
             fetch(job.name, job.weights)
             write_text(output, "")
         case Training():
-            _train(job, plan, resources)
+            train(job, plan, **resources._asdict())
         case Evaluation() | Measurement():
             _score(job, resources)
         case None if output.name == "study.json":
@@ -66,6 +64,11 @@ def make(output: Path, plan: Plan, resources: Resources) -> None:
             study_file.write(plan.study, output)
         case None:
             _write_report(plan.study, output, resources.threads)
+
+
+def _remove_faulty_files(job: Job) -> None:
+    for path in damage.faulty_files(job):
+        path.unlink(missing_ok=True)  # or the job would take it for work that is done
 
 
 def _follow_start(job: Training, source: Training, start: Path) -> None:
@@ -97,10 +100,14 @@ def _draw_episodes(job: EpisodeFile) -> None:
     save_groups(groups, Path(job.path), [*split.subsets[job.part].classes])
 
 
-def _train(job: Training, plan: Plan, resources: Resources) -> None:
-    from metamargin.training.job import train
+def train(job: Training, plan: Plan, **resources: Any) -> None:
+    """Train a run of a plan, on the `device` and with any other `Resources` that are given."""
+    from metamargin.training import job as training
 
-    train(
+    if job.source and job.start:
+        _follow_start(job, job.source, Path(job.start))
+    _remove_faulty_files(job)
+    training.train(
         job.run,
         sorted(job.budgets),
         split=Path(job.dataset.split),
@@ -109,7 +116,7 @@ def _train(job: Training, plan: Plan, resources: Resources) -> None:
         start=Path(job.start) if job.start else None,
         rivals=[Path(rival.models[-1]) for rival in plan.rivals(job)],
         checkpoint_seconds=float(os.getenv("METAMARGIN_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS)),
-        **resources._asdict(),
+        **resources,
     )
 
 
