@@ -140,3 +140,12 @@ def test_a_model_of_transformers_gives_its_own_features(tmp_path):
     assert pretrained.Pretrained(f"hf/{tmp_path}", 56, maps=True)(
         torch.randn(1, 3, 56, 56)
     ).shape == (1, 16, 4, 4)
+
+
+def test_copies_among_the_examples_count_once(caplog):
+    model, noise = metamargin.load(NAME), pictures("a", count=10)
+    once = {"a": [*noise[:4]], "b": [*noise[4:8]]}
+    twice = {name: images * 2 for name, images in once.items()}
+    assert model.assess(twice) == model.assess(once)
+    assert "Left out as copies of other images: 8." in caplog.text
+    assert model.fit(twice).temperature == model.fit(once).temperature

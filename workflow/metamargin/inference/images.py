@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
+from metamargin.data.copies import note_left_out
 from metamargin.data.decode import ImageData, is_deep, rgb, upright
 from metamargin.data.notes import log_notes
 from metamargin.data.sources.source import Source
@@ -71,7 +72,7 @@ def read(picture: Picture) -> Named:
 
 
 def examples_in(support: Support) -> dict[str, list[Named]]:
-    """Return each class's examples."""
+    """Return each class's examples, of which identical ones count once."""
     classes: dict[str, list[Named]] = {}
     if isinstance(support, Mapping):
         classes = {name: [*map(read, listed(pictures))] for name, pictures in support.items()}
@@ -87,7 +88,19 @@ def examples_in(support: Support) -> dict[str, list[Named]]:
             raise UserError(f"The support class '{name}' has no image. Add one, or remove it.")
     if len(classes) < 2:
         raise UserError(f"The support needs at least two classes, and has {len(classes)}.")
-    return classes
+    distinct = {name: _without_copies(examples) for name, examples in classes.items()}
+    copies = sum(len(classes[name]) - len(distinct[name]) for name in classes)
+    log_notes("The support", note_left_out(copies), logging.WARNING)
+    return distinct
+
+
+def _without_copies(examples: Iterable[Named]) -> list[Named]:
+    """A copy would be its twin's support when that is left out, and so flatter every estimate."""
+    first: dict[object, Named] = {}
+    for name, data in examples:
+        content = data if isinstance(data, bytes) else (data.shape, data.tobytes())
+        first.setdefault(content, (name, data))
+    return [*first.values()]
 
 
 def _from_array(given: np.ndarray | Tensor) -> Image.Image:
