@@ -189,3 +189,18 @@ def test_a_graph_that_misses_a_branch_is_not_written(workdir):
     with pytest.raises(UserError, match="other probabilities than the method"):
         fitted.save_onnx("mine.onnx")
     assert not Path("mine.onnx").exists()
+
+
+@pytest.mark.slow
+def test_a_graph_says_how_to_scale_deep_images(workdir):
+    deep = np.random.default_rng(0).integers(600, 1100, (4, 20, 20), dtype=np.uint16)
+    deep[2:] += 2800
+    for number, pixels in enumerate(deep):
+        Image.fromarray(pixels).save(f"{number}.png")
+    model = metamargin.load(min(STORED.glob("proto_net*/model-4.*")), trust_code=True)
+    model.fit({"dark": ["0.png", "1.png"], "bright": ["2.png", "3.png"]}).save_onnx("mine.onnx")
+    session = onnxruntime.InferenceSession("mine.onnx")
+    low, high = json.loads(session.get_modelmeta().custom_metadata_map["levels"])
+    scaled = ((deep - low) * 255 / (high - low)).round().astype(np.uint8)
+    (found,) = session.run(None, {"images": scaled[..., None].repeat(3, 3)})
+    assert found.argmax(1).tolist() == [0, 0, 1, 1]

@@ -93,8 +93,16 @@ class FittedClassifier:
         onnx_file.check_exportable(self.network.opened)
         if not (temperature := self._calibrated()):
             log.warning("A class has one example, so the graph's probabilities are not calibrated.")
+        metadata: dict[str, object] = {"classes": self.classes}
+        if self.levels:
+            metadata["levels"] = self.levels
+            log.warning(
+                "The graph takes 8-bit images. Scale deeper ones yourself, so that %g becomes 0 "
+                "and %g becomes 255.",
+                *self.levels,
+            )
         onnx_file.save(
-            Path(path), self.network, self.features, self.labels, temperature or 1, self.classes
+            Path(path), self.network, self.features, self.labels, temperature or 1, metadata
         )
 
     def predict(

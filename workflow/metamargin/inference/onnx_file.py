@@ -5,7 +5,7 @@ import inspect
 import json
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -53,7 +53,7 @@ def save(
     support: Tensor,
     labels: Tensor,
     temperature: float,
-    classes: Sequence[str],
+    metadata: Mapping[str, Any],
 ) -> None:
     """Write the graph, once ONNX Runtime has been seen to compute with it what torch does."""
     method, support, labels = _plain_copy(network.method), support.cpu(), labels.cpu()
@@ -64,7 +64,7 @@ def save(
 
     try:
         with torch.no_grad(), kernels.using(kernels.PYTORCH), _quietly():
-            model = _for_batches(_export(network, probabilities), classes)
+            model = _for_batches(_export(network, probabilities), metadata)
             content = model.SerializeToString()
             _verify(content, network, probabilities)
     except Exception as error:  # The exporter and the runtime fail with errors of many types.
@@ -142,7 +142,7 @@ def _export(network: Network, probabilities: Callable[[Tensor], Tensor]) -> Any:
     return exported.model_proto
 
 
-def _for_batches(model: Any, classes: Sequence[str]) -> Any:
+def _for_batches(model: Any, metadata: Mapping[str, Any]) -> Any:
     """Wrap the model of one image in a loop over a batch, and give it its names."""
     from onnx import TensorProto, helper
 
@@ -152,10 +152,12 @@ def _for_batches(model: Any, classes: Sequence[str]) -> Any:
         "Scan", ["images"], ["probabilities"], body=model.graph, num_scan_inputs=1
     )
     images = helper.make_tensor_value_info("images", TensorProto.UINT8, ["n", "height", "width", 3])
-    found = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["n", len(classes)])
+    way = len(metadata["classes"])
+    found = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["n", way])
     model.graph.CopyFrom(helper.make_graph([loop], "classifier", [images], [found]))
     model.producer_name, model.producer_version = "metamargin", __version__
-    helper.set_model_props(model, {"classes": readable(json.dumps(classes, ensure_ascii=False))})
+    texts = {key: readable(json.dumps(metadata[key], ensure_ascii=False)) for key in metadata}
+    helper.set_model_props(model, texts)
     return model
 
 
