@@ -204,3 +204,11 @@ def test_a_graph_says_how_to_scale_deep_images(workdir):
     scaled = ((deep - low) * 255 / (high - low)).round().astype(np.uint8)
     (found,) = session.run(None, {"images": scaled[..., None].repeat(3, 3)})
     assert found.argmax(1).tolist() == [0, 0, 1, 1]
+
+
+def test_neither_a_page_nor_a_graph_replaces_a_model(workdir):
+    model = with_weights_file("proto_net")
+    with pytest.raises(UserError, match=r"a \.html file"):
+        model.assess(SUPPORT, page="weights.safetensors")
+    with pytest.raises(UserError, match=r"a \.onnx file"):
+        model.fit(SUPPORT).save_onnx("weights.safetensors")

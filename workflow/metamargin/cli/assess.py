@@ -4,8 +4,8 @@ import json
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
-from metamargin.cli.model_flags import add_model_flags, add_support_flag, check_suffix, model_of
-from metamargin.storage.files import readable
+from metamargin.cli.model_flags import add_model_flags, add_support_flag, model_of
+from metamargin.storage.files import check_suffix, readable
 from metamargin.wording import columns, count
 
 SHOWN_CONFUSIONS = 10

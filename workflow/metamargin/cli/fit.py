@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
-from metamargin.cli.model_flags import add_model_flags, add_support_flag, check_suffix, model_of
+from metamargin.cli.model_flags import add_model_flags, add_support_flag, model_of
 from metamargin.errors import UserError
-from metamargin.storage.files import readable
+from metamargin.storage.files import check_suffix, readable
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:

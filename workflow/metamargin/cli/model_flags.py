@@ -38,12 +38,6 @@ def add_support_flag(parser: ArgumentParser, *, required: bool) -> None:
     )
 
 
-def check_suffix(flag: str, path: Path, suffix: str) -> None:
-    """Refuse a file to write that is named as another kind, since it may be one of the user's."""
-    if path.suffix.lower() != suffix:
-        raise UserError(f"{flag} needs the name of a {suffix} file to write, not {path}.")
-
-
 def model_of(options: Namespace) -> "Classifier":
     """Open the model that the arguments name."""
     how = _how_to_open(options)

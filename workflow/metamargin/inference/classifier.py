@@ -29,7 +29,7 @@ from metamargin.inference.images import (
 from metamargin.inference.network import Decoded, Network
 from metamargin.inference.opening import MethodSpec, open_model, open_pretrained
 from metamargin.inference.page import write_page
-from metamargin.storage.files import DamagedFile
+from metamargin.storage.files import DamagedFile, check_suffix
 
 if TYPE_CHECKING:
     from metamargin.inference.alignment import Alignment
@@ -104,6 +104,8 @@ class Classifier:
 
     def assess(self, support: Support, *, page: FileName | None = None) -> assessment.Assessment:
         """Say how well `predict` will do with this support, and write an HTML `page` if asked."""
+        if page:
+            check_suffix("page", Path(page), ".html")
         classes = examples_in(support)
         fitted = self._fit(classes)
         wrong = assessment.mistakes(fitted.left_out_scores(), fitted.targets, fitted.classes)

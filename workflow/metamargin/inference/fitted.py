@@ -28,6 +28,7 @@ from metamargin.inference.images import (
     read,
 )
 from metamargin.inference.network import Decoded, Network
+from metamargin.storage.files import check_suffix
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,7 @@ class FittedClassifier:
 
     def save_onnx(self, path: FileName) -> None:
         """Write an ONNX graph from uint8 images (n, height, width, 3) to their probabilities."""
+        check_suffix("save_onnx", Path(path), ".onnx")
         onnx_file.check_exportable(self.network.opened)
         if not (temperature := self._calibrated()):
             log.warning("A class has one example, so the graph's probabilities are not calibrated.")

@@ -98,6 +98,12 @@ def readable(text: str) -> str:
     )
 
 
+def check_suffix(argument: str, path: Path, suffix: str) -> None:
+    """Refuse a file to write that is named as another kind, since it may be one of the user's."""
+    if path.suffix.lower() != suffix:
+        raise UserError(f"{argument} needs the name of a {suffix} file to write, not {path}.")
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text, whole or not at all."""
     with atomic(path) as temporary:
