@@ -212,3 +212,11 @@ def test_neither_a_page_nor_a_graph_replaces_a_model(workdir):
         model.assess(SUPPORT, page="weights.safetensors")
     with pytest.raises(UserError, match=r"a \.onnx file"):
         model.fit(SUPPORT).save_onnx("weights.safetensors")
+
+
+def test_a_cut_photo_that_pillow_has_opened_costs_only_its_own_label(workdir):
+    Image.fromarray(NEW[0]).save("cut.png")
+    Path("cut.png").write_bytes(Path("cut.png").read_bytes()[:500])
+    with Image.open("cut.png") as image:
+        cut, whole = with_weights_file("proto_net").fit(SUPPORT).stream([image, NEW[0]])
+    assert "cut.png is damaged" in cut.error and whole.label

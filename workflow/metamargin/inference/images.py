@@ -60,7 +60,11 @@ def read(picture: Picture) -> Named:
     if isinstance(picture, np.ndarray | Tensor):
         picture = _from_array(picture)
     if isinstance(picture, Image.Image):
-        picture = upright(picture)
+        try:
+            picture = upright(picture)  # Pillow reads an opened file only now
+        except Exception as error:  # Its readers fail with errors of many types.
+            name = getattr(picture, "filename", "") or "An image"
+            raise UserError(f"{name} is damaged ({error}). Replace or remove it.") from error
         return "An image", np.asarray(picture if is_deep(picture) else rgb(picture))
     if not isinstance(picture, str | os.PathLike):
         kind = type(picture).__name__
