@@ -19,7 +19,7 @@ from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.inference.recording import Recording
 from metamargin.methods.logistic import Logistic
-from metamargin.models import plugins
+from metamargin.models import head_file, plugins
 from metamargin.runtime.project import ROOT
 from tests.small import pictures
 
@@ -220,3 +220,14 @@ def test_a_cut_photo_that_pillow_has_opened_costs_only_its_own_label(workdir):
     with Image.open("cut.png") as image:
         cut, whole = with_weights_file("proto_net").fit(SUPPORT).stream([image, NEW[0]])
     assert "cut.png is damaged" in cut.error and whole.label
+
+
+@pytest.mark.parametrize("method", [None, "logistic"])
+def test_a_heads_file_keeps_its_crop_under_any_method(method, workdir):
+    folder = Path(shutil.copytree(min(STORED.glob("baseline*")), "run"))
+    path = min(folder.glob("head-*.safetensors"))
+    cropped = metamargin.load(path, trust_code=True).preprocess(NEW)
+    head_file.load(path)._replace(test_crop=False).save(path)
+    model = metamargin.load(path, method=method, trust_code=True)
+    assert not torch.equal(model.preprocess(NEW), cropped)
+    assert_reopens(model, "mine")

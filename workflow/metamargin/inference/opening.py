@@ -91,10 +91,12 @@ def open_model(
         stored = head_file.load(path)
         if method in (None, stored.head["name"]):
             model = open_model(stored.model, trust_code=trust_code)
-            model = model._replace(run=replace(model.run, test_crop=stored.test_crop))
             options = stored.options | options
-            return with_head(model, stored.head, options, stored.centre, trust_code=trust_code)
-        path = stored.model
+            model = with_head(model, stored.head, options, stored.centre, trust_code=trust_code)
+        else:
+            how: dict[str, Any] = {"backbone": backbone, "image_size": image_size}
+            model = open_model(stored.model, method, options, trust_code=trust_code, **how)
+        return model._replace(run=replace(model.run, test_crop=stored.test_crop))
     if not (record := saved.record_of(path)):
         if backbone and backbone.startswith(PRETRAINED):
             return _foreign_on_hub_network(path, method, options, backbone, image_size)
