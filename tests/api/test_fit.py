@@ -231,3 +231,9 @@ def test_a_heads_file_keeps_its_crop_under_any_method(method, workdir):
     model = metamargin.load(path, method=method, trust_code=True)
     assert not torch.equal(model.preprocess(NEW), cropped)
     assert_reopens(model, "mine")
+
+
+def test_classes_may_be_named_by_numpys_numbers(workdir):
+    support = dict(zip(np.arange(3), SUPPORT.values(), strict=True))
+    with_weights_file("proto_net").fit(support).save("mine")
+    assert metamargin.load("mine").classes == [0, 1, 2]

@@ -79,7 +79,9 @@ def examples_in(support: Support) -> dict[str, list[Named]]:
     """Return each class's examples, of which identical ones count once."""
     classes: dict[str, list[Named]] = {}
     if isinstance(support, Mapping):
-        classes = {name: [*map(read, listed(pictures))] for name, pictures in support.items()}
+        for key, pictures in support.items():
+            name = key.item() if isinstance(key, np.generic) else key  # which JSON can hold
+            classes[name] = [*map(read, listed(pictures))]
     else:
         source = Source([Path(support)])
         source.refuse_empty_classes()
