@@ -48,6 +48,8 @@ def test_finished_runs_stay_and_an_unfinished_one_resumes_to_the_same_weights(re
         if path.name != "study.json":
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     others = [path for path in tmp_path.glob("results/runs/*/*/*") if path.parent != stopped]
+    # A plug-in is evaluated again, now with its queries shuffled.
+    others = [path for path in others if not path.match("nearest-*/evaluated-*")]
     written = [path.stat().st_mtime_ns for path in others]
 
     output = project.snakemake()
