@@ -67,6 +67,7 @@ def test_another_head_scores_the_backbones_features(summary, project, capsys):
     assert found["accuracies"] != score(capsys, model.path, *OWN, *shape)["accuracies"]
 
 
+@pytest.mark.slow
 def test_a_plain_state_dict_scores_as_the_model_that_it_came_from(summary, tmp_path, capsys):
     model, file = summary["proto_net"]["model"], tmp_path / "weights.pt"
     torch.save(metamargin.load(model).method.backbone.state_dict(), file)

@@ -54,6 +54,7 @@ def assert_reopens(model, path, **asked):
     assert again.predict(NEW, **asked) == model.predict(SUPPORT, NEW, **asked)
 
 
+@pytest.mark.slow
 def test_the_file_needs_no_examples_no_model_and_no_hub(hub_folder, workdir, monkeypatch, capsys):
     for name, images in (SUPPORT | {"../new": NEW}).items():
         Path("known", name).mkdir(parents=True)

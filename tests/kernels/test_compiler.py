@@ -115,6 +115,7 @@ def test_usual_blocks_never_reach_pytorch(monkeypatch):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86")
 @pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
+@pytest.mark.slow
 def test_narrower_vectors(flag, cache, monkeypatch):
     monkeypatch.setattr(compiler, "FLAGS", (*compiler.FLAGS, flag))
     assert_compiled_as_pytorch(monkeypatch)

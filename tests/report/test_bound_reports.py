@@ -72,6 +72,7 @@ def test_a_backbone_with_no_estimate_of_its_complexity_gets_the_other_bounds():
 
 
 @pytest.mark.parametrize("name", ["paper", "saml", "demo"])
+@pytest.mark.slow
 def test_every_built_in_study_can_be_reported_once_it_is_done(name):
     study = Planner({}).study(name)
     for evaluation in study.evaluations:

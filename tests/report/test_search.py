@@ -302,6 +302,7 @@ def test_a_table_does_not_say_that_something_trained_for_no_time():
     assert "Nothing is trained." in table and "Multi-margin" not in table
 
 
+@pytest.mark.slow
 def test_the_example_of_an_ablation_trains_and_its_tables_compile(split, workdir):
     study = fill(Planner({}, [ROOT / "examples/ablation.yaml"]).study("my_net"))
     run = study.cells[-1].candidates[0].training.run

@@ -132,6 +132,7 @@ def test_escaping():
     assert latex.escape("é_50% & a--b 花") == r"\'{e}\_50\% \& a-{}-b {[}U+82B1{]}"
 
 
+@pytest.mark.slow
 def test_awkward_names_stay_text():
     write_class_folders(Path("photos"))
     config = {"datasets": {AWKWARD: {"source": "photos"}}}

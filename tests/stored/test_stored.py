@@ -201,6 +201,7 @@ def test_the_records_give_every_column_that_they_gave(study):
         assert_same_numbers(table, f"results/stored/partial/{table.name}")
 
 
+@pytest.mark.slow
 def test_an_export_is_rebuilt_with_the_same_numbers(release):
     shutil.rmtree("resources")
     Path("results").rename("moved")
