@@ -13,7 +13,7 @@ from metamargin.catalogue import (
     backbone_info,
     method_info,
 )
-from metamargin.catalogue.plugin_text import MOVED_IMPORT
+from metamargin.catalogue.plugin_text import took_one_episode
 from metamargin.storage.files import SCRATCH
 from metamargin.storage.naming import digest, slug
 
@@ -134,7 +134,7 @@ class Run(Recipe):
         source = (self.plugins or {}).get("method")
         info = method_info(self.method, source)
         # Release 0.1 trained every plug-in on episodes, one at a time, whatever its base class.
-        if source and MOVED_IMPORT.search(source) and "episodes_per_update" not in source:
+        if source and took_one_episode(source):
             info = replace(info, episodes_per_update=1)
         episodic = self.shot and not self.batch_size
         return replace(info, pretrains=False) if info.pretrains and episodic else info

@@ -23,6 +23,11 @@ def todays_import(found: re.Match[str]) -> str:
     return "metamargin." + MOVED[found[2]].replace(".", found[1])
 
 
+def took_one_episode(source: str) -> bool:
+    """Say whether release 0.1 updated a method plug-in on one episode, whatever its base class."""
+    return bool(MOVED_IMPORT.search(source)) and "episodes_per_update" not in source
+
+
 def meaning(source: str) -> str:
     """Return text that two plug-ins share if they differ only in what cannot affect training.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from metamargin.catalogue import method_info
-from metamargin.catalogue.plugin_text import MOVED_IMPORT, meaning
+from metamargin.catalogue.plugin_text import meaning, took_one_episode
 from metamargin.planning import study_file
 from metamargin.planning.datasets import Dataset
 from metamargin.planning.entries import StudyConfig
@@ -65,9 +65,8 @@ def _earlier_texts(config: StudyConfig) -> dict[str, str]:
     meanings: dict[str, str] = {}
     for kind, text in stored:
         # With its old import, such a method trained on one episode at a time, unlike today.
-        moved = kind == "method" and MOVED_IMPORT.search(text)
-        inherits = moved and "episodes_per_update" not in text
-        if not (inherits and method_info(kind, text).episodes_per_update > 1):
+        took_one = kind == "method" and took_one_episode(text)
+        if not (took_one and method_info(kind, text).episodes_per_update > 1):
             meanings.setdefault(meaning(text), text)
     fresh = texts - {text for _, text in stored}
     return {text: meanings[meaning(text)] for text in fresh if meaning(text) in meanings}
