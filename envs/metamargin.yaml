@@ -29,6 +29,7 @@ dependencies:
       - rich>=13
       - safetensors>=0.4.3
       - scipy>=1.11
+      - sentencepiece>=0.2
       - tenacity>=9
       - tensorboard>=2.16
       - timm>=1.0

@@ -17,6 +17,8 @@ from metamargin.training.loop import Trainer
 
 CPU = torch.device("cpu")
 HEADS = [name for name in METHODS if name not in TRAINED]
+#: Those that work on any backbone.
+WITHOUT_TEXT = [name for name in METHODS if not METHODS[name].uses_text]
 PAIRS = list(product(TRAINED, LOSSES))
 SHAPE = EpisodeSpec(way=3, shot=2, query=2)
 PARTS = {f"class{i:02d}": ("train", "train", "validation", "test")[i % 4] for i in range(16)}

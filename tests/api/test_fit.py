@@ -15,13 +15,12 @@ from safetensors.torch import save_file
 import metamargin
 from metamargin import UserError
 from metamargin.backbones import _hubs
-from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.inference.recording import Recording
 from metamargin.methods.logistic import Logistic
 from metamargin.models import head_file, plugins
 from metamargin.runtime.project import ROOT
-from tests.small import pictures
+from tests.small import WITHOUT_TEXT, pictures
 
 SUPPORT = {name: pictures(name)[:size] for name, size in {"é": 2, "b": 3, "a": 2}.items()}
 NEW = np.concatenate([pictures(name)[6:] for name in SUPPORT])
@@ -162,7 +161,7 @@ def assert_exports(fitted):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", WITHOUT_TEXT)
 def test_onnx_runtime_agrees_with_every_inductive_method(name, workdir):
     model = with_weights_file(name)
     if model.method.transductive:

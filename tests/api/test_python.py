@@ -20,7 +20,7 @@ from metamargin.models import classes
 from metamargin.runtime.project import PACKAGE, ROOT
 from tests.api.conftest import STUDY
 from tests.pages import read
-from tests.small import outcome, pictures
+from tests.small import WITHOUT_TEXT, outcome, pictures
 
 LISTS = ("datasets", "methods", "losses", "rhos", "shots", "options")
 SMALL = {key: STUDY[key] for key in STUDY if key not in LISTS} | {"shot": 2}
@@ -153,7 +153,7 @@ def test_what_cannot_be_embedded_is_named(method, images, message, summary):
         metamargin.load(summary[method]["model"]).embed(images)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WITHOUT_TEXT)
 def test_every_method_is_a_module_that_trains_a_users_backbone(method):
     backbone = torch.nn.Conv2d(3, 4, 3)
     net = metamargin.build(method, backbone=backbone, image_size=24, way=2)

@@ -5,7 +5,6 @@ import torch
 from PIL import Image
 
 import metamargin
-from metamargin.catalogue import METHODS
 from metamargin.data.episodes import Episodes
 from metamargin.data.transforms import Transform
 from metamargin.errors import Interrupted, UserError
@@ -16,7 +15,7 @@ from metamargin.losses import cross_entropy
 from metamargin.methods.base import Setup
 from metamargin.models import building, guards, heads, plugins, saved
 from metamargin.run import model_file
-from tests.small import CPU, SHAPE, outcome, pictures, small_run, trainer
+from tests.small import CPU, SHAPE, WITHOUT_TEXT, outcome, pictures, small_run, trainer
 
 START = """import numpy, torch
 from torch import nn
@@ -191,7 +190,7 @@ def test_a_sound_method_raises_no_alarm(source, split, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", WITHOUT_TEXT)
 def test_no_built_in_method_raises_an_alarm(name, caplog):
     kind, info = opening.find_method(name)
     setup = Setup(info.smallest_image, 3, cross_entropy)

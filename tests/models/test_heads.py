@@ -7,9 +7,12 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from torch import nn
 
 from benchmarks import heads
+from benchmarks.all_way import plain_search, texts_like
 from benchmarks.heads import CLASSES, head
 from metamargin import build
 from metamargin.catalogue import METHODS
+from metamargin.methods import tip_adapter
+from metamargin.methods._text import TextHead
 from metamargin.models.criterion import scores_and_loss
 from tests.small import HEADS
 
@@ -18,7 +21,9 @@ SUPPORT, QUERIES = heads.features(4, width=32)
 
 
 def quick(name):
-    return head(name, **{"steps": 10} if "steps" in METHODS[name].options else {})
+    method = head(name, **{key: 10 for key in ("steps", "epochs") if key in METHODS[name].options})
+    method.texts = texts_like(SUPPORT[3, ::5])
+    return method
 
 
 @pytest.mark.parametrize("name", heads.LIKE_EASYFSL)
@@ -43,11 +48,14 @@ def test_fitted_prototypes_give_easyfsls_scores_after_moving_far(name, theirs):
     torch.testing.assert_close(found, other(queries[0]), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("c", "features"), [(1, "unit"), (300, "raw")])
-def test_logistic_regression_is_scikit_learns(c, features):
+@pytest.mark.parametrize(
+    ("c", "features", "width"), [(1, "unit", 32), (300, "raw", 32), (30, "raw", 4)]
+)
+def test_logistic_regression_is_scikit_learns(c, features, width):
     rows = [0, 5, 6, *range(10, 25)]  # classes of unequal size
-    found = head("logistic", c=c, features=features).score(SUPPORT[:, rows], LABELS[rows], QUERIES)
-    for scores, support, queries in zip(found, SUPPORT.double(), QUERIES.double(), strict=True):
+    known, unknown = SUPPORT[..., :width], QUERIES[..., :width]
+    found = head("logistic", c=c, features=features).score(known[:, rows], LABELS[rows], unknown)
+    for scores, support, queries in zip(found, known.double(), unknown.double(), strict=True):
         fitted = LogisticRegression(C=c, class_weight="balanced", tol=1e-10, max_iter=9999).fit(
             support[rows], CLASSES[rows]
         )
@@ -130,3 +138,26 @@ def test_feats_contrastive_term_has_its_main_temperature_by_default():
     centres = torch.cat([method.adapt(features[every == c][None]).mean(1) for c in range(2)])
     extra = F.cross_entropy(-torch.cdist(features, centres).square() / 64, every)
     torch.testing.assert_close(loss, F.cross_entropy(scores, labels) + 0.1 * extra)
+
+
+@pytest.mark.parametrize("numbers", [tip_adapter.BATCH_NUMBERS, 1000])
+@torch.no_grad()
+def test_tip_adapters_search_is_the_plain_loops(numbers, monkeypatch):
+    monkeypatch.setattr(tip_adapter, "BATCH_NUMBERS", numbers)
+    method, rows = quick("tip_adapter"), [0, 5, 6, *range(10, 25)]
+    method.texts = texts_like(SUPPORT[3, ::5].double() + 1)
+    truth, grid = torch.arange(5).repeat_interleave(15), method.grid()
+    grid["beta"] = grid["beta"][::29]
+    episode = SUPPORT[:1, rows].double(), LABELS[rows].double(), QUERIES[:1].double(), truth
+    expected = plain_search(grid, method.texts, *episode)
+    assert torch.equal(method.right_answers(grid, *episode), expected)
+    assert torch.equal(TextHead.right_answers(method, grid, *episode), expected)
+    assert len(expected.unique()) > 5
+
+
+@torch.no_grad()
+def test_gda_learns_from_one_example_a_class():
+    method = quick("gda")
+    method.alpha = 100
+    found = method.score(SUPPORT[:, ::5], torch.eye(5), QUERIES).argmax(2)
+    assert (found == torch.cdist(QUERIES, SUPPORT[:, ::5]).argmin(2)).float().mean() > 0.98

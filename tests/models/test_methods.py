@@ -13,7 +13,7 @@ from metamargin.evaluation.scoring import Scorer
 from metamargin.losses import cross_entropy
 from metamargin.models import building
 from metamargin.models.seeding import seeded
-from tests.small import CPU, PAIRS, SHAPE, small_run, trainer
+from tests.small import CPU, PAIRS, SHAPE, WITHOUT_TEXT, small_run, trainer
 
 LABELS = torch.from_numpy(SHAPE.support_labels)
 
@@ -47,7 +47,7 @@ def test_only_a_transductive_method_lets_queries_see_each_other(method):
     assert same != method.transductive
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", WITHOUT_TEXT)
 @torch.no_grad()
 def test_the_order_of_queries_changes_no_score(name):
     size = METHODS[name].smallest_image

@@ -4,6 +4,7 @@ import json
 import re
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ import torch
 from torch import nn
 
 import metamargin
+from benchmarks.all_way import texts_like
 from metamargin.backbones import resnet12
 from metamargin.data.episodes import EpisodeSpec
+from metamargin.evaluation.scoring import choose_options
 from metamargin.losses import cross_entropy
 from metamargin.methods import _fitting, baseline, baseline_pp
 from metamargin.methods.anil import Anil
@@ -299,7 +302,23 @@ def test_pt_map():
     check.scores(check.scored_by("pt_map").exp(), "probabilities", atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["tim", "transductive_finetune"])
+@pytest.mark.parametrize(
+    "name", ["tim", "transductive_finetune", "alpha_tim", "alpha_tim_one_shot"]
+)
 def test_a_head_that_adam_fits(name):
     check = Check(name)
-    check.scores(check.scored_by(name))
+    check.scores(check.scored_by(name.removesuffix("_one_shot")))
+
+
+@pytest.mark.parametrize("name", ["zero_shot", "tip_adapter", "gda", "clap"])
+@torch.no_grad()
+def test_a_head_that_reads_class_names(name):
+    check = Check(name)
+    method = check.on_features(name)
+    method.texts = texts_like(check.arrays["texts"])
+    features = check.raw + check.arrays["centres"]
+    support, queries = (half.flatten(0, 1)[None] for half in features.split([3, 4], dim=1))
+    validator = SimpleNamespace(labels=[check.truth.numpy()], device=support.device)
+    validator.batches = lambda _: [(support, check.labels, queries)]
+    assert choose_options(method, [validator]) == pytest.approx(check.expected.get("chosen", {}))
+    check.scores(method.score(support, check.labels, queries)[0])

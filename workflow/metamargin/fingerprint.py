@@ -29,7 +29,7 @@ NUMERICAL = tuple(
             "models.guards",
             "models.state_dicts",
         ),
-        *("evaluation.scoring", "evaluation.features", "evaluation.job"),
+        *("evaluation.scoring", "evaluation.features", "evaluation.opening", "evaluation.job"),
         *("data.episodes", "data.loader", "data.transforms"),
         *("training.graphs", "training.loop", "training.samplers", "training.update"),
         *("training.own_transform", "training.schedules", "models.seeding", "models.weights"),
@@ -56,6 +56,13 @@ def scoring_fingerprint(run: Run, head: Mapping[str, str] | None) -> str:
     scorer = method_info(head["name"], head.get("plugin")) if head else run.info
     modules = (run.info.module, run.backbone_info.module, scorer.module, *PLAIN_KERNELS)
     return _fingerprint(modules, run.loss, ("metamargin.evaluation.job", "evaluate"), routes=False)
+
+
+def embedding_fingerprint(run: Run) -> str:
+    """Return the hash of today's code from a stored image to its features by a run's backbone."""
+    inputs = ("metamargin.data.loader", "metamargin.data.transforms", *PLAIN_KERNELS)
+    modules = (run.backbone_info.module, "metamargin.methods.base", *inputs)
+    return _fingerprint(modules, "", ("metamargin.evaluation.scoring", "embed_all"), routes=False)
 
 
 @cache

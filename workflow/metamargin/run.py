@@ -20,6 +20,8 @@ from metamargin.storage.naming import digest, slug
 #: Larger checkpoints come less often, and a finished run keeps only one. MatchingNet's is 1.2 GB.
 LARGE_CHECKPOINT_BYTES = 256 * 2**20
 RUNS = "results/runs"
+#: Where the features of pretrained backbones are kept, for all studies.
+SHARED_FEATURES = Path("resources/features")
 #: The learning curve, in a run's folder.
 CURVE = "curve.csv"
 #: In the folder of a run that starts from another, a hash of the weights that it started from.

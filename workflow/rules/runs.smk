@@ -1,4 +1,5 @@
 backbones = Planned("resources/backbones/{name}/complete")
+texts = Planned("resources/texts/{name}.safetensors")
 trainings = Planned("results/runs/{run}/trained-{name}.json")
 models = Planned("results/runs/{run}/model-{name}.safetensors")
 heads = Planned("results/runs/{run}/head-{name}.safetensors")
@@ -16,6 +17,24 @@ rule fetch_backbone:
         ENVIRONMENT
     resources:
         plan=backbones.plan,
+    shell:
+        command()
+
+
+# It runs where the backbone was downloaded, since only the hub's cache has its text half.
+rule embed_class_names:
+    input:
+        texts.inputs,
+    output:
+        texts.output,
+    log:
+        texts.log,
+    priority: 2
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        plan=texts.plan,
     shell:
         command()
 

@@ -42,7 +42,7 @@ $defs:
         depends_on: {type: array, items: {$ref: "#/$defs/text"}}
   share: # of the classes: a fraction, or their names
     type: [number, array]
-    exclusiveMinimum: 0
+    minimum: 0
     maximum: 1
     minItems: 1
     uniqueItems: true
@@ -117,13 +117,13 @@ $defs:
         minItems: 1
         uniqueItems: true
         items: {type: integer, minimum: 0, maximum: 4294967295}
-      protocol: {} # planning/schema.py lists the files of protocols/
+      protocol: &protocol {} # planning/schema.py lists the files of protocols/
       way: {$ref: "#/$defs/way"}
       query: {$ref: "#/$defs/images"}
       store_size: {$ref: "#/$defs/side"}
       pretrain_batch_size: {type: integer, minimum: 2, maximum: 100000}
       test_episodes: {$ref: "#/$defs/episodes"}
-      query_imbalance: {type: number, minimum: 0.01, maximum: 1000000}
+      query_imbalance: &imbalance {type: number, minimum: 0.01, maximum: 1000000}
       tests:
         type: array
         uniqueItems: true
@@ -134,6 +134,8 @@ $defs:
           properties:
             dataset: {$ref: "#/$defs/text"}
             seen_classes: {type: boolean}
+            protocol: *protocol
+            query_imbalance: *imbalance
             method: {$ref: "#/$defs/method"}
             way: {$ref: "#/$defs/way"}
             shot: {$ref: "#/$defs/images"}

@@ -24,6 +24,9 @@ properties:
       validation: {$ref: "#/$defs/share"}
       test: {$ref: "#/$defs/share"}
       seed: {type: integer, minimum: 0, maximum: 18446744073709551615}
+  split_file: {$ref: "#/$defs/text"}
+  prompts: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/text"}}
+  class_names: {type: object, additionalProperties: {$ref: "#/$defs/text"}}
   train_on: {$ref: "#/$defs/text"}
   test_on: {$ref: "#/$defs/text"}
   download:

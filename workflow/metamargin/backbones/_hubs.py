@@ -129,6 +129,10 @@ class Transformers:
         """Return what its image processor does."""
         return Description(**self.images)
 
+    def part(self, kind: str, **arguments: Any) -> Any:
+        """Open a part of it, such as "AutoTokenizer", at its revision."""
+        return _opened(kind, self.name, revision=self.revision, **arguments)
+
     def create(self, size: int) -> nn.Module:
         """Build it with random weights."""
         library = _library("transformers")
@@ -139,9 +143,7 @@ class Transformers:
 
     def download(self) -> nn.Module:
         """Build it with its pretrained weights."""
-        model, loading = _opened(
-            "AutoModel", self.name, revision=self.revision, output_loading_info=True
-        )
+        model, loading = self.part("AutoModel", output_loading_info=True)
         network = self._vision(model)
         # Masking is off, and a pooler or a text tower that `_vision` drops may lack weights.
         used = {id(weight) for weight in network.parameters()}
@@ -157,7 +159,7 @@ class Transformers:
     @torch.no_grad()
     def check(self, network: Any) -> None:
         """Refuse a network unless our features of a probe image are the library's own."""
-        processor = _opened("AutoImageProcessor", self.name, revision=self.revision)
+        processor = self.part("AutoImageProcessor")
         if not _images.is_true_to(_as_function(processor, self.name), self.describe()):
             raise _unusable(self.name, "its processor does more than resize, crop and normalise")
         inputs = processor(_images.probe(), return_tensors="pt")

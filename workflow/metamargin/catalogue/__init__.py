@@ -47,6 +47,9 @@ class MethodInfo:
     backbone_only: bool = False
     #: Whether it is never trained, and scores the features of another method's run.
     head_only: bool = False
+    #: Whether it reads the classes' text features, and whether it needs nothing else.
+    uses_text: bool = False
+    names_only: bool = False
     #: If set, `predict` gives it to a pretrained backbone with these options, by default.
     default_head: dict[str, Any] = field(default_factory=dict)
     #: The built-in method whose run it starts from, or scores, unless `init_from` says otherwise.
@@ -96,7 +99,7 @@ FOUND = {"defaults", "parameters", "module", "unreadable"}
 #: `within_theory` or `backbone_only`, which its own code may make untrue.
 INHERITED = {"pretrains", "episodes_per_update", "smallest_image", "fixed_way", "adapts", "aligns"}
 INHERITED |= {"evaluation_options", "cost", "adapts_backbone", "transductive", "assumes_balance"}
-INHERITED |= {"head_only", "starts_from", "validates", "corrected_in"}
+INHERITED |= {"head_only", "starts_from", "validates", "corrected_in", "uses_text"}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from pathlib import Path
 
-from metamargin.cli.model_flags import add_model_flags, add_support_flag, model_of
+from metamargin.cli.model_flags import add_model_flags, add_prompt_flag, add_support_flag, model_of
 from metamargin.errors import UserError
 from metamargin.storage.files import check_suffix, readable
 
@@ -14,6 +14,7 @@ def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     parser = commands.add_parser("fit", help=summary, description=summary)
     add_model_flags(parser)
     add_support_flag(parser, required=True)
+    add_prompt_flag(parser)
     parser.add_argument("--to", type=Path, required=True, metavar="FILE", help="the file to write")
     parser.add_argument("--onnx", type=Path, metavar="FILE.onnx", help="also export it to ONNX")
     parser.set_defaults(command=_fit)
@@ -31,7 +32,7 @@ def _fit(options: Namespace) -> None:
     model = model_of(options)
     if options.onnx:
         onnx_file.check_exportable(model.opened)
-    fitted = model.fit(options.support)
+    fitted = model.fit(options.support, prompts=options.prompt)
     fitted.save(options.to)
     sizes = f"{len(fitted.classes):,} classes, from {len(fitted.features):,} examples"
     print(readable(f"Wrote {options.to}: {sizes}."))

@@ -38,6 +38,17 @@ def add_support_flag(parser: ArgumentParser, *, required: bool) -> None:
     )
 
 
+def add_prompt_flag(parser: ArgumentParser) -> None:
+    """Add --prompt."""
+    parser.add_argument(
+        "--prompt",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="for a method that reads class names, with {} for the name; may be repeated",
+    )
+
+
 def model_of(options: Namespace) -> "Classifier":
     """Open the model that the arguments name."""
     how = _how_to_open(options)
@@ -56,7 +67,7 @@ def fitted_of(options: Namespace) -> "FittedClassifier":
         found = "is not a" if Path(options.model).exists() else "names no"
         raise UserError(
             f"{options.model} {found} classifier file, such as `metamargin fit` writes. To label "
-            "images with a model, give examples: --support DIR."
+            "images with a model, give examples as --support DIR, or names as --classes."
         )
     return cast("FittedClassifier", load(options.model, **_how_to_open(options)))
 

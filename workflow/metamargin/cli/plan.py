@@ -92,7 +92,7 @@ class CostEstimator:
     def _survey(self, job: Splitting) -> None:
         images: dict[str, float] = {}
         for image_set in reversed(job.image_sets):
-            found = survey(image_set, all_train=bool(images))
+            found = survey(image_set, all_train=bool(images), by_image=job.dataset.by_image)
             images |= found.images
             if not Path(image_set.path).exists():
                 self.stores[image_set.folder] = found

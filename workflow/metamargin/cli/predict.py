@@ -1,5 +1,6 @@
 """`metamargin predict`: label new images from a few examples of each class."""
 
+import csv
 import json
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
@@ -7,22 +8,34 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metamargin.cli.model_flags import add_model_flags, add_support_flag, fitted_of, model_of
+from metamargin.catalogue import METHODS
+from metamargin.cli.model_flags import (
+    add_model_flags,
+    add_prompt_flag,
+    add_support_flag,
+    fitted_of,
+    model_of,
+)
 from metamargin.errors import UserError
 from metamargin.storage.files import print_csv, readable
 from metamargin.wording import count
 
 if TYPE_CHECKING:
     from metamargin.inference.classifier import Classifier
+    from metamargin.inference.fitted import FittedClassifier
 
 
 def add_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     """Add `predict` to the command line."""
-    summary = "label images from a few examples of each class, or with a classifier from `fit`"
+    summary = "label images from a few examples of each class, their names, or a saved classifier"
     parser = commands.add_parser("predict", help=summary, description=summary)
     add_model_flags(parser)
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="files or folders")
     add_support_flag(parser, required=False)
+    parser.add_argument(
+        "--classes", metavar="NAME,NAME", help="label by names alone, with an image–text model"
+    )
+    add_prompt_flag(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, with every class's score")
     parser.add_argument(
         "--alignment", type=Path, metavar="FILE.png", help="picture one image's matched regions"
@@ -40,11 +53,13 @@ def _predict(options: Namespace) -> None:
     images = [image for path in options.images for image in images_in(path)]
     if options.alignment:
         _check_alignment(options, images)
-    if options.support:
+    if options.classes is not None:
+        fitted = _from_names(options)
+    elif options.support:
         model = model_of(options)
         if options.alignment:
             _draw_alignment(model, options.support, images[0], options.alignment)
-        fitted = model.fit(options.support)
+        fitted = model.fit(options.support, prompts=options.prompt)
     else:
         fitted = fitted_of(options)
     predictions = fitted.stream(
@@ -70,6 +85,17 @@ def _predict(options: Namespace) -> None:
         print_csv(sys.stdout, ["file", "label", *numbers], rounded)
     if unread:
         raise UserError(f"{len(unread):,} of {count(len(images), 'image')} could not be read.")
+
+
+def _from_names(options: Namespace) -> "FittedClassifier":
+    info = METHODS.get(options.method)
+    if options.support or (info and not info.names_only):
+        raise UserError(
+            "--classes labels by names alone, so it takes no --support and no --method. To use "
+            "both names and examples, name the folders of --support, and add --method clap."
+        )
+    (names,) = csv.reader([options.classes], skipinitialspace=True)
+    return model_of(options).fit_names(names, prompts=options.prompt)
 
 
 def _print_json_list(rows: Iterable[dict[str, Any]]) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from metamargin.data.layout import Layout
 from metamargin.data.notes import Note
-from metamargin.data.split_fractions import HELD_OUT, PARTS, SplitFractions, shuffled
+from metamargin.data.split_fractions import HELD_OUT, PARTS, SplitFractions, lacking_parts, shuffled
 from metamargin.errors import UserError
 
 #: For the usual five ways in each split.
@@ -45,7 +45,8 @@ def divide(image_sets: Sequence[Classes], notes: list[Note] | None = None) -> di
         parts["train"] = _unseen(first, last, parts["validation"] + parts["test"], notes)
     elif unused := [name for name in last.names if name not in assigned]:
         notes.append(Note(f"`split` leaves out {len(unused)} classes, such as '{unused[0]}'."))
-    if last.split and (empty := [part for part in PARTS if not parts[part]]):
+    unwanted = lacking_parts(last.split)
+    if last.split and (empty := [x for x in PARTS if not parts[x] and x not in unwanted]):
         raise UserError(
             f"datasets.{last.dataset}.split leaves none of the {len(last.names)} classes for "
             f"`{empty[0]}`. Give it a larger share."
@@ -70,7 +71,8 @@ def _assign(classes: Classes, notes: list[Note]) -> Mapping[str, str]:
             f"split{f', and {others} more are in several' if others else ''}. Few-shot learning "
             "tests on unseen classes, so keep each class in one. Or pool the images and split "
             "them by class: give the dataset `split: {validation: 0.2, test: 0.2}`. If they are "
-            "different classes in different groups, set `class_depth`."
+            "different classes in different groups, set `class_depth`. To test all classes on "
+            "the source's own test images, give the study `protocol: all_way`."
         )
     # A source's only split is no more than a wrapping folder.
     if len(set(classes.parts.values())) > 1:

@@ -1,14 +1,19 @@
-"""Episodes, as arrays (way, shot + query) of store rows. A class's support comes first."""
+"""Episodes, as arrays of store rows.
+
+An even episode is an array (way, shot + query), in which a class's support comes first. An uneven
+one is flat: the support class by class, and then the queries.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from metamargin.data.split_fractions import PARTS
 from metamargin.data.splits import ClassSubset, Split
+from metamargin.data.store import Store
 from metamargin.errors import UserError
 from metamargin.storage import tensorfiles
 
@@ -49,7 +54,7 @@ class EpisodeSpec:
         classes = list(subset.classes.values())
         episode = []
         for choice in random.choice(len(classes), self.way, replace=False):
-            rows = _shuffled(classes[choice], random)
+            rows = shuffled_rows(classes[choice], random)
             episode.append(np.roll(rows[: self.query + self.shot], self.shot))
         return np.stack(episode)
 
@@ -62,7 +67,7 @@ class EpisodeSpec:
         """
         classes = list(subset.classes.values())
         chosen = [classes[i] for i in random.choice(len(classes), self.way, replace=False)]
-        rows = [_shuffled(members, random) for members in chosen]
+        rows = [shuffled_rows(members, random) for members in chosen]
         room, total = np.array([len(own) - self.shot for own in rows]), self.way * self.query
         shares, counts = random.dirichlet([alpha] * self.way) + 1e-12, np.zeros_like(room)
         while counts.sum() < total:  # what a class has no images for goes to the others
@@ -89,6 +94,16 @@ class EpisodeSpec:
         return np.concatenate([half.reshape(len(episodes), -1) for half in halves], axis=1)
 
     @property
+    def shots(self) -> Sequence[int]:
+        """Each class's number of support images."""
+        return [self.shot] * self.way
+
+    @property
+    def queries(self) -> int:
+        """The queries of all classes together."""
+        return self.way * self.query
+
+    @property
     def support_labels(self) -> np.ndarray:
         """The support images' one-hot classes, in the order of `flatten`."""
         return np.eye(self.way, dtype=np.float32).repeat(self.shot, axis=0)
@@ -99,7 +114,32 @@ class EpisodeSpec:
         return np.arange(self.way).repeat(self.query)
 
 
-def _shuffled(rows: Sequence[int], random: np.random.Generator) -> np.ndarray:
+@dataclass(frozen=True)
+class UnevenSpec:
+    """An episode whose classes differ in their numbers of support images, or of queries."""
+
+    shots: tuple[int, ...]
+    queries: int
+
+    @property
+    def way(self) -> int:
+        """Its number of classes."""
+        return len(self.shots)
+
+    @property
+    def support_labels(self) -> np.ndarray:
+        """The support images' one-hot classes."""
+        return np.eye(self.way, dtype=np.float32).repeat(self.shots, axis=0)
+
+    def flatten(self, episodes: np.ndarray) -> np.ndarray:
+        """Return episodes as they are, since they are flat already."""
+        return episodes
+
+
+Shape = EpisodeSpec | UnevenSpec
+
+
+def shuffled_rows(rows: Sequence[int], random: np.random.Generator) -> np.ndarray:
     """Return a class's rows in a random order. A range is not copied, which would be slow."""
     order = random.permutation(len(rows))
     return rows.start + order if isinstance(rows, range) else np.asarray(rows)[order]
@@ -108,11 +148,17 @@ def _shuffled(rows: Sequence[int], random: np.random.Generator) -> np.ndarray:
 class Episode(NamedTuple):
     """One episode, as a protocol draws it."""
 
-    shape: EpisodeSpec
-    #: (way, shot + query).
+    shape: Shape
     rows: np.ndarray
-    #: (way × query), if the queries are unbalanced.
+    #: Each query's class, unless the episode is even and its queries are balanced.
     labels: np.ndarray | None = None
+
+    @classmethod
+    def uneven(cls, support: Sequence[np.ndarray], queries: Sequence[np.ndarray]) -> Self:
+        """Return the episode that has these rows of each class."""
+        labels = np.arange(len(queries)).repeat([*map(len, queries)])
+        shape = UnevenSpec(tuple(map(len, support)), len(labels))
+        return cls(shape, np.concatenate([*support, *queries]), labels)
 
 
 @dataclass(frozen=True)
@@ -120,10 +166,9 @@ class Episodes:
     """Fixed episodes of one split and one shape, on which every run is scored."""
 
     part: str
-    shape: EpisodeSpec
-    #: (episodes, way, shot + query).
+    shape: Shape
+    #: An episode's `rows` and `labels`, with one more axis in front.
     rows: np.ndarray
-    #: (episodes, way × query), if the queries are unbalanced.
     labels: np.ndarray | None = None
     #: Each one's place among those that were drawn, if some of those have another shape.
     numbers: np.ndarray | None = None
@@ -131,8 +176,33 @@ class Episodes:
     @property
     def query_labels(self) -> np.ndarray:
         """Each episode's classes of its queries, in the order of `EpisodeSpec.flatten`."""
-        balanced = np.tile(self.shape.query_labels, (len(self.rows), 1))
-        return balanced if self.labels is None else self.labels
+        if self.labels is not None:
+            return self.labels
+        return np.tile(self.even_shape.query_labels, (len(self.rows), 1))
+
+    @property
+    def even_shape(self) -> EpisodeSpec:
+        """Its shape, where only even episodes can occur."""
+        assert isinstance(self.shape, EpisodeSpec)
+        return self.shape
+
+    @property
+    def query_rows(self) -> np.ndarray:
+        """Each episode's queries, (episodes, n_queries)."""
+        return self.shape.flatten(self.rows)[:, sum(self.shape.shots) :]
+
+    def classes_in(self, store: Store) -> np.ndarray:
+        """Return the classes' numbers among those of the store, (episodes, way)."""
+        first_examples = np.cumsum([0, *self.shape.shots[:-1]])
+        starts = [rows.start for rows in store.classes.values()]
+        rows = self.shape.flatten(self.rows)[:, first_examples]
+        return np.searchsorted(starts, rows, side="right") - 1
+
+    def first_by_class(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the rows of each class's support and queries in the first episode."""
+        *support, queries = np.split(self.shape.flatten(self.rows)[0], np.cumsum(self.shape.shots))
+        labels = self.query_labels[0]
+        return ((rows, queries[labels == label]) for label, rows in enumerate(support))
 
     @classmethod
     def draw(cls, split: Split, part: str, shape: EpisodeSpec, count: int) -> Self:
@@ -154,7 +224,7 @@ def random_streams(part: str, count: int) -> Iterator[np.random.Generator]:
 
 def group_by_shape(part: str, episodes: Sequence[Episode]) -> list[Episodes]:
     """Return episodes in groups of one shape, each of which can be scored as a batch."""
-    places: dict[EpisodeSpec, list[int]] = {}
+    places: dict[Shape, list[int]] = {}
     for number, episode in enumerate(episodes):
         places.setdefault(episode.shape, []).append(number)
     groups = []
@@ -180,8 +250,11 @@ def save_groups(groups: Sequence[Episodes], path: Path, classes: Sequence[str] =
         for name in ARRAYS
         if (array := getattr(group, name)) is not None
     }
-    shapes = [{key: int(size) for key, size in vars(group.shape).items()} for group in groups]
-    record = {"part": groups[0].part, "shapes": shapes, "classes": classes}
+    shapes = [
+        {key: np.asarray(size).tolist() for key, size in asdict(group.shape).items()}
+        for group in groups
+    ]
+    record = {"part": groups[0].part if groups else None, "shapes": shapes, "classes": classes}
     tensorfiles.save(path, "episodes", arrays, record)
 
 
@@ -198,8 +271,14 @@ def load_groups(path: Path) -> list[Episodes]:
     return [
         Episodes(
             record["part"],
-            EpisodeSpec(**shape),
+            _shape_from(shape),
             **{name: arrays[key] for name in ARRAYS if (key := f"{index}/{name}") in arrays},
         )
         for index, shape in enumerate(record["shapes"])
     ]
+
+
+def _shape_from(sizes: dict[str, Any]) -> Shape:
+    if "shots" in sizes:
+        return UnevenSpec(tuple(sizes["shots"]), sizes["queries"])
+    return EpisodeSpec(**sizes)

@@ -14,7 +14,7 @@ SEEN_PARTS = ("train", "validation")
 
 def seen_names(split: Split) -> list[str]:
     """Return the names of the classes that a split trains or validates on."""
-    return [name for part in SEEN_PARTS for name in split.subsets[part].classes]
+    return [name for part in SEEN_PARTS for name in split.trainable.subsets[part].classes]
 
 
 def without_seen(
@@ -26,7 +26,7 @@ def without_seen(
     """
     test = split.subsets["test"]
     spellings = set(map(_spelling, names))
-    parts = [trained.subsets[part] for part in SEEN_PARTS] if trained else []
+    parts = [trained.trainable.subsets[part] for part in SEEN_PARTS] if trained else []
     hashes = {x for subset in parts for row in subset.rows for x in _hashes(subset, row, test)}
 
     def is_seen(name: str, rows: Sequence[int]) -> bool:

@@ -27,7 +27,8 @@ class SplitFractions:
         # Test classes are dealt first, so that they stay when the other fractions change.
         self._fractions: dict[str, float] = {}
         for part in reversed(PARTS):
-            share = settings.get(part, [] if part == "train" else HELD_OUT)
+            usual = 0 if part in lacking_parts(settings) else HELD_OUT
+            share = settings.get(part, [] if part == "train" else usual)
             if isinstance(share, int | float):
                 self._fractions[part] = share
                 continue
@@ -37,6 +38,8 @@ class SplitFractions:
                         f"{self._key}: the class '{name}' is under both `{part}` and "
                         f"`{self.named[name]}`. Keep it in one."
                     )
+        if settings.get("test") == 0:
+            raise UserError(f"{self._key}.test: a dataset needs test classes. Give it a share.")
         if sum(self._fractions.values()) > 1 + 1e-9:
             raise UserError(f"{self._key}: {self._asked} add up to more than 1. Lower a fraction.")
 
@@ -70,6 +73,13 @@ class SplitFractions:
             f"`{part}: {fraction:g}`" + ("" if part in self._settings else " (the default)")
             for part, fraction in reversed(self._fractions.items())
         )
+
+
+def lacking_parts(settings: Mapping[str, Any] | None) -> list[str]:
+    """Return the splits to which a `split` setting gives no class, on purpose."""
+    given = settings or {}
+    usual = 0 if given.get("test") == 1 else None
+    return [part for part in ("train", "validation") if given.get(part, usual) == 0]
 
 
 def shuffled(names: Iterable[str], seed: int = 0) -> list[str]:

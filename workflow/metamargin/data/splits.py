@@ -1,7 +1,7 @@
 """A dataset's training, validation and test classes, and the stores that hold them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -44,7 +44,7 @@ class ClassSubset:
     @property
     def rows(self) -> np.ndarray:
         """All of the split's rows in the store, in rising order."""
-        return np.concatenate([np.asarray(rows) for rows in self.classes.values()])
+        return np.concatenate([np.empty(0, int), *map(np.asarray, self.classes.values())])
 
     def advice_on_few_classes(self, way: int) -> str:
         """Say what to do if it has too few classes, after any doubt on how they were read."""
@@ -67,7 +67,7 @@ class ClassSubset:
 
     def class_of(self, row: int) -> str:
         """Return the class of a row of the store."""
-        return next(name for name, rows in self.classes.items() if row in rows)
+        return next(name for name, rows in self.store.classes.items() if int(row) in rows)
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,19 @@ class Split:
     #: What each store holds, so that a table can say where that is not the paper's data.
     facts: list[dict[str, Any]]
 
+    @property
+    def by_image(self) -> bool:
+        """Whether its parts share their classes, and divide each one's images."""
+        return any(facts.get("by_image") for facts in self.facts)
+
+    @property
+    def trainable(self) -> Self:
+        """The same with only the classes that a run may train and validate on."""
+        if not self.by_image:
+            return self
+        unused = {x: replace(self.subsets[x], classes={}) for x in ("train", "validation")}
+        return replace(self, subsets=self.subsets | unused)
+
     @classmethod
     def open(cls, path: Path, project: Path = Path()) -> Self:
         """Read a split's file, and open the stores that it names from the `project` folder."""
@@ -86,8 +99,8 @@ class Split:
         stores = {folder: Store.open(project / folder) for folder in folders}
         subsets = {}
         for part, entry in record["parts"].items():
-            store = stores[entry["store"]]
-            classes = _without(store, entry["classes"], entry.get("left_out", ()))
+            store, left_out = stores[entry["store"]], entry.get("left_out", ())
+            classes = _without(store, entry["classes"], left_out)
             subsets[part] = ClassSubset(part, entry["source"], store, classes)
         return cls(subsets, record["facts"])
 
@@ -95,30 +108,11 @@ class Split:
 def write_split(path: Path, image_sets: Sequence[Images]) -> None:
     """Write a dataset's split. Of two image sets the first trains, and the second does the rest."""
     stores = [Store.open(Path(images.folder)) for images in image_sets]
-    classes = []
-    facts: list[dict[str, Any]] = []
-    for (name, layout, _, split, revision), store in zip(image_sets, stores, strict=True):
-        names = list(store.classes)
-        classes.append(Classes(name, layout, split, names, store.parts, store.overlaps))
-        labels = [label for label, rows in store.classes.items() for _ in rows]
-        groups = ([labels[row] for row in group] for group in store.duplicates)
-        repeated = [] if layout.drops_copies else [*copies.note_kept(groups, len(labels), layout)]
-        log_notes(name, repeated)
-        facts.append(
-            {
-                "name": name,
-                "layout": layout.name,
-                "classes": len(store.classes),
-                "images": len(store.images),
-                "source_side": store.source_side,
-                "store_side": store.images.shape[1],
-                "own_split": bool(split),
-                "unreadable": len(store.unreadable),
-                "notes": [*store.notes, *repeated],
-                **({"drops_copies": True} if layout.drops_copies else {}),
-                **({"revision": revision} if revision else {}),
-            }
-        )
+    facts = [*map(facts_of, image_sets, stores)]
+    classes = [
+        Classes(name, layout, split, [*store.classes], store.parts, store.overlaps)
+        for (name, layout, _, split, _), store in zip(image_sets, stores, strict=True)
+    ]
     notes: list[Note] = []
     divided = divide(classes, notes)
     log_notes(image_sets[-1].name, notes)
@@ -143,6 +137,28 @@ def write_split(path: Path, image_sets: Sequence[Images]) -> None:
         log_notes(images.name, notes)
         facts[side]["notes"] += notes
     write_record(path, "split", {"parts": parts, "facts": facts})
+
+
+def facts_of(images: Images, store: Store) -> dict[str, Any]:
+    """Return what a split records of one of its stores, and log any note on its copies."""
+    name, layout = images.name, images.layout
+    labels = [label for label, rows in store.classes.items() for _ in rows]
+    groups = ([labels[row] for row in group] for group in store.duplicates)
+    repeated = [] if layout.drops_copies else [*copies.note_kept(groups, len(labels), layout)]
+    log_notes(name, repeated)
+    return {
+        "name": name,
+        "layout": layout.name,
+        "classes": len(store.classes),
+        "images": len(store.images),
+        "source_side": store.source_side,
+        "store_side": store.images.shape[1],
+        "own_split": bool(images.split),
+        "unreadable": len(store.unreadable),
+        "notes": [*store.notes, *repeated],
+        **({"drops_copies": True} if layout.drops_copies else {}),
+        **({"revision": images.revision} if images.revision else {}),
+    }
 
 
 def all_for_testing(source: str, folder: Path) -> tuple[Split, list[Note]]:

@@ -27,6 +27,11 @@ LAYOUTS: dict[str, Layout] = {FOLDERS.name: FOLDERS} | {
 }
 
 
+def class_names(layout: str, own: Mapping[str, str]) -> dict[str, str]:
+    """Return the classes' names in words, as far as a benchmark or the user's `own` give them."""
+    return {**(BENCHMARKS[layout].names if layout in BENCHMARKS else {}), **own}
+
+
 def notes(facts: Mapping[str, Any], pretrained: str | None = None) -> list[str]:
     """Return the sentences that a table needs about one entry of a split's `facts`.
 

@@ -25,7 +25,7 @@ class Benchmark(Layout):
     """A built-in dataset, named after its module.
 
     A CSV file of the same name, whose first column is the class and which has a column `split`,
-    gives its classes and their standard split.
+    gives its classes and their standard split. A column `name` has what they are called in words.
     """
 
     #: Its entry in the config's `datasets`: `title`, `download`, `store_size` and so on.
@@ -41,6 +41,8 @@ class Benchmark(Layout):
     standard = "the benchmark"
     #: Set where the images are drawn by `draw` and not read. It identifies the drawing.
     edition = 0
+    #: Whether a copy's own splits of each class's images are kept, for `all_way`.
+    keeps_image_splits = False
 
     def __init__(self) -> None:
         self.class_list = Path(inspect.getfile(type(self))).with_suffix(".csv")
@@ -50,10 +52,16 @@ class Benchmark(Layout):
     @cached_property
     def splits(self) -> dict[str, str]:
         """Each class's split in the class list, which is empty if there is no such file."""
-        if not self.class_list.exists():
-            return {}
-        rows = csv.DictReader(self.class_list.read_text("utf-8").splitlines())
-        return {next(iter(row.values())): PART_NAMES[row["split"]] for row in rows}
+        return {name: PART_NAMES[row["split"]] for name, row in self._listed().items()}
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each class's name in words, where the class list has those."""
+        return {name: row["name"] for name, row in self._listed().items() if "name" in row}
+
+    def _listed(self) -> dict[str, dict[str, str]]:
+        text = self.class_list.read_text("utf-8") if self.class_list.exists() else ""
+        return {next(iter(row.values())): row for row in csv.DictReader(text.splitlines())}
 
     def standard_split(self, classes: Sequence[str]) -> Mapping[str, str] | None:
         """Return the split of the class list."""
@@ -73,6 +81,8 @@ class Benchmark(Layout):
                     "needs train.csv, val.csv and test.csv beside it, and other classes need a "
                     "dataset name of their own."
                 )
+            if self.keeps_image_splits:
+                continue
             # Splits that each number their images from 0 must not collide when pooled.
             clashes = label.part and label.name in clashing
             image = f"{label.part}/{label.image}" if clashes else label.image

@@ -1,6 +1,5 @@
 """Which test classes a model takes for which."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,15 +18,17 @@ class Answers:
         self, subset: ClassSubset, groups: Sequence[Episodes], predictions: Sequence[np.ndarray]
     ) -> None:
         """`predictions` has each group's labels, (episodes, n_queries)."""
-        starts = [rows[0] for rows in subset.classes.values()]
+        numbers = np.cumsum([name in subset.classes for name in subset.store.classes]) - 1
         self.subset, found = subset, []
         #: For two classes, the first's queries in the episodes that hold both.
-        self.chances = Counter[tuple[int, int]]()
+        self.chances = np.zeros((len(subset.classes),) * 2, np.int32)
         for group, labels in zip(groups, predictions, strict=True):
-            classes = np.searchsorted(starts, group.rows[:, :, 0], side="right") - 1
-            true, said = (np.take_along_axis(classes, x, 1) for x in (group.query_labels, labels))
-            self.chances.update(_tally(true[:, :, None], classes[:, None, :]))
-            found.append([x.ravel() for x in (group.rows[:, :, group.shape.shot :], true, said)])
+            classes, truth = numbers[group.classes_in(subset.store)], group.query_labels
+            for own, true_labels in zip(classes, truth, strict=True):
+                queries = np.bincount(true_labels, minlength=len(own))
+                self.chances[np.ix_(own, own)] += queries[:, None]
+            true, said = (np.take_along_axis(classes, x, 1) for x in (truth, labels))
+            found.append([x.ravel() for x in (group.query_rows, true, said)])
         self.rows, self.true, self.said = map(np.concatenate, zip(*found, strict=True))
 
     def confusion_matrix(self) -> list[list[int]]:
@@ -42,7 +43,9 @@ class Answers:
         and `others` are examples of the predicted class.
         """
         names, counts = list(self.subset.classes), _tally(self.true, self.said)
-        rates = {pair: counts[pair] / self.chances[pair] for pair in counts if pair[0] != pair[1]}
+        rates = {
+            pair: n / int(self.chances[pair]) for pair, n in counts.items() if pair[0] != pair[1]
+        }
         found = []
         for one, other in sorted(rates, key=rates.__getitem__, reverse=True)[:PAIRS]:
             mistaken = self.rows[(self.true == one) & (self.said == other)]

@@ -2,28 +2,26 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
+from metamargin.backbones.texts import Texts
 from metamargin.data.episodes import Episodes, in_drawn_order
 from metamargin.data.splits import Split
-from metamargin.data.transforms import Transform
 from metamargin.evaluation.confusions import Answers
-from metamargin.evaluation.features import Features
-from metamargin.evaluation.scoring import Scorer
+from metamargin.evaluation.opening import open_for_scoring
+from metamargin.evaluation.scoring import Scorer, choose_options
 from metamargin.fingerprint import scoring_fingerprint
 from metamargin.methods._head import Head
-from metamargin.models import guards, heads, plugins, saved
+from metamargin.models import plugins
 from metamargin.models.head_file import StoredHead
-from metamargin.run import Run, kept_features
 from metamargin.runtime import devices
 from metamargin.storage.files import write_record
-from metamargin.storage.integrity import sha256_of, weights_digest
+from metamargin.storage.integrity import weights_digest
 from metamargin.storage.naming import digest
+from metamargin.wording import count
 
 log = logging.getLogger(__name__)
 
@@ -41,49 +39,43 @@ def evaluate(
     head_file: Path | None = None,
     test_split: Split | None = None,
     test_crop: str | None = None,
+    texts: Sequence[Texts | None] = (None, None),
 ) -> None:
     """Score a model on the stored validation and test episodes, and write each episode's accuracy.
 
     The validation accuracy later chooses among a cell's candidates. `head` is another method
     that scores the model's features, with the `options`, and is saved as `head_file`. `test_split`
-    is another dataset's. `test_crop` takes the place of the model's own.
+    is another dataset's. `test_crop` takes the place of the model's own. `texts` are those of the
+    validation and of the test classes.
     """
-    method, training = saved.load(model, **({} if head else options))
-    guards.set_strict(method, True)
-    run, test_split = Run(**training["run"]), test_split or split
-    run = replace(run, test_crop=test_crop or run.test_crop)
+    features, run, training = open_for_scoring(model, head, options, test_crop, device)
+    method, test_split = features.method, test_split or split
     if head:
-        method = heads.on_backbone(heads.class_of(run, **head), options, method, run)
-    method.to(device)
-    transform = Transform.of(run)
-    # Features depend on the weights, the crop and the code, but not on the head.
-    key = digest(model=sha256_of(model), crop=run.test_crop, code=scoring_fingerprint(run, None))
-    folder = kept_features(model) / key if head else None
-    features = Features(method, transform, device, folder)
+        features.give_centre(split)
+    validators = features.scorers(split, validation, texts[0])
+    chosen = choose_options(method, validators)
+    accuracies = [scorer.accuracies(method) for scorer in validators]
+    on_validation = in_drawn_order(validation, accuracies).mean() if validation else None
+    del validators  # with their features
 
-    def score(split: Split, groups: Sequence[Episodes]) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Return each episode's accuracy, and each group's predicted labels."""
-        scorers = [Scorer(split, group, transform, device) for group in groups]
-        if head or (len(groups) > 1 and not method.adapts_backbone):
-            features.give_to(scorers, split.subsets[groups[0].part])
-        predictions = [scorer.predictions(method) for scorer in scorers]
-        return in_drawn_order(groups, [*map(Scorer.grade, scorers, predictions)]), predictions
-
-    if head:
-        features.give_centre(split.subsets["train"])
-    on_validation, _ = score(split, validation)
-    (on_test, predictions), subset = score(test_split, test), test_split.subsets["test"]
+    scorers, subset = features.scorers(test_split, test, texts[1]), test_split.subsets["test"]
+    predictions = [scorer.predictions(method) for scorer in scorers]
+    on_test = in_drawn_order(test, [*map(Scorer.grade, scorers, predictions)])
+    log.info("%.2f%% over %s", on_test.mean(), count(len(on_test), "test episode"))
+    paired_on = [rows for group in test for rows in group.rows.tolist()]
+    if test_split.by_image:  # every seed's task has the same queries, and each counts by itself
+        on_test, paired_on = 100 * (predictions[0] == test[0].labels)[0], subset.rows.tolist()
     answers = Answers(subset, test, predictions)
-    log.info("%.2f%% over %d test episodes", on_test.mean(), len(on_test))
     record = {
         "training": training,
         "options": options,
+        **({"chosen": chosen} if chosen else {}),
         "code": scoring_fingerprint(run, head),
         "weights": weights_digest(model),
         "data": split.facts + ([] if test_split is split else test_split.facts),
         "provenance": devices.describe(device),
-        "validation_accuracy": on_validation.mean(),
-        "episodes": digest(rows=[rows for group in test for rows in group.rows.tolist()]),
+        "validation_accuracy": on_validation,
+        "episodes": digest(rows=paired_on),
         "accuracies": on_test.tolist(),
         "confusions": answers.most_confused(),
         "classes": {name: len(rows) for name, rows in subset.classes.items()},
@@ -92,6 +84,6 @@ def evaluate(
     if head and head_file:
         plugins.trust(filter(None, [head.get("plugin")]))
         centre = method.centre if isinstance(method, Head) else None
-        StoredHead(model, head, options, run.test_crop, centre).save(head_file)
+        StoredHead(model, head, options | chosen, run.test_crop, centre).save(head_file)
         record["model"] = head_file.as_posix()
     write_record(output, "evaluation", record)

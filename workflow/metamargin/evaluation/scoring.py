@@ -1,17 +1,21 @@
 """A method's scores on many episodes, with each image embedded once."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from metamargin import kernels
-from metamargin.data.episodes import Episodes, EpisodeSpec
+from metamargin.backbones.texts import Texts
+from metamargin.data.episodes import Episodes, Shape, UnevenSpec
 from metamargin.data.loader import ImageLoader, to_device
 from metamargin.data.splits import Split
 from metamargin.data.transforms import Transform
 from metamargin.errors import Diverged
+from metamargin.methods._text import TextHead
 from metamargin.methods.base import Method
 from metamargin.models.seeding import seeded
 from metamargin.planning.cost import GPU_BATCH_PIXELS
@@ -20,6 +24,8 @@ from metamargin.planning.cost import GPU_BATCH_PIXELS
 CPU_BATCH_PIXELS = 32 * 84**2
 #: The most images whose features are scored at once, which only very large episodes reach.
 BATCH_IMAGES = 60_000
+#: The pairs of a query and a class that a method on maps scores at once, outside even episodes.
+BATCH_PAIRS = 2000
 
 
 def images_per_batch(image_size: int, device: torch.device) -> int:
@@ -27,10 +33,12 @@ def images_per_batch(image_size: int, device: torch.device) -> int:
     return max(1, (CPU_BATCH_PIXELS if device.type == "cpu" else GPU_BATCH_PIXELS) // image_size**2)
 
 
-def episodes_per_batch(method: Method, shape: EpisodeSpec, device: torch.device) -> int:
+def episodes_per_batch(method: Method, shape: Shape, device: torch.device) -> int:
     """Return how many episodes evaluation gives a method's `score` at once."""
-    together = method.episodes_together(shape.way * shape.shot, torch.empty(0, device=device))
-    fitting = max(1, BATCH_IMAGES // (shape.way * (shape.shot + shape.query)))
+    if method.uses_text:
+        return 1
+    together = method.episodes_together(sum(shape.shots), torch.empty(0, device=device))
+    fitting = max(1, BATCH_IMAGES // (sum(shape.shots) + shape.queries))
     return min(max(method.episodes_at_once, together), fitting)
 
 
@@ -45,7 +53,14 @@ class Scorer:
         self.rows, self.labels = np.unique(self.episodes), episodes.query_labels
         #: The rows and features of images that are embedded already, if there are any.
         self.known: tuple[np.ndarray, Tensor] | None = None
-        self.loader = ImageLoader(split.subsets[episodes.part].store, self.rows, device)
+        #: The text features of the split's classes, for a method that uses them.
+        self.texts: Texts | None = None
+        self._store, self._group = split.subsets[episodes.part].store, episodes
+
+    @cached_property
+    def loader(self) -> ImageLoader:
+        """Loads its images. None is needed if their features are `known`."""
+        return ImageLoader(self._store, self.rows, self.device)
 
     def accuracies(self, method: Method) -> np.ndarray:
         """Return each episode's accuracy, in percent."""
@@ -72,17 +87,24 @@ class Scorer:
     @torch.no_grad()
     def scores_on_device(self, method: Method) -> Tensor:
         """Return `scores` without waiting for the device."""
+        score = score_in_parts if isinstance(self.shape, UnevenSpec) else _score
+        with seeded(self.device), kernels.convolutions_in(method.precision):
+            return torch.cat([score(method, *batch) for batch in self.batches(method)])
+
+    def batches(self, method: Method) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Yield the arguments of `score` for each batch of episodes, with its `texts` set."""
         method.eval()
         labels = to_device(self.shape.support_labels, self.device)
         together = episodes_per_batch(method, self.shape, self.device)
-        scores = []
-        with seeded(self.device), kernels.convolutions_in(method.precision):
-            features_of = self.features(method)
-            for start in range(0, len(self.episodes), together):
-                rows = self.episodes[start : start + together]
-                support, queries = map(features_of, np.split(rows, [len(labels)], axis=1))
-                scores.append(method.score(support, labels, queries))
-        return torch.cat(scores)
+        features_of = self.features(method)
+        if self.texts:
+            classes = np.array([*self._store.classes], object)[self._group.classes_in(self._store)]
+        for start in range(0, len(self.episodes), together):
+            if self.texts:
+                method.texts = self.texts.of(classes[start].tolist())
+            rows = self.episodes[start : start + together]
+            support, queries = map(features_of, np.split(rows, [len(labels)], axis=1))
+            yield support, labels, queries
 
     @torch.no_grad()
     def embed_once(self, method: Method) -> tuple[np.ndarray, Tensor]:
@@ -105,6 +127,34 @@ class Scorer:
 
     def _embed(self, method: Method, rows: np.ndarray) -> Tensor:
         return method.embed(self.loader.for_evaluation(rows, self.transform))
+
+
+def _score(method: Method, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+    return method.score(support, labels, queries)
+
+
+def score_in_parts(method: Method, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+    """Return `method.score`, however many queries there are. Maps are compared a few at a time."""
+    if method.transductive or not method.smallest_map:
+        return method.score(support, labels, queries)
+    parts = queries.split(max(1, BATCH_PAIRS // labels.shape[1]), dim=1)
+    return torch.cat([method.score(support, labels, part) for part in parts], dim=1)
+
+
+@torch.no_grad()
+def choose_options(method: Method, validators: Sequence[Scorer]) -> dict[str, float]:
+    """Set the options that a method leaves to validation, and return them. The first best wins."""
+    if not (isinstance(method, TextHead) and validators and (grid := method.grid())):
+        return {}
+    total = np.zeros(math.prod(map(len, grid.values())))
+    for scorer in validators:
+        for batch, truth in zip(scorer.batches(method), scorer.labels, strict=True):
+            right = method.right_answers(grid, *batch, to_device(truth, scorer.device))
+            total += right.numpy(force=True) / len(truth)
+    places = np.unravel_index(np.round(total, 9).argmax(), [*map(len, grid.values())])
+    chosen = {key: grid[key][place] for key, place in zip(grid, places, strict=True)}
+    vars(method).update(chosen)
+    return chosen
 
 
 def embed_all(method: Method, loader: ImageLoader, transform: Transform) -> Tensor:

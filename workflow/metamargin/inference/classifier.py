@@ -10,7 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from metamargin.backbones.texts import Texts, embed_names, text_half
 from metamargin.catalogue import PRETRAINED
+from metamargin.data import class_names
 from metamargin.data.decode import Levels, decode, levels_of
 from metamargin.errors import UserError
 from metamargin.inference import assessment, classifier_file
@@ -27,7 +29,13 @@ from metamargin.inference.images import (
     read,
 )
 from metamargin.inference.network import Decoded, Network
-from metamargin.inference.opening import MethodSpec, open_model, open_pretrained
+from metamargin.inference.opening import (
+    NAMES_HEAD,
+    MethodSpec,
+    open_model,
+    open_pretrained,
+    with_head,
+)
 from metamargin.inference.page import write_page
 from metamargin.storage.files import DamagedFile, check_suffix
 
@@ -84,12 +92,34 @@ class Classifier:
         self._network = Network(self.opened, device)
         self.device = self._network.device
 
-    def fit(self, support: Support) -> FittedClassifier:
+    def fit(self, support: Support, *, prompts: Sequence[str] = ()) -> FittedClassifier:
         """Return a classifier of the support's classes, which no longer needs their images.
 
         `support` is a folder or archive of class folders, or each class's examples by name.
+        `prompts` are for a method that also reads the classes' names.
         """
-        return self._fit(examples_in(support))
+        return self._fit(examples_in(support), prompts)
+
+    def fit_names(self, classes: Sequence[str], *, prompts: Sequence[str] = ()) -> FittedClassifier:
+        """Return a classifier from the classes' names alone. It takes an image–text model."""
+        names = [] if isinstance(classes, str) else [str(name).strip() for name in classes]
+        if len(names) < 2 or not all(names) or len({*names}) < len(names):
+            raise UserError(f"classes: give two or more different names, not {classes!r:.80}.")
+        texts = self.texts({name: name.replace("_", " ") for name in names}, prompts)
+        opened = self.opened
+        if not opened.info.names_only:
+            trained = opened._replace(method=opened.under_head or opened.method)
+            opened = with_head(trained, {"name": NAMES_HEAD}, {}, None, trust_code=False)
+        network = Network(opened, str(self.device)).with_texts(texts)
+        no_examples = torch.empty(0, opened.method.width)
+        return FittedClassifier(network, dict.fromkeys(names, 0), no_examples, opened.levels)
+
+    def texts(self, names: Mapping[str, str], prompts: Sequence[str] = ()) -> Texts:
+        """Return the text features of classes, given each one's name in words."""
+        prompts = [prompts] if isinstance(prompts, str) else prompts or class_names.USUAL_PROMPTS
+        if problems := class_names.prompt_problems(prompts, "prompts"):
+            raise UserError(problems[0])
+        return embed_names(self.opened.run.backbone, names, prompts)
 
     def predict(
         self,
@@ -165,11 +195,20 @@ class Classifier:
             getattr(method, "span", 1.0),
         )
 
-    def _fit(self, classes: Mapping[str, Sequence[Named]]) -> FittedClassifier:
+    def _fit(
+        self, classes: Mapping[str, Sequence[Named]], prompts: Sequence[str] = ()
+    ) -> FittedClassifier:
+        network = self._network
+        if self.method.uses_text:
+            text_half(self.opened.run.backbone)
+            names = class_names.in_words(classes, {}, "Rename it.")
+            network = network.with_texts(self.texts(names, prompts))
+        elif prompts:
+            raise UserError(f"prompts: {self.opened.info.title} reads no class names. Give none.")
         named = [image for examples in classes.values() for image in examples]
         levels = self.opened.levels or levels_of(named)
         sizes = {name: len(examples) for name, examples in classes.items()}
-        return FittedClassifier(self._network, sizes, self._embed(named, levels), levels)
+        return FittedClassifier(network, sizes, self._embed(named, levels), levels)
 
     def _named(self, images: Pictures) -> tuple[list[Named], Levels | None]:
         if not (named := [*map(read, listed(images))]):

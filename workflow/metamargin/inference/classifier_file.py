@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from metamargin.backbones import pretrained
+from metamargin.backbones.texts import Texts
 from metamargin.catalogue import METHODS
 from metamargin.data.decode import Levels
 from metamargin.errors import UserError
@@ -19,8 +20,8 @@ from metamargin.storage.files import DamagedFile
 
 #: The format's name lies within so many bytes of a file's start.
 HEADER_START = 256
-#: What the names of the model's arrays start with.
-MODEL = "model."
+#: What the names of the model's arrays start with, and those of the classes' text features.
+MODEL, TEXTS = "model.", "texts."
 
 
 class Examples(NamedTuple):
@@ -61,6 +62,8 @@ def save(path: Path, opened: Opened, examples: Examples) -> None:
     tensors["features"] = examples.features
     if opened.head and isinstance(centre := getattr(opened.method, "centre", None), Tensor):
         tensors["centre"] = centre
+    if opened.method.uses_text:
+        tensors |= {TEXTS + key: tensor for key, tensor in opened.method.texts.tensors().items()}
     record = {
         "classes": [*examples.sizes],
         "sizes": [*examples.sizes.values()],
@@ -102,6 +105,8 @@ def load(path: Path, *, trust_code: bool) -> tuple[Opened, Examples]:
     if head:
         centre = torch.from_numpy(arrays["centre"]) if "centre" in arrays else None
         opened = with_head(opened, head, options, centre, trust_code=trust_code)
+    if texts := {x.removeprefix(TEXTS): arrays[x] for x in arrays if x.startswith(TEXTS)}:
+        opened.method.texts = Texts([*sizes], **{x: torch.from_numpy(texts[x]) for x in texts})
     return opened, examples
 
 

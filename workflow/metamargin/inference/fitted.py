@@ -72,13 +72,16 @@ class FittedClassifier:
         self.sizes = torch.tensor([*sizes.values()])
         #: Each example's class, as a number and one-hot.
         self.targets = torch.arange(len(sizes)).repeat_interleave(self.sizes)
-        self.labels = F.one_hot(self.targets).to(self.features)
+        self.labels = F.one_hot(self.targets, len(sizes)).to(self.features)
 
     @classmethod
     def open(cls, path: Path, *, device: str, trust_code: bool) -> Self:
         """Return the classifier that `save` wrote."""
         opened, examples = classifier_file.load(path, trust_code=trust_code)
-        fitted = cls(Network(opened, device), examples.sizes, examples.features, examples.levels)
+        network = Network(opened, device)
+        if opened.method.uses_text:
+            network = network.with_texts(opened.method.texts)
+        fitted = cls(network, examples.sizes, examples.features, examples.levels)
         if examples.temperature:
             fitted.temperature = examples.temperature
         return fitted
@@ -144,10 +147,14 @@ class FittedClassifier:
     @cached_property
     def temperature(self) -> float:
         """The factor on the scores whose softmax gives probabilities."""
+        if not len(self.features):  # an image–text model's own scale is all there is to go by
+            return 1.0
         return calibration.temperature(self.left_out_scores(), self.targets)
 
     def check_two_each(self) -> None:
         """Refuse to cross-validate with a class that cannot spare an example."""
+        if not len(self.features):
+            raise UserError("Class names cannot tell what is unlike them all. Give examples.")
         if self.sizes.min() < 2:
             raise UserError(
                 f"The support class '{self.classes[self.sizes.argmin()]}' has one image, and "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from itertools import islice
 
 import numpy as np
@@ -9,11 +10,12 @@ import torch
 from torch import Tensor
 
 from metamargin import kernels
+from metamargin.backbones.texts import Texts
 from metamargin.data.decode import Levels, decode
 from metamargin.data.loader import to_device, transform_for_evaluation
 from metamargin.data.transforms import Transform
 from metamargin.errors import UserError
-from metamargin.evaluation.scoring import images_per_batch
+from metamargin.evaluation.scoring import images_per_batch, score_in_parts
 from metamargin.inference.images import Named
 from metamargin.inference.opening import Opened
 from metamargin.models.seeding import seeded
@@ -21,8 +23,6 @@ from metamargin.runtime import devices
 
 #: The most images held at once. A decoded one can be far larger than the network's input.
 DECODED_IMAGES = 32
-#: The pairs of a query and a class that are scored at once, by a method that compares maps.
-BATCH_PAIRS = 2000
 #: Queries in an episode, for a transductive method that was not trained on episodes.
 USUAL_QUERIES = 75
 
@@ -44,6 +44,12 @@ class Network:
         usual = USUAL_QUERIES if opened.info.head_only else 0
         #: The queries in one of its episodes; 0 for a pre-trained method that has no episodes.
         self.episode_queries = (opened.run.way or 0) * (opened.run.query or 0) or usual
+
+    def with_texts(self, texts: Texts) -> "Network":
+        """Return a network whose method has these text features. This one stays as it is."""
+        method = copy(self.method)
+        method.texts = texts.to(self.device)
+        return Network(self.opened._replace(method=method), str(self.device))
 
     @contextmanager
     def inference(self) -> Iterator[None]:
@@ -88,13 +94,11 @@ class Network:
 
         A transductive method that has fewer queries than in an episode gets the support as well.
         """
-        batches: Iterable[Tensor] = [queries]
+        batch = queries
         if self.method.transductive and len(queries) < self.episode_queries:
-            batches = [torch.cat([queries, self._padding(support, labels)])]
-        elif self.method.smallest_map and not self.method.transductive:
-            batches = queries.split(max(1, BATCH_PAIRS // labels.shape[1]))
-        found = [self.method.score(support[None], labels, batch[None])[0] for batch in batches]
-        scores = torch.cat(found)[: len(queries)].float().cpu()
+            batch = torch.cat([queries, self._padding(support, labels)])
+        found = score_in_parts(self.method, support[None], labels, batch[None])
+        scores = found[0, : len(queries)].float().cpu()
         if not scores.isfinite().all():
             raise UserError("The model gives scores that are not finite. Train it again.")
         return scores

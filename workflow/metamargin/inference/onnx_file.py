@@ -43,6 +43,11 @@ def check_exportable(opened: Opened) -> None:
             "again to each batch of images, and a graph holds one fitted head. Choose an "
             "inductive method."
         )
+    if opened.method.uses_text:
+        raise UserError(
+            f"{opened.info.title} reads class names, and cannot be exported to ONNX. Save it as a "
+            "classifier file, or choose another method."
+        )
     if not all(map(find_spec, LIBRARIES)):
         raise UserError(f"To export to ONNX: pip install {' '.join(LIBRARIES)}")
 

@@ -27,6 +27,8 @@ MethodSpec = str | type[Method]
 USUAL_IMAGE_SIZE = 84
 #: The method that a pretrained backbone gets. docs/predict.md has the comparison that chose it.
 DEFAULT_HEAD = next(name for name, info in METHODS.items() if info.default_head)
+#: The method that labels images by their classes' names alone.
+NAMES_HEAD = next(name for name, info in METHODS.items() if info.names_only)
 #: Enough for the shorter side of a photograph to lose no detail that the network could see.
 PRETRAINED_STORE_SIDE = 448
 #: The least and the most that each count may be.
@@ -36,6 +38,7 @@ LIMITS = {
     "shot": (1, 1000),
     "query": (1, 1000),
     "episodes": (2, 100_000),
+    "seeds": (1, 1000),
 }
 
 

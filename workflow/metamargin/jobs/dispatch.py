@@ -14,7 +14,7 @@ from metamargin.outputs import registry
 from metamargin.outputs.tables.document import PARTIAL
 from metamargin.planning import damage, study_file
 from metamargin.planning.datasets import Download, ImageSet, Splitting
-from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
+from metamargin.planning.jobs import ClassTexts, EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Job, Plan
 from metamargin.planning.set_aside import set_aside
@@ -50,6 +50,8 @@ def make(output: Path, plan: Plan, resources: Resources) -> None:
             data.split(job)
         case EpisodeFile():
             _draw_episodes(job)
+        case ClassTexts():
+            data.embed_class_names(job)
         case PretrainedWeights():
             from metamargin.backbones.pretrained import fetch
 
@@ -95,7 +97,8 @@ def _draw_episodes(job: EpisodeFile) -> None:
         trained = Split.open(Path(job.unseen_in.split))
         how_to_ask = "add `seen_classes: true` to its entry under `tests`"
         names = seen.seen_names(trained)
-        split = seen.without_seen(split, names, trained, job.protocol.way, how_to_ask)
+        way = job.protocol.way if job.protocol.fixed_shape else 2
+        split = seen.without_seen(split, names, trained, way, how_to_ask)
     groups = job.protocol.groups(split, job.part, job.count)
     save_groups(groups, Path(job.path), [*split.subsets[job.part].classes])
 
@@ -121,6 +124,7 @@ def train(job: Training, plan: Plan, **resources: Any) -> None:
 
 
 def _score(job: Evaluation | Measurement, resources: Resources) -> None:
+    from metamargin.backbones.texts import Texts
     from metamargin.data import seen
     from metamargin.data.episodes import drawn_classes, load_groups
     from metamargin.data.splits import Split
@@ -148,6 +152,7 @@ def _score(job: Evaluation | Measurement, resources: Resources) -> None:
         head_file=Path(job.head_file) if job.head else None,
         test_split=split if is_other else None,
         test_crop=job.test_crop,
+        texts=[Texts.load(Path(file.path)) for file in job.texts] or (None, None),
     )
 
 

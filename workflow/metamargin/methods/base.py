@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from metamargin import kernels
 from metamargin.backbones.conv4 import Conv4
+from metamargin.backbones.texts import Texts
 from metamargin.errors import UserError
 from metamargin.losses import Loss, cross_entropy
 
@@ -28,6 +29,8 @@ class Setup:
     #: Builds a backbone in place of the method's own, given whether maps are needed.
     backbone: Callable[[bool], nn.Module] | None = None
     frozen: bool = False
+    #: The shape of the backbone's features, if it is known without running the backbone.
+    shape: tuple[int, ...] | None = None
 
 
 class Method(nn.Module, ABC):
@@ -46,6 +49,10 @@ class Method(nn.Module, ABC):
     smallest_map = 0
     #: Whether training normalises support and queries apart.
     separate_batches = False
+    #: Whether `score` reads `texts`. It is then given one episode at a time.
+    uses_text = False
+    #: The text features of that episode's classes, in the order of the labels.
+    texts: Texts
     #: Its time and memory, in the terms of `planning/cost.py`.
     cost: dict[str, float]
 
@@ -59,7 +66,7 @@ class Method(nn.Module, ABC):
         else:
             self.backbone = setup.backbone(self.smallest_map > 0)
         #: Of one image's features: (width,) or (channels, side, side).
-        self.shape = _output_shape(self.backbone, setup.image_size)
+        self.shape = setup.shape or _output_shape(self.backbone, setup.image_size)
         if self.smallest_map and (len(self.shape) != 3 or min(self.shape[1:]) < self.smallest_map):
             raise UserError(
                 f"{type(self).__name__} compares maps of at least {self.smallest_map} regions a "

@@ -1,6 +1,7 @@
 """Logistic regression on fixed features (Tian, Wang, Krishnan, Tenenbaum and Isola, 2020)."""
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -36,22 +37,25 @@ class Logistic(Head):
         # The bias makes up for any shift, and this one makes the fit quick.
         mean = (weights[:, None] * support).mean(1, keepdim=True)
         support, queries = support - mean, queries - mean
-        head = self._fit((support @ support.mT).detach(), labels.T, weights)
+        head = self._fit(support.detach(), labels.T, weights)
         return queries @ (head[..., :-1] @ support).mT + head[..., -1:].mT
 
-    def _fit(self, gram: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    def _fit(self, support: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         """Return each class's coefficient on each example, and its bias, by Nesterov's method."""
         way, examples = labels.shape
-        curvature = (
-            1
-            + self.c * torch.linalg.eigvalsh(gram * weights.outer(weights).sqrt())[:, -1:, None] / 2
-        )
+        # The examples' Gram matrix, as its two factors if that is cheaper.
+        if examples > 2 * support.shape[2]:
+            gram, weighted = [support, support.mT], support.mT @ (weights[:, None] * support)
+        else:
+            gram = [support @ support.mT]
+            weighted = gram[0] * weights.outer(weights).sqrt()
+        curvature = 1 + self.c * torch.linalg.eigvalsh(weighted)[:, -1:, None] / 2
         root = curvature.clamp(min=4 * way).sqrt()
         momentum = (root - 1) / (root + 1)
-        head = ahead = gram.new_zeros(len(gram), way, examples + 1)
+        head = ahead = support.new_zeros(len(support), way, examples + 1)
         for _ in range(min(MOST_STEPS, math.ceil(STEPS_PER_ROOT * root.nan_to_num().max()))):
             dual, bias = ahead.split([examples, 1], dim=2)
-            errors = ((dual @ gram + bias).softmax(1) - labels) * weights
+            errors = ((reduce(torch.matmul, gram, dual) + bias).softmax(1) - labels) * weights
             step = [(dual + self.c * errors) / curvature, 2 * errors.mean(2, keepdim=True)]
             last, head = head, ahead - torch.cat(step, dim=2)
             ahead = head + momentum * (head - last)

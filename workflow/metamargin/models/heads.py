@@ -1,6 +1,6 @@
 """One method's head on the backbone that another has trained."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from metamargin.catalogue import METHODS
 from metamargin.errors import UserError
+from metamargin.losses import cross_entropy
 from metamargin.methods.base import Method, Setup
 from metamargin.models import plugins
 from metamargin.models.checks import Checks
@@ -25,6 +26,17 @@ class _Features(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.trained.embed(images)
+
+
+class _FeaturesOnDemand(nn.Module):
+    """The same, from a method that is opened only once an image must be embedded."""
+
+    def __init__(self, open_trained: Callable[[], Method]) -> None:
+        super().__init__()
+        self.open_trained = open_trained
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.open_trained().embed(images)
 
 
 def class_of(run: Run, name: str, plugin: str | None = None) -> type[Method]:
@@ -50,6 +62,24 @@ def on_backbone(
         return trained.backbone if maps else _Features(trained)
 
     setup = Setup(run.image_size, run.way or 5, trained.loss, trained.precision, backbone)
+    return _construct(kind, setup, options, run.seed)
+
+
+def on_features(
+    kind: type[Method],
+    options: Mapping[str, Any],
+    open_trained: Callable[[], Method],
+    run: Run,
+    precision: str,
+    shape: tuple[int, ...],
+) -> Method:
+    """Do as `on_backbone`, for a run with cross-entropy whose features have a known `shape`."""
+    backbone = _FeaturesOnDemand(open_trained)
+    setup = Setup(run.image_size, run.way or 5, cross_entropy, precision, lambda _: backbone)
+    return _construct(kind, replace(setup, shape=shape), options, run.seed)
+
+
+def _construct(kind: type[Method], setup: Setup, options: Mapping[str, Any], seed: int) -> Method:
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(run.seed)
+        torch.default_generator.manual_seed(seed)
         return kind(setup, **options).eval()

@@ -35,7 +35,9 @@ def closing(study: Study) -> str:
     """Give a finished study's accuracies, and say where its reports are."""
     folder = Path(study.folder).absolute()
     tables = (_accuracies(study, name, grid) for name, grid in grids(study.cells).items())
-    lines = [f"{text_tables.render(table)}\n" for table in tables]
+    lines = []
+    with suppress(ModuleNotFoundError):  # some intervals need SciPy, which Snakemake may lack
+        lines += [f"{text_tables.render(table)}\n" for table in tables]
     if (folder / "report.html").exists():
         lines.append(f"The report: {folder / 'report.html'}")
     lines.append(f"The results of '{study.name}' are in {folder}:")

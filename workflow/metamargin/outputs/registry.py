@@ -9,14 +9,14 @@ from metamargin.outputs.tables import accuracy, claims, comparisons, document, f
 from metamargin.papers import paper_packages
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
-from metamargin.report import candidates, classes, summary
+from metamargin.report import candidates, classes, shots, summary
 from metamargin.report.declaration import Report, by_products
 from metamargin.theory import reports as bounds
 
 #: Each has a list `REPORTS`. They are shown in this order, and may include earlier ones.
 MODULES = [
     *(summary, accuracy, comparisons, *paper_packages(), further_tests, gains),
-    *(candidates, classes, claims, bounds, document, page),
+    *(shots, candidates, classes, claims, bounds, document, page),
 ]
 REPORTS: list[Report] = [report for module in MODULES for report in module.REPORTS]
 

@@ -16,6 +16,7 @@ from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
 from metamargin.planning.recipes import SHAPE
 from metamargin.planning.rows import Row
 from metamargin.planning.search import Point
+from metamargin.protocols import PROTOCOLS
 
 
 class Slot(NamedTuple):
@@ -73,16 +74,21 @@ class CellMaker:
             scoring["head"] = Evaluation.head_of(head, self.study.plugins)
             scoring["options"] = self.study.keys["options"].get(head, {})
 
-        def retested(job: Evaluation) -> Evaluation:
+        kind = PROTOCOLS[(self.study.keys | test)["protocol"]]
+
+        def retested(cell: Cell, job: Evaluation) -> Evaluation:
             dataset = self.datasets[test["dataset"]] if "dataset" in test else job.test.dataset
-            file = replace(job.test, dataset=dataset, protocol=replace(job.test.protocol, **shape))
+            own = job.test.protocol
+            imbalance = test.get("query_imbalance", own.imbalance) if kind.fixed_shape else None
+            protocol = replace(kind(own.way, own.shot, own.query, imbalance), **shape)
+            file = EpisodeFile.of(dataset, "test", protocol, cell.row.test_episodes, cell.seed)
             if dataset != job.training.dataset and not test.get("seen_classes"):
                 file = replace(file, unseen_in=job.training.dataset)
             return replace(job, test=file, **scoring)
 
-        other_way = shape.get("way") not in (None, self.study.keys["way"])
+        other_way = not kind.fixed_shape or shape.get("way") not in (None, self.study.keys["way"])
         return linked(
-            replace(cell, candidates=tuple(map(retested, cell.candidates)))
+            replace(cell, candidates=tuple(retested(cell, job) for job in cell.candidates))
             for cell in cells
             if not (other_way and cell.info.fixed_way)
             and not (head and (cell.info.adapts_backbone or cell.info.head_only))
@@ -92,8 +98,11 @@ class CellMaker:
         entry = entry.at(slot.point).changed(changes)
         row, info = Row.of(entry, slot.dataset, slot.loss, slot.shot), entry.info
         options, budget, head = row.options["method"], row.budget, None
+        data, seed = self.datasets[slot.dataset], slot.seed
         if info.head_only:
             source, source_slot = self._source(entry, slot)
+            if not data.trains and source.backbone.startswith(PRETRAINED):
+                source_slot = source_slot._replace(seed=0)  # every seed would have the same weights
             source = source.changed({key: changes[key] for key in changes if key != "way"})
             if source.info.adapts_backbone:
                 raise UserError(
@@ -107,9 +116,10 @@ class CellMaker:
         else:
             trainings, renamed = self._trainings(entry, slot), self._name_overrides(entry, row)
             options = {key: options[key] for key in info.evaluation_options if key in options}
-        data = self.datasets[slot.dataset]
-        validation = EpisodeFile(data, "validation", row.validation, row.validation_episodes)
-        test = EpisodeFile(data, "test", row.protocol, row.test_episodes)
+        validation = EpisodeFile.of(
+            data, "validation", row.validation, row.validation_episodes, seed
+        )
+        test = EpisodeFile.of(data, "test", row.protocol, row.test_episodes, seed)
         crop = "backbone" if "test_crop" in renamed else None
         return [Evaluation(job, budget, validation, test, options, head, crop) for job in trainings]
 
@@ -125,6 +135,8 @@ class CellMaker:
         for rho in row.rhos:
             run = row.run(data.key, slot.seed, rho, [*info.evaluation_options])
             run = replace(run, name_overrides=name_overrides) if name_overrides else run
+            if not data.trains or ("validation" in data.lacks and not row.budget):
+                run = replace(run, validation_episodes=None)
             job = Training.of(data, run, entry.get("device"))
             if file := self.study.weights_files.get(entry.get("init_from")):
                 job = job.from_file(**file)

@@ -18,7 +18,7 @@ class Cell:
     candidates: tuple[Evaluation, ...]
     #: For each candidate, its values of those searched keys that affect it. Empty with no search.
     points: tuple[Point, ...] = ()
-    #: The candidates of every seed, this one included, if there is a search.
+    #: The candidates of every seed, this one included, if they search on the same episodes.
     of_all_seeds: tuple[tuple[Evaluation, ...], ...] = ()
     #: The cell whose chosen values it takes, if its row is `like` another and there is a search.
     leader: "Cell | None" = None
@@ -72,7 +72,9 @@ def linked(cells: Iterable[Cell]) -> list[Cell]:
         if len(leaders) > 1:
             leaders = [leader for leader in leaders if leader.row.backbone == cell.row.backbone]
         leader = link(leaders[0]) if leaders else None
-        return replace(cell, of_all_seeds=shared[id(cell.row)], leader=leader)
+        # Where seeds draw their own validation images, none may see another's.
+        of_all_seeds = () if cell.row.protocol.by_image else shared[id(cell.row)]
+        return replace(cell, of_all_seeds=of_all_seeds, leader=leader)
 
     return [link(cell) if cell.points else cell for cell in cells]
 

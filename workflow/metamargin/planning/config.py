@@ -11,6 +11,7 @@ from metamargin.datasets import LAYOUTS
 from metamargin.errors import InvalidConfig, UserError
 from metamargin.planning import Settings, conflicts, dataset_config, merge, schema
 from metamargin.planning.entries import StudyConfig
+from metamargin.protocols import PROTOCOLS
 from metamargin.runtime.project import ROOT
 
 #: Of a config, of any list but a split's classes, and of a whole number.
@@ -125,6 +126,8 @@ def _study(name: str, config: Settings, own: Settings) -> StudyConfig:
     keys, datasets = merge(config["defaults"], config["studies"][name]), config["datasets"]
     by_user = {*own.get("defaults", {}), *own.get("studies", {}).get(name, {})}
     given = by_user | {*config["studies"][name]}
+    suited = PROTOCOLS[keys["protocol"]].usual
+    keys |= {key: suited[key] for key in suited if key not in given}
     if keys["augment"] == "auto":
         given.discard("augment")
     usual = {}

@@ -7,7 +7,15 @@ from itertools import chain
 
 from metamargin.catalogue import BACKBONES, CONV4, HF, PRETRAINED, TIMM, name_of
 from metamargin.errors import suggest
-from metamargin.planning import Settings, dataset_config, idle_keys, options, recipes, search
+from metamargin.planning import (
+    Settings,
+    dataset_config,
+    idle_keys,
+    options,
+    protocol_checks,
+    recipes,
+    search,
+)
 from metamargin.planning.entries import Entry, StudyConfig
 from metamargin.protocols import PROTOCOLS
 from metamargin.runtime.project import ROOT
@@ -55,6 +63,7 @@ def in_study(config: Settings, study: StudyConfig) -> Iterator[str]:
     key, keys = study.key, study.keys
     yield from _study_problems(study, config["datasets"])
     yield from _axis_problems(study)
+    yield from protocol_checks.in_config(study, config["datasets"])
     backbones = [*BACKBONES, *config.get("plugins", {}).get("backbones", {})]
     seen, runs = set(), 0
     for entry in study.entries(study.methods_used):
@@ -165,6 +174,8 @@ def _entry_problems(entry: Entry, backbones: list[str]) -> Iterator[str]:
 def _size_problems(entry: Entry) -> Iterator[str]:
     """Say where an entry's episodes, its further tests or its sweep of ways are too large."""
     key, keys = entry.study.key, entry.keys()
+    if not PROTOCOLS[keys["protocol"]].fixed_shape and entry.info.head_only:
+        return
     test = {"way": keys["way"], "shot": max(keys["shots"]), "query": keys["query"]}
     largest = {x: max(test[x], *(keys.get(f"{part}_{x}", 1) for part in PARTS)) for x in test}
     shapes = [(key, largest), *((f"{key}.tests", test | own) for own in keys.get("tests", []))]

@@ -72,7 +72,10 @@ def size_of(dataset: Dataset) -> Size:
     record = read_record(Path(dataset.split), "split")
     per_class = {facts["name"]: facts["images"] / facts["classes"] for facts in record["facts"]}
     parts = record["parts"].items()
-    images = {name: len(part["classes"]) * per_class[part["source"]] for name, part in parts}
+    images = {
+        name: len(part["classes"]) * per_class[part["source"]] - len(part.get("left_out", ()))
+        for name, part in parts
+    }
     return Size(images, max(facts["store_side"] for facts in record["facts"]))
 
 

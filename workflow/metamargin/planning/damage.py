@@ -6,7 +6,7 @@ from pathlib import Path
 from metamargin.data import store_check
 from metamargin.fingerprint import scoring_fingerprint
 from metamargin.planning.datasets import Download, ImageSet, Splitting
-from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
+from metamargin.planning.jobs import ClassTexts, EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.plans import Job
 from metamargin.run import CURVE, START, PretrainedWeights
@@ -18,6 +18,7 @@ from metamargin.storage.naming import digest
 FORMATS = {
     Splitting: "split",
     EpisodeFile: "episodes",
+    ClassTexts: "backbone",
     Training: "training",
     Evaluation: "evaluation",
     Measurement: "measurement",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import yaml
 
+from metamargin.data.class_names import prompt_problems
 from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import suggest
 from metamargin.planning import Settings
@@ -29,6 +30,7 @@ def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
     """Yield the faults of one dataset that involve several keys."""
     sides = [side for side in ("train_on", "test_on") if side in dataset]
     benchmark = BENCHMARKS.get(dataset.get("layout", ""))
+    yield from prompt_problems(dataset.get("prompts", []), f"{key}.prompts")
     if sides:
         plain = [name for name, other in datasets.items() if "train_on" not in other]
         if len(sides) == 1 or dataset["train_on"] == dataset["test_on"]:
@@ -40,7 +42,7 @@ def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
         for extra in sorted(dataset.keys() - {"title", *sides}):
             yield f"{key}.{extra}: set this on the datasets that `train_on` and `test_on` name."
     elif benchmark and benchmark.edition:
-        for extra in sorted(dataset.keys() & {"source", "download"}):
+        for extra in sorted(dataset.keys() & {"source", "download", "split_file"}):
             yield f"{key}.{extra}: {benchmark.name} are drawn, not read. Give yours another name."
     elif "source" not in dataset and "download" not in dataset:
         if not (benchmark and key == f"datasets.{benchmark.name}"):  # which may never be used

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,13 +12,16 @@ from metamargin.data import reading, store_check
 from metamargin.data.content_hash import content_digest
 from metamargin.data.layout import FOLDERS, Layout
 from metamargin.data.sources.origins import is_loose, origins
-from metamargin.data.split_fractions import SplitFractions
+from metamargin.data.split_fractions import SplitFractions, lacking_parts
 from metamargin.datasets import BENCHMARKS, LAYOUTS
 from metamargin.errors import UserError
 from metamargin.planning import Settings, earlier_copies
 from metamargin.storage.files import SCRATCH
-from metamargin.storage.integrity import remembered
+from metamargin.storage.integrity import remembered, sha256_of
 from metamargin.storage.naming import digest, slug
+
+#: The side at which `all_way` stores photographs. Its backbones mostly take 224 pixels.
+PRETRAINED_STORE_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -170,6 +173,18 @@ class Dataset:
     title: str
     key: str
     cross_domain: bool
+    #: Whether its splits share their classes, and divide each one's images.
+    by_image: bool = False
+    #: The splits that have no classes, on purpose.
+    lacks: list[str] = field(default_factory=list, compare=False)
+    #: What an image–text model reads, as far as the config gives it.
+    prompts: list[str] = field(default_factory=list, compare=False)
+    class_names: dict[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def trains(self) -> bool:
+        """Whether a run can be trained on it."""
+        return not self.by_image and "train" not in self.lacks
 
     @property
     def folder(self) -> str:
@@ -182,15 +197,24 @@ class Dataset:
         return f"{self.folder}/split.json"
 
 
-def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
+def image_set(
+    name: str, settings: Settings, bases: Sequence[Path], *, by_image: bool = False
+) -> ImageSet:
     """Return a dataset's images. A relative `source` is looked for under each of `bases`."""
     layout = settings.get("layout", "folders")
-    size = settings.get("store_size", LAYOUTS[layout].store_size)
+    usual_size = LAYOUTS[layout].store_size
+    if by_image and usual_size == FOLDERS.store_size:
+        usual_size = PRETRAINED_STORE_SIZE
+    size = settings.get("store_size", usual_size)
     skip, split = settings.get("skip_unreadable", False), _split(name, settings.get("split", {}))
     own = {key: settings[key] for key in reading.KEYS if key in settings} or None
     images = partial(ImageSet, name, layout, size, skip_unreadable=skip, split=split, reading=own)
     if layout in BENCHMARKS and BENCHMARKS[layout].edition:
         return images(f"edition {BENCHMARKS[layout].edition}")
+    split_file = []
+    if "split_file" in settings:
+        wanted = "CoOp's JSON file, or a CSV file with a split column"
+        split_file = [find(f"datasets.{name}.split_file", settings["split_file"], bases, wanted)]
     if "source" in settings:
         given = settings["source"]
         key, wanted = f"datasets.{name}.source", "the folder, archive or CSV file of the images"
@@ -198,6 +222,9 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
             find(key, text, bases, wanted)
             for text in ([given] if isinstance(given, str) else given)
         ]
+        if by_image and not split_file and len(paths) == 1:
+            split_file = coops_split(paths[0])
+        paths += split_file
         with reading.blamed_on(name):
             content = content_digest(paths, LAYOUTS[layout].read_with(own))
         return _rightly_read(images(content, tuple(map(str, paths))))
@@ -208,7 +235,16 @@ def image_set(name: str, settings: Settings, bases: Sequence[Path]) -> ImageSet:
         )
     download = Download(name, settings["download"])
     files = tuple(f"{download.folder}/{file['name']}" for file in download.settings["files"])
-    return _rightly_read(images(download.key, files, download))
+    content = download.key + "".join(map(sha256_of, split_file))
+    return _rightly_read(images(content, (*files, *map(str, split_file)), download))
+
+
+def coops_split(source: Path) -> list[Path]:
+    """Return the split file that lies in a dataset's folder as CoOp lays it out, if one does."""
+    found = sorted(source.glob("split_zhou_*.json"))
+    if len(found) > 1:
+        raise UserError(f"{source} has several split files. Name one as a dataset's `split_file`.")
+    return found
 
 
 def _rightly_read(images: ImageSet) -> ImageSet:
@@ -260,10 +296,24 @@ def _warn_unchecked(name: str, doubt: str, error: Exception) -> None:
     )
 
 
-def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Dataset:
-    """Return the dataset that is made of one image set or, across domains, of two."""
+def dataset(
+    name: str, known: Settings, image_sets: Sequence[ImageSet], *, by_image: bool = False
+) -> Dataset:
+    """Return the dataset of one image set or, across domains, of two. `known` has all datasets."""
     usual_key, other_key = _dataset_keys(image_sets)
-    usual = Dataset(name, settings.get("title", name), usual_key, cross_domain=len(image_sets) > 1)
+    tested, cross_domain = image_sets[-1], len(image_sets) > 1
+    usual = Dataset(
+        name,
+        known[name].get("title", name),
+        usual_key,
+        cross_domain,
+        prompts=known[tested.name].get("prompts", []),
+        class_names=known[tested.name].get("class_names", {}),
+    )
+    if by_image:
+        key = digest(images=tested.key, by_image=True, drops_copies=tested.rules.drops_copies)
+        return replace(usual, key=key, by_image=True)
+    usual = replace(usual, lacks=[x for x in _lacks(tested) if x != "train" or not cross_domain])
     if not any(x.rules.drops_copies or x.keeps_copies_on_request for x in image_sets):
         return usual
     other = replace(usual, key=other_key)
@@ -274,6 +324,13 @@ def dataset(name: str, settings: Settings, image_sets: Sequence[ImageSet]) -> Da
     except (ModuleNotFoundError, OSError) as error:
         _warn_unchecked(name, "kept copies of images", error)
         return usual
+
+
+def _lacks(images: ImageSet) -> list[str]:
+    """Return the splits to which the config, or else a benchmark, gives no classes."""
+    if images.split or images.layout not in BENCHMARKS:
+        return lacking_parts(images.split)
+    return lacking_parts(BENCHMARKS[images.layout].classes._asdict() | {"test": None})
 
 
 def _dataset_keys(image_sets: Sequence[ImageSet]) -> tuple[str, str]:

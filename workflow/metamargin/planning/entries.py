@@ -16,6 +16,7 @@ from metamargin.catalogue import (
 from metamargin.errors import UserError, suggest
 from metamargin.planning import Plugins, Settings, merge, search
 from metamargin.planning.schema import schema
+from metamargin.protocols import PROTOCOLS, Protocol
 
 #: What a row's own settings say about its pre-training too.
 SHARED_WITH_PRETRAINING = {"image_size", "test_crop", "pretrain_epochs", "precision"}
@@ -72,6 +73,16 @@ class StudyConfig:
         blocks = [self.keys.get("sweeps", {}), *self.keys.get("tests", [])]
         others = [block["dataset"] for block in blocks if "dataset" in block]
         return list(dict.fromkeys([*self.keys["datasets"], *others]))
+
+    def protocols_on(self, dataset: str) -> list[type[Protocol]]:
+        """Return the protocols by which the study, or a further test, uses a dataset."""
+        keys, names = self.keys, []
+        if dataset in (*keys["datasets"], self.sweeps["dataset"]):
+            names.append(keys["protocol"])
+        for test in keys.get("tests", []):
+            if dataset in ([test["dataset"]] if "dataset" in test else keys["datasets"]):
+                names.append(test.get("protocol", keys["protocol"]))
+        return [PROTOCOLS[name] for name in names]
 
     @property
     def methods_used(self) -> list[str]:

@@ -41,8 +41,8 @@ class Graph:
         """Return the inputs of one of the plan's jobs."""
         paths, due = self._needs(job), self._is_due(job.path)
         if isinstance(job, Training) and due and not self.fixed:
-            # Drawing the study's test episodes shows, before any training, that its images suffice.
-            paths += [x.path for x in self.plan.test_episodes if x.dataset == job.dataset]
+            # Making these shows, before any training, that the images and class names suffice.
+            paths += [x.path for x in self.plan.test_files if x.dataset == job.dataset]
         if due:
             renewal = [fresh_input(job.path)] if Path(job.path).exists() else []
             return [

@@ -6,11 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from metamargin.catalogue import MethodInfo, method_info
 from metamargin.planning import Plugins
 from metamargin.planning.datasets import Dataset
 from metamargin.protocols import Protocol
 from metamargin.protocols.episodes import FixedEpisodes
-from metamargin.run import RUNS, Run, model_file
+from metamargin.run import RUNS, PretrainedWeights, Run, model_file
 from metamargin.runtime import machine
 from metamargin.storage.naming import digest, slug
 from metamargin.wording import count
@@ -27,6 +28,12 @@ class EpisodeFile:
     #: The dataset whose training and validation classes are left out, if it is another.
     unseen_in: Dataset | None = None
 
+    @classmethod
+    def of(cls, dataset: Dataset, part: str, protocol: Protocol, count: int, seed: int) -> Self:
+        """Return what a seed is scored on. It is empty if the dataset has no such split."""
+        count = 0 if part in dataset.lacks else 1 if protocol.by_image else count
+        return cls(dataset, part, protocol.for_seed(seed), count)
+
     @property
     def path(self) -> str:
         """The file of the episodes."""
@@ -38,6 +45,27 @@ class EpisodeFile:
     def inputs(self) -> list[str]:
         """The splits of its datasets."""
         return [dataset.split for dataset in (self.dataset, self.unseen_in) if dataset]
+
+
+@dataclass(frozen=True)
+class ClassTexts:
+    """The job that has an image–text model read the names of a dataset's classes."""
+
+    dataset: Dataset
+    backbone: PretrainedWeights
+
+    @property
+    def path(self) -> str:
+        """The file of their features."""
+        dataset = self.dataset
+        words = {"prompts": dataset.prompts, "names": dataset.class_names}
+        key = digest(data=dataset.key, backbone=self.backbone.name, **words)
+        return f"resources/texts/{slug(dataset.name)}-{key}.safetensors"
+
+    @property
+    def inputs(self) -> list[str]:
+        """The split, and the backbone's download."""
+        return [self.dataset.split, self.backbone.path]
 
 
 @dataclass
@@ -140,6 +168,19 @@ class Evaluation:
         return {"name": method} | ({"plugin": plugin} if plugin else {})
 
     @property
+    def scorer(self) -> MethodInfo:
+        """What the method that labels its queries declares."""
+        head = self.head
+        return method_info(head["name"], head.get("plugin")) if head else self.training.run.info
+
+    @property
+    def texts(self) -> list[ClassTexts]:
+        """The class names of its validation and of its test, if its method reads those."""
+        backbone = self.training.run.pretrained
+        files = (self.validation, self.test) if self.scorer.uses_text else ()
+        return [ClassTexts(file.dataset, backbone) for file in files if backbone]
+
+    @property
     def measurement_key(self) -> tuple[str, ...]:
         """A key shared by evaluations that differ only in budget, which one job measures."""
         return self.training.folder, self.test.path, digest(**self._how)
@@ -153,23 +194,28 @@ class Evaluation:
     def head_file(self) -> str:
         """The model file of its `head`, which names the model that it scores."""
         assert self.head
-        key = digest(**self._how)
+        # A head that reads names may have had its options chosen on the validation episodes.
+        chosen_on = [self.validation.path, self.texts[0].path] if self.texts else None
+        key = digest(chosen_on=chosen_on, **self._how)
         name = f"head-{self.budget}-{slug(self.head['name'])}-{key}"
         return f"{self.training.folder}/{name}.safetensors"
 
     @cached_property
     def path(self) -> str:
         """Its record, named by the episodes and options."""
-        episodes = [self.validation.path, self.test.path]
-        key = digest(episodes=episodes, **self._how)
+        key = digest(episodes=self._files, **self._how)
         shot = self.test.protocol.shot
         return f"{self.training.folder}/evaluated-{self.budget}-{shot}shot-{key}.json"
 
     @property
     def inputs(self) -> list[str]:
-        """The splits, and the validation and test episodes."""
-        splits = dict.fromkeys(file.dataset.split for file in (self.validation, self.test))
-        return [*splits, self.validation.path, self.test.path]
+        """The splits, the validation and test episodes, and any class names' features."""
+        splits = [file.dataset.split for file in (self.validation, self.test)]
+        return [*dict.fromkeys(splits + self._files)]
+
+    @property
+    def _files(self) -> list[str]:
+        return [self.validation.path, self.test.path, *(texts.path for texts in self.texts)]
 
     @property
     def _how(self) -> dict[str, Any]:

@@ -7,7 +7,16 @@ from typing import Any
 
 from metamargin.datasets import BENCHMARKS
 from metamargin.errors import UserError, suggest
-from metamargin.planning import Plugins, config, conflicts, datasets, idle_keys, plugins, starts
+from metamargin.planning import (
+    Plugins,
+    config,
+    conflicts,
+    datasets,
+    idle_keys,
+    plugins,
+    protocol_checks,
+    starts,
+)
 from metamargin.planning.datasets import Download, ImageSet
 from metamargin.planning.earlier_runs import resolve_with_earlier_runs
 from metamargin.planning.entries import StudyConfig
@@ -29,7 +38,7 @@ class Planner:
         #: The studies that have been asked for.
         self.planned: dict[str, Plan] = {}
         self._bases = [Path(), *(file.parent for file in files), launched_in or Path()]
-        self._image_sets: dict[tuple[str, int | None], ImageSet] = {}
+        self._image_sets: dict[tuple[str, int | None, bool], ImageSet] = {}
         self._found: dict[str, tuple[Plan, Job]] = {}
 
     def plan(self, name: str) -> Plan:
@@ -86,23 +95,29 @@ class Planner:
         config.refuse(conflicts.in_study(self.config, study), self._files)
         weights_files = starts.weights_files(study, self._bases)
         size = study.keys.get("store_size")
-        images = {dataset: self._images_of(dataset, size) for dataset in study.datasets_used}
-        found = {name: datasets.dataset(name, known[name], images[name]) for name in images}
+        images, found = {}, {}
+        for used in study.datasets_used:
+            by_image = study.protocols_on(used)[0].by_image
+            images[used] = self._images_of(used, size, by_image)
+            found[used] = datasets.dataset(used, known, images[used], by_image=by_image)
         large = {name: sets[0].store_size for name, sets in images.items() if _full_size(sets[0])}
         study = replace(study, weights_files=weights_files, download_side=large)
         resolved = resolve_with_earlier_runs(study, found)
-        config.refuse(idle_keys.twins(resolved), self._files)
+        config.refuse(
+            [*idle_keys.twins(resolved), *protocol_checks.in_study(resolved)], self._files
+        )
         return Plan(resolved, images)
 
-    def _images_of(self, name: str, size: int | None) -> list[ImageSet]:
+    def _images_of(self, name: str, size: int | None, by_image: bool) -> list[ImageSet]:
         """Return the images to train on and, for a cross-domain dataset, those to test on."""
         known = self.config["datasets"]
         sides = [known[name][side] for side in ("train_on", "test_on") if side in known[name]]
         for side in sides or [name]:
-            if (side, size) not in self._image_sets:
+            if (side, size, by_image) not in self._image_sets:
                 settings = known[side] | ({"store_size": size} if size else {})
-                self._image_sets[side, size] = datasets.image_set(side, settings, self._bases)
-        return [self._image_sets[side, size] for side in sides or [name]]
+                images = datasets.image_set(side, settings, self._bases, by_image=by_image)
+                self._image_sets[side, size, by_image] = images
+        return [self._image_sets[side, size, by_image] for side in sides or [name]]
 
     def _plugins(self, study: StudyConfig) -> Plugins:
         """Read each plug-in that a study names."""

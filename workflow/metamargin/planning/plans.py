@@ -9,7 +9,7 @@ from typing import Self
 
 from metamargin.planning import study_file
 from metamargin.planning.datasets import Download, ImageSet, Splitting
-from metamargin.planning.jobs import EpisodeFile, Evaluation, Training
+from metamargin.planning.jobs import ClassTexts, EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.study import Study
 from metamargin.run import PretrainedWeights
@@ -25,6 +25,7 @@ Job = (
     | Splitting
     | EpisodeFile
     | PretrainedWeights
+    | ClassTexts
     | Training
     | Evaluation
     | Measurement
@@ -49,7 +50,7 @@ class Plan:
         jobs += [*splits, *study.trainings.values()]
         jobs += filter(None, (training.validation for training in study.trainings.values()))
         for evaluation in study.evaluations:
-            jobs += [evaluation.validation, evaluation.test, evaluation]
+            jobs += [evaluation.validation, evaluation.test, *evaluation.texts, evaluation]
         jobs += study.measurements
         return {job.path: job for job in jobs}
 
@@ -70,9 +71,11 @@ class Plan:
         return [job for group in own for job in group if job.folder != training.folder]
 
     @cached_property
-    def test_episodes(self) -> list[EpisodeFile]:
-        """The files of episodes that the study's models are scored on."""
-        files = (file for job in self.study.evaluations for file in (job.validation, job.test))
+    def test_files(self) -> list[EpisodeFile | ClassTexts]:
+        """The episodes that the study's models are scored on, and their classes' text features."""
+        files: list[EpisodeFile | ClassTexts] = []
+        for job in self.study.evaluations:
+            files += [job.validation, job.test, *job.texts]
         return list({file.path: file for file in files}.values())
 
     @cached_property

@@ -78,6 +78,7 @@ class Row:
         protocol = PROTOCOLS[keys["protocol"]](
             keys["way"], shot, keys["query"], keys.get("query_imbalance")
         )
+        shape = recipes.validation_shape(keys, shot) if protocol.fixed_shape else {}
         return cls(
             name=entry.name,
             title=_title(entry),
@@ -91,7 +92,7 @@ class Row:
             rhos=rhos,
             protocol=protocol,
             test_episodes=keys["test_episodes"],
-            validation=replace(protocol, **recipes.validation_shape(keys, shot)),
+            validation=replace(protocol, **shape),
             validation_episodes=keys["validation_episodes"],
             options=options,
             plugins=plugins,

@@ -73,7 +73,7 @@ def to_record(study: Study) -> Record:
 
     return {
         **{key: getattr(study, key) for key in PLAIN},
-        "datasets": {name: asdict(dataset) for name, dataset in study.datasets.items()},
+        "datasets": {name: _dataset(dataset) for name, dataset in study.datasets.items()},
         "sweeps": study.sweeps._asdict(),
         "swept": _row(study.swept, study.plugins) if study.swept else None,
         "bounds": asdict(study.bounds),
@@ -171,6 +171,10 @@ def from_record(record: Record) -> Study:
         bounds=bounds,
         compare=[Comparison(**own) for own in record["compare"]],
     )
+
+
+def _dataset(dataset: Dataset) -> Record:
+    return {key: value for key, value in asdict(dataset).items() if value or key == "cross_domain"}
 
 
 def _row(row: Row, plugins: Plugins) -> Record:

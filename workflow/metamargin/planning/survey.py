@@ -1,5 +1,6 @@
 """How large a dataset will be, found without preparing it."""
 
+from collections import Counter
 from itertools import islice
 from pathlib import Path
 
@@ -16,11 +17,11 @@ from metamargin.planning.datasets import ImageSet
 SAMPLE = 24
 
 
-def survey(images: ImageSet, *, all_train: bool = False) -> Size:
+def survey(images: ImageSet, *, all_train: bool = False, by_image: bool = False) -> Size:
     """Return the size of an image set: as listed if its files are here, else as published.
 
     A user's own download counts as empty until it is there. `all_train` is for the training
-    side of a cross-domain dataset.
+    side of a cross-domain dataset, and `by_image` for one whose splits share their classes.
     """
     if not images.sources or (images.download and not Path(images.download.path).exists()):
         counts = BENCHMARKS[images.layout].images if images.layout in BENCHMARKS else (0, 0, 0)
@@ -31,6 +32,9 @@ def survey(images: ImageSet, *, all_train: bool = False) -> Size:
         source = Source([Path(path) for path in images.sources], layout)
         source.refuse_empty_classes()
         side = store_side(list(islice(source.examples(), SAMPLE)), images.store_size)
+    if by_image:
+        parts_named = Counter(label.part for label in source.labels.values())
+        return Size({part: parts_named[part] + parts_named[None] / 3 for part in PARTS}, side)
     names = list(source.names)
     classes = Classes(images.name, layout, images.split, names, source.parts, source.overlaps)
     parts = {"train": names} if all_train else divide([classes])

@@ -1,8 +1,9 @@
 """What a protocol declares, and how its tasks are drawn."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 class Protocol(ABC):
     """A way to draw tasks from a split, named after its module.
 
-    Where the tasks differ in shape, `way`, `shot` and `query` are the most that one may have.
+    It is given the study's `way`, `shot` and `query`, which only a `fixed_shape` must keep to.
     """
 
     way: int
@@ -27,17 +28,33 @@ class Protocol(ABC):
     #: Whether every task has exactly this way, shot and query. The transfer bounds need that, and
     #: so does a method with an output for each class.
     fixed_shape: ClassVar[bool] = False
+    #: Whether it divides each class's images among the splits, in place of the classes. Each seed
+    #: then draws one task, and each test image counts as an episode does.
+    by_image: ClassVar[bool] = False
+    #: The keys of a further test that it would ignore.
+    ignores: ClassVar[tuple[str, ...]] = ()
+    #: The study settings that suit it. They hold where the user sets none.
+    usual: ClassVar[Mapping[str, Any]] = {}
+    #: What a table says of how its tasks are drawn.
+    note: ClassVar[str] = ""
 
     @abstractmethod
-    def draw(self, subset: "ClassSubset", random: "Generator") -> "Episode":
-        """Draw one task."""
-
     def groups(self, split: "Split", part: str, count: int) -> list["Episodes"]:
         """Draw `count` tasks, in groups of one shape. A method scores a group as a batch."""
-        from metamargin.data.episodes import group_by_shape, random_streams
 
-        subset = split.subsets[part]
-        return group_by_shape(part, [self.draw(subset, x) for x in random_streams(part, count)])
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What a table calls it, whatever the shot."""
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """What tells its stored tasks from another's, in a file's name."""
+
+    def for_seed(self, seed: int) -> Self:
+        """Return the protocol of one of a study's seeds. Unless `by_image`, they all share one."""
+        return self
 
     @property
     def name(self) -> str:
@@ -50,12 +67,21 @@ class Protocol(ABC):
         return self.way * (self.shot + self.query)
 
     @property
-    def title(self) -> str:
-        """What a table calls it, whatever the shot."""
-        return f"{self.way}-way" if self.fixed_shape else f"up to {self.way}-way"
+    def task_title(self) -> str:
+        """What a table calls its tasks, as in "5-way 1-shot"."""
+        return f"{self.title} {self.shot}-shot"
 
-    @property
-    def key(self) -> str:
-        """What tells its stored tasks from another's, in a file's name."""
-        imbalance = f"-dirichlet{self.imbalance!r}" if self.imbalance else ""
-        return f"{self.name}-{self.way}way-{self.shot}shot-{self.query}query{imbalance}"
+
+class Episodic(Protocol):
+    """A protocol whose tasks are drawn one by one from the classes of one split."""
+
+    @abstractmethod
+    def draw(self, subset: "ClassSubset", random: "Generator") -> "Episode":
+        """Draw one task."""
+
+    def groups(self, split: "Split", part: str, count: int) -> list["Episodes"]:
+        """Draw each task with random numbers of its own."""
+        from metamargin.data.episodes import group_by_shape, random_streams
+
+        subset = split.subsets[part]
+        return group_by_shape(part, [self.draw(subset, x) for x in random_streams(part, count)])

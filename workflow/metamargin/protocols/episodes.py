@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from metamargin.protocols.base import Protocol
+from metamargin.protocols.base import Episodic
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from metamargin.data.splits import ClassSubset
 
 
-class FixedEpisodes(Protocol):
+class FixedEpisodes(Episodic):
     """The usual protocol: `way` classes, each with `shot` examples and `query` queries."""
 
     fixed_shape = True
@@ -23,6 +23,10 @@ class FixedEpisodes(Protocol):
         return EpisodeSpec(self.way, self.shot, self.query).episode(subset, random, self.imbalance)
 
     @property
+    def title(self) -> str:
+        return f"{self.way}-way"
+
+    @property
     def key(self) -> str:
-        """The same without the protocol's name, as the files of every release have it."""
-        return super().key.removeprefix(f"{self.name}-")
+        imbalance = f"-dirichlet{self.imbalance!r}" if self.imbalance else ""
+        return f"{self.way}way-{self.shot}shot-{self.query}query{imbalance}"

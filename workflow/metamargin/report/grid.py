@@ -48,6 +48,10 @@ class Grid:
     def interval_note(self) -> str:
         """Say what the intervals cover, and how much the seeds differ."""
         text = "Intervals cover the draw of episodes from these images, not the luck of training."
+        if self.cells[0].row.protocol.by_image:
+            text = "Intervals cover both the draws of examples and the test images."
+            if len(self.seeds) == 1:
+                text = "With one seed, intervals cover the test images, not the draw of examples."
         entries = map(finished, self._outcomes.values())
         if spreads := [_seed_spread(own) for own in entries if len(own) == len(self.seeds) > 1]:
             text += f" Between seeds, the standard deviation is at most {max(spreads):.2f}."

@@ -1,14 +1,22 @@
 """What headings and captions say of a study's test episodes."""
 
+from dataclasses import replace
+
 from metamargin.planning.study import Study
+from metamargin.wording import count
 
 
 def task_title(study: Study, shot: int | None = None) -> str:
     """Return "5-way 5-shot", or "5-way" without a shot."""
-    way = study.cells[0].row.protocol.title
-    return way if shot is None else f"{way} {shot}-shot"
+    protocol = study.cells[0].row.protocol
+    if shot is None:
+        return protocol.title
+    if "shot" in protocol.ignores and len({cell.shot for cell in study.cells}) > 1:
+        return f"trained at {count(shot, 'shot')}"
+    return replace(protocol, shot=shot).task_title
 
 
 def episodes_title(study: Study) -> str:
-    """Return the number of test episodes, as in "600 episodes"."""
-    return f"{study.cells[0].row.test_episodes:,} episodes"
+    """Return what an accuracy is the mean of, as in "600 episodes"."""
+    row = study.cells[0].row
+    return "test images" if row.protocol.by_image else f"{row.test_episodes:,} episodes"

@@ -5,6 +5,7 @@ from typing import Any
 
 from metamargin import datasets
 from metamargin.catalogue import MethodInfo
+from metamargin.data.class_names import USUAL_PROMPTS
 from metamargin.planning.cells import Cell
 from metamargin.report.results import Result, key_title, results_of, value_text
 from metamargin.wording import count
@@ -104,7 +105,27 @@ def search_note(results: Sequence[Result]) -> str:
     keys = "; ".join(map(describe, offered))
     over_seeds = any(len(result.cell.of_all_seeds) > 1 for result in results)
     mean = ", by the mean over seeds" if over_seeds else ""
-    return " ".join([f"Chosen on validation classes{mean}: {keys}.", *taken]) if keys else ""
+    return " ".join([f"Chosen on {_validation(results)}{mean}: {keys}.", *taken]) if keys else ""
+
+
+def _validation(results: Sequence[Result]) -> str:
+    by_image = results[0].evaluation.validation.protocol.by_image
+    return "each seed's validation images" if by_image else "validation classes"
+
+
+def text_notes(results: Sequence[Result]) -> list[str]:
+    """Say which prompts the class names were put in, and which options validation chose."""
+    notes = []
+    for result in (result for result in results if result.evaluation.scorer.uses_text):
+        job = result.evaluation
+        first, *others = job.test.dataset.prompts or USUAL_PROMPTS
+        more = f", and {count(len(others), 'other')}" if others else ""
+        notes.append(f"The prompt is “{first.replace('{}', 'CLASS')}”{more}.")
+        if chosen := " and ".join(result.record.get("chosen", ())):
+            notes.append(f"{job.scorer.title} has its {chosen} chosen on {_validation([result])}.")
+        if not (job.test.protocol.by_image or job.scorer.names_only):
+            notes.append("Each image is seen in one view, unaugmented.")
+    return list(dict.fromkeys(notes))
 
 
 def recipe_notes(results: Sequence[Result]) -> list[str]:
@@ -146,10 +167,13 @@ def sample_note(results: Sequence[Result]) -> str:
     """Say how many classes and images the test episodes come from, and warn if they are few."""
     for result in (result for result in results if "classes" in result.record):
         classes, images = len(result.record["classes"]), sum(result.record["classes"].values())
+        protocol = result.evaluation.test.protocol
+        if protocol.by_image:
+            return f"The test has {images:,} images of {classes:,} classes. {protocol.note}"
         text = f"The episodes come from {classes:,} test classes with {images:,} images."
-        if classes < 2 * result.evaluation.test.protocol.way or images < FEW_IMAGES:
+        if classes < 2 * protocol.way or images < FEW_IMAGES:
             text += " That is few, so other classes may differ far beyond the intervals."
-        return text
+        return f"{text} {protocol.note}".strip()
     return ""
 
 
@@ -176,6 +200,7 @@ def accuracy_notes(
     else:
         notes += [sample_note(results), budget_note(cells), *recipe]
         notes += [search_note(results), rho_note(results), *divergence_notes(results)]
+        notes += text_notes(results)
     if dagger and any(not info.within_theory for info in methods):
         notes.append("†Not covered by the paper's transfer bounds.")
     if any(info.transductive for info in methods):

@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 
 from packaging.version import Version
 
+from metamargin import datasets
 from metamargin.errors import UserError
 from metamargin.planning.cells import Cell
 from metamargin.planning.jobs import Evaluation
+from metamargin.report.verdicts.statistics import paired
 from metamargin.runtime import failures
 from metamargin.storage.files import read_record
 
@@ -83,8 +85,19 @@ class Result:
         return self.record["training"].get("diverged", False)
 
     @property
+    def validation_accuracy(self) -> float:
+        """Return its accuracy in validation, or 0 if its dataset is for testing only."""
+        return self.record["validation_accuracy"] or 0
+
+    @property
+    def class_names(self) -> dict[str, str]:
+        """Return its test classes' names in words, as far as they have any besides their own."""
+        own = self.evaluation.test.dataset.class_names
+        return datasets.class_names(self.record["data"][-1]["layout"], own)
+
+    @property
     def accuracies(self) -> list[float]:
-        """Return each test episode's accuracy, in percent."""
+        """Return each test episode's accuracy in percent or, with `all_way`, each test image's."""
         return self.record["accuracies"]
 
 
@@ -100,7 +113,10 @@ def estimate(results: Sequence[Result]) -> Estimate:
     """Return the mean accuracy, with the paper's interval of 1.96·σ/√episodes.
 
     Seeds share their episodes, so they are averaged within each, and never counted as more of them.
+    Where each seed draws its own examples, the interval covers those draws and the test images.
     """
+    if results[0].evaluation.test.protocol.by_image:
+        return estimate_over_draws([result.accuracies for result in results])
     episodes = [
         fmean(seeds) for seeds in zip(*(result.accuracies for result in results), strict=True)
     ]
@@ -110,6 +126,12 @@ def estimate(results: Sequence[Result]) -> Estimate:
 def estimate_of(episodes: Sequence[float]) -> Estimate:
     """Return the mean of the episodes' accuracies, with its interval."""
     return Estimate(fmean(episodes), 1.96 * pstdev(episodes) / math.sqrt(len(episodes)))
+
+
+def estimate_over_draws(accuracies: Sequence[Sequence[float]]) -> Estimate:
+    """Return the mean and interval of a table with a row per draw and a column per test image."""
+    mean = paired(accuracies)
+    return Estimate(mean.mean, mean.half_width())
 
 
 def outcome(cell: Cell) -> Result | Gap:

@@ -46,7 +46,12 @@ def row(result: Result) -> dict[str, Any]:
     """Return a result's row of summary.csv."""
     evaluation, training = result.evaluation, result.record["training"]
     run, budget, mean = evaluation.training.run, evaluation.budget, estimate([result])
-    episodic = not run.info.pretrains
+    episodic, tasks = not run.info.pretrains, evaluation.test.protocol
+    validated = result.record["validation_accuracy"]
+    classes = len(result.record["classes"]) if tasks.by_image else None
+    chosen = [
+        f"Validation chose {key} = {x:.4g}." for key, x in result.record.get("chosen", {}).items()
+    ]
 
     def recorded(key: str) -> str:
         return "; ".join(dict.fromkeys(entry[key] for entry in training["provenance"]))
@@ -57,11 +62,11 @@ def row(result: Result) -> dict[str, Any]:
         "accuracy": round(mean.accuracy, 4),
         "ci95": round(mean.ci95, 4),
         "model": result.model,
-        "validation_accuracy": round(result.record["validation_accuracy"], 4),
-        "way": evaluation.test.protocol.way,
-        "query": evaluation.test.protocol.query,
+        "validation_accuracy": None if validated is None else round(validated, 4),
+        "way": tasks.way if tasks.fixed_shape else classes,
+        "query": tasks.query if tasks.fixed_shape else None,
         "image_size": training["run"]["image_size"],
-        "test_episodes": evaluation.test.count,
+        "test_episodes": len(result.accuracies),
         "episodes_seen": budget * run.info.episodes_per_update if episodic else None,
         "pretrain_epochs": None if episodic else budget,
         "chosen_step": training["chosen_step"],
@@ -71,7 +76,7 @@ def row(result: Result) -> dict[str, Any]:
         "code": recorded("code"),
         "data": run.data,
         "source_side": min(facts["source_side"] for facts in result.record["data"]),
-        "note": " ".join(data_notes([result]) + divergence_notes([result])),
+        "note": " ".join(data_notes([result]) + divergence_notes([result]) + chosen),
         "backbone": run.backbone or CONV4,
     }
 

@@ -38,15 +38,24 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def weights_digest(path: Path) -> str:
-    """Return a hash of a safetensors file's arrays, without its record, which holds timings."""
+def weights_digest(path: Path, prefix: str = "") -> str:
+    """Return a hash of a safetensors file's arrays, without its record, which holds timings.
+
+    Only those count whose names start with `prefix`.
+    """
 
     def compute(path: Path) -> str:
         with path.open("rb") as file:
-            file.seek(8 + int.from_bytes(file.read(8), "little"))
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            if not prefix:  # so that a damaged file has a hash too
+                file.seek(8 + int.from_bytes(file.read(8), "little"))
+                return hashlib.file_digest(file, "sha256").hexdigest()
+            extents, found = _header(path)[1], hashlib.sha256()
+            for start, end in sorted(extents[x] for x in extents if x.startswith(prefix)):
+                for position in range(file.seek(start), end, CHUNK):
+                    found.update(file.read(min(CHUNK, end - position)))
+        return found.hexdigest()
 
-    return remembered(f"weights {path}", [path], compute)[0]
+    return remembered(f"weights {path}{prefix}", [path], compute)[0]
 
 
 def remembered(name: str, paths: Iterable[Path], compute: Callable[[Path], Any]) -> list[Any]:

@@ -52,7 +52,7 @@ def measure(
     `models` are files by budget. `complexity` has the `budgets` to estimate it at, the number of
     `draws`, and the `examples` that count as a task's. `test_crop` replaces the models' own.
     """
-    train = Episodes.draw(split, "train", test.shape, episodes)
+    train = Episodes.draw(split, "train", test.even_shape, episodes)
     measured = {}
     for budget, path in models.items():
         method, training = saved.load(Path(path), **options)
@@ -77,7 +77,7 @@ def measure(
                 record["chain"] = _chain(layers, split, transform, device)
         if complexity and int(budget) in complexity["budgets"]:
             sizes = (complexity["examples"], record["b"])
-            estimator = ComplexityEstimator(method, split, test.shape, transform, *sizes)
+            estimator = ComplexityEstimator(method, split, test.even_shape, transform, *sizes)
             with kernels.convolutions_in(method.precision):
                 record["complexity"] = estimator.estimates(complexity["draws"])
         ramps = [np.mean(record[part]["query"]["ramp"]) for part in ("train", "test")]
@@ -114,7 +114,7 @@ def _chain(
 
 def _own_support(episodes: Episodes) -> Episodes:
     """The same episodes, with the support images as their queries."""
-    way, shot = episodes.shape.way, episodes.shape.shot
+    way, shot = episodes.shape.way, episodes.even_shape.shot
     return Episodes(
         episodes.part, EpisodeSpec(way, shot, shot), np.tile(episodes.rows[..., :shot], 2)
     )

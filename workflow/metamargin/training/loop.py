@@ -52,7 +52,7 @@ class Trainer:
         checkpoint_seconds: float = math.inf,
         start: Path | None = None,
     ) -> None:
-        run = building.with_native_size(run)
+        run, split = building.with_native_size(run), split.trainable
         self.run, self.folder, self.checkpoint_seconds = run, folder, checkpoint_seconds
         self.stop, self.start = Event(), start
         #: Whether it tells the live view and TensorBoard of its progress.

@@ -199,6 +199,23 @@ class EpochSampler(BatchSampler):
         return self.rows[chosen], self.labels[chosen]
 
 
+class NoBatches(EpochSampler):
+    """For a run that only keeps its first weights, on a dataset with nothing to train on."""
+
+    def __init__(self, run: Run, subset: ClassSubset, device: torch.device) -> None:
+        BatchSampler.__init__(self, run, subset, device)
+        self.outputs, self.steps_per_unit, self.period = run.way or 2, 1, 1
+
+    def draw_ahead(self, first: int) -> None:
+        """Draw nothing."""
+
+    def batch(self, step: int) -> Batch:
+        """Refuse to train."""
+        raise UserError(f"{self.subset.source} has no training classes. Add some.")
+
+
 def sampler_of(run: Run, subset: ClassSubset, device: torch.device) -> BatchSampler:
     """Return the batch sampler that a run's method trains with."""
+    if not subset.classes:
+        return NoBatches(run, subset, device)
     return (EpochSampler if run.info.pretrains else EpisodeSampler)(run, subset, device)

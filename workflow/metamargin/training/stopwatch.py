@@ -10,6 +10,7 @@ from timeit import timeit
 import numpy as np
 import torch
 
+from metamargin.backbones.texts import Texts
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.split_fractions import PARTS
 from metamargin.data.splits import ClassSubset, Split
@@ -72,6 +73,9 @@ def measure(job: Training, test: Protocol, side: int, device: torch.device) -> S
     sampler = sampler_of(run, split.subsets["train"], device)
     precision = devices.choose_precision(run.precision, device)
     method = building.build(run, sampler.outputs, precision).to(device)
+    if method.uses_text:
+        names = torch.randn(test.way, method.width, device=device)
+        method.texts = Texts([], names, names, names.new_ones(()))
     # An update takes its episodes in groups, and one group is enough to time.
     together, step = sampler.episodes_together(method), Update(method, sampler)
     batch = Batch(*(tensor[:together] for tensor in sampler.batch(0)))

@@ -69,7 +69,7 @@ def _tables(study: Study, reports: Iterable[Report]) -> dict[str, list[Table]]:
 
 def _dataset(study: Study, name: str, results: Sequence[Result]) -> dict[str, Any]:
     # Chosen by validation, like everything else.
-    best = max(results, key=lambda result: result.record["validation_accuracy"])
+    best = max(results, key=lambda result: result.validation_accuracy)
     curves = pictures.learning_curves(results)
     title = study.datasets[name].title
     return {"title": title, "best": best, "curves": curves, **pictures.gallery(best)}

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -50,17 +51,19 @@ def gallery(result: Result) -> dict[str, Any]:
     """Return a result's first test episode, and the classes that its model confuses most."""
     test = result.evaluation.test
     subset = Split.open(Path(test.dataset.split)).subsets["test"]
-    episodes = Episodes.load(Path(test.path))
+    classes, names = Episodes.load(Path(test.path)).first_by_class(), result.class_names
     episode = [
         {
-            "name": subset.class_of(rows[0]),
-            "support": thumbnails(subset, rows[: episodes.shape.shot][:SHOWN_IMAGES]),
-            "queries": thumbnails(subset, rows[episodes.shape.shot :][:SHOWN_IMAGES]),
+            "name": names.get(name := subset.class_of(support[0]), name),
+            "support": thumbnails(subset, support[:SHOWN_IMAGES]),
+            "queries": thumbnails(subset, queries[:SHOWN_IMAGES]),
         }
-        for rows in episodes.rows[0][:SHOWN_CLASSES].tolist()
+        for support, queries in islice(classes, SHOWN_CLASSES)
     ]
     confusions = [
-        pair | {key: thumbnails(subset, pair[key]) for key in ("rows", "others")}
+        pair
+        | {key: names.get(pair[key], pair[key]) for key in ("class", "taken_for")}
+        | {key: thumbnails(subset, pair[key]) for key in ("rows", "others")}
         for pair in result.record["confusions"]
     ]
     return {"episode": episode, "confusions": confusions, "test": test}

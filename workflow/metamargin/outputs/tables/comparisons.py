@@ -82,11 +82,12 @@ def _table(contest: Contest, dataset: str, grid: Grid, suffix: str) -> Table:
         f"{subject} on {study.datasets[dataset].title}, on the same "
         f"{episodes_title(study)} with {count(len(grid.seeds), 'seed')}."
     )
-    plural = contests.PLURALS[axis]
+    plural, by_image = contests.PLURALS[axis], grid.cells[0].row.protocol.by_image
+    chances = "the examples and the test images" if by_image else "training and episodes"
     notes = [
         *Grid(compared, dagger=grid.dagger).notes(),
         *contests.unequal_settings(contest, compared),
-        "Intervals of Δ cover the luck of both training and episodes."
+        f"Intervals of Δ cover the luck of both {chances}."
         if len(grid.seeds) > 1
         else f"With one seed, a verdict concerns those two models, and not the {plural}.",
         "" if asked else "The verdict is on multi-margin.",

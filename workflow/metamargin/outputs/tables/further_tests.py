@@ -5,6 +5,7 @@ from itertools import chain
 from metamargin.catalogue import MethodInfo, parts_of
 from metamargin.papers import shows_bounds
 from metamargin.planning.cells import Cell
+from metamargin.planning.recipes import SHAPE
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, csv_file, table_file
 from metamargin.report.grid import Grid
@@ -15,6 +16,7 @@ from metamargin.report.tables.table import Entry, Group, Table, Text, accuracy_e
 COLUMNS = (
     *("dataset", "method", "variant", "loss", "shot", "seeds"),
     *("test_dataset", "test_method", "test_way", "test_shot", "test_query", "accuracy", "ci95"),
+    *("test_protocol", "test_query_imbalance"),
 )
 #: The share of a line that each of the two titles of a row may take.
 TITLE_WIDTH = 0.36
@@ -29,9 +31,10 @@ def rows_of_tests(study: Study) -> list[Row]:
                 test = cell.candidates[0].test
                 tasks = test.protocol
                 trained = (cell.dataset, *parts_of(cell.method), cell.loss, cell.shot)
-                tested = (test.dataset.name, _head(cell), tasks.way, tasks.shot, tasks.query)
+                shape = (None if key in tasks.ignores else getattr(tasks, key) for key in SHAPE)
+                tested = (test.dataset.name, _head(cell), *shape)
                 numbers = (round(mean.accuracy, 4), round(mean.ci95, 4))
-                values = (*trained, len(grid.seeds), *tested, *numbers)
+                values = (*trained, len(grid.seeds), *tested, *numbers, tasks.name, tasks.imbalance)
                 rows.append(dict(zip(COLUMNS, values, strict=True)))
     return rows
 
@@ -49,7 +52,9 @@ def tables_of_tests(study: Study) -> list[Table]:
     def row(grid: Grid, cell: Cell, mark: str) -> list[Entry]:
         test, method = cell.candidates[0].test, marked_title(_scorer(study, cell), dagger=dagger)
         tasks = test.protocol
-        tested = f"{test.dataset.title}, {tasks.title} {tasks.shot}-shot {tasks.query}-query"
+        tested = f"{test.dataset.title}, {tasks.task_title}"
+        if tasks.fixed_shape:
+            tested += f" {tasks.query}-query" + (", unbalanced" if tasks.imbalance else "")
         if _has_other_head(cell):
             method, tested = cell.info.title, f"{tested}, by {method}"
         dataset = study.datasets[cell.dataset].title

@@ -22,10 +22,11 @@ def draw_alignments(study: Study, path: Path) -> None:
     subset = Split.open(Path(test.dataset.split)).subsets["test"]
     episodes = Episodes.load(Path(test.path))
     episode = {
-        subset.class_of(rows[0]): [
-            Image.fromarray(subset.store.images[row]) for row in rows[: episodes.shape.shot + 1]
+        subset.class_of(queries[0]): [
+            Image.fromarray(subset.store.images[row]) for row in (*rows, queries[0])
         ]
-        for rows in episodes.rows[0].tolist()
+        for rows, queries in episodes.first_by_class()
+        if len(queries)
     }
     classifier = Classifier(best.evaluation.model, trust_code=True)
     support = {name: images[:-1] for name, images in episode.items()}
@@ -40,4 +41,4 @@ def draw_alignments(study: Study, path: Path) -> None:
 def _merit(result: Result) -> tuple[bool, float]:
     """Without attention, there would be the same matrix twice."""
     options = result.evaluation.training.run.options
-    return options.get("attention", True), result.record["validation_accuracy"]
+    return options.get("attention", True), result.validation_accuracy
