@@ -232,6 +232,7 @@ def test_a_test_image_that_also_trains_is_left_out(workdir):
         ({"methods": ["clap"]}, "CLAP reads class names, and conv4 has no text half"),
         ({"query_imbalance": 2}, "query_imbalance: it has no effect"),
         ({"tests": [{"protocol": "episodes"}]}, "Give the test another `dataset`"),
+        ({"tests": [{"shot": 2}]}, "its choices would rest on another shot"),
         ({"shots": [6]}, "'ash' of trees has 9 train images, and needs 10 with 4 for validation"),
     ],
 )
@@ -279,14 +280,14 @@ def test_a_dataset_for_testing_only_has_each_further_test(workdir):
 def test_a_study_on_a_dataset_for_testing_only_trains_and_chooses_nothing(workdir):
     write_parts(workdir / "trees", {"all": 8}, "abcdefg")
     dataset, usual = {"split": {"test": 1}}, {"protocol": "variable", "shots": [5], "seeds": [0]}
-    usual |= {"test_episodes": 4, "losses": ["cross_entropy"]}
+    usual |= {"test_episodes": 4, "losses": ["multi_margin"]}
     study = finish(workdir, config(dataset=dataset, **usual))
     (row,) = rows("results/mine/summary.csv")
     assert (row["validation_accuracy"], row["test_episodes"]) == ("", "4")
     assert "variable way and shot" in fragment(study, "table1")
     for change, message in [
         ({"pretrain_epochs": 1}, "trees has no training classes"),
-        ({"search": {"options.simple_shot.features": ["raw", "unit"]}}, "no validation classes"),
+        ({"search": {"options.simple_shot.features": ["raw"]}}, "no validation classes"),
     ]:
         with pytest.raises(UserError, match=message):
             Planner(config(dataset=dataset, **usual | change)).plan("mine")

@@ -87,6 +87,10 @@ def test_class_names_become_words():
     ]
 
 
+def test_a_number_that_means_something_stays():
+    assert [*in_words(["10_cent", "20_cent"], {}, "").values()] == ["10 cent", "20 cent"]
+
+
 @pytest.mark.parametrize("name", ["n02102040", "17", "class_3", "Label 12", "003.4", "_"])
 def test_a_code_is_no_name(name):
     with pytest.raises(UserError, match=f"'{name}' has no name .* Name it."):
@@ -179,6 +183,7 @@ def test_a_heads_file_holds_what_validation_chose(study):
         method = metamargin.load(job.head_file).method
         chosen = json.loads(Path(job.path).read_text())["chosen"]
         assert chosen == {"alpha": method.alpha, "beta": method.beta}
+        assert metamargin.load(job.head_file).texts({"a": "a"}).prompts == PROMPTS[:1]
     job = cells[0].candidates[0]
     model = metamargin.load(job.model, method="tip_adapter")
     found = metamargin.evaluate(model, "trees", way="all", shot=1, seeds=1, configfile="mine.yaml")
@@ -211,7 +216,7 @@ def test_each_episode_gets_the_names_of_its_own_classes(finished, workdir):
         methods=["zero_shot", "gda"],
         backbones=[f"hf/{finished[0]}/model"],
         **{"protocol": "variable", "test_episodes": 3, "seeds": [0], "shots": [5]},
-        **{"losses": ["cross_entropy"], "image_size": 24},
+        image_size=24,
     )
     study = finish(workdir, settings)
     support, queries = task(study.evaluations[0].test)

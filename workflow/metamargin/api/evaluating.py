@@ -185,7 +185,7 @@ def _unseen(split: Split, model: Classifier, way: int) -> Split:
                 names = seen.seen_names(trained)
     if trained and split.facts == trained.facts and seen.seen_names(split) == names:
         return split  # the model's own dataset
-    if run.data and not names:
+    if run.data and not (names or trained):
         log.warning("The model's dataset is not here, so the classes that it has seen are unknown.")
     how_to_ask = "pass --seen-classes, or seen_classes=True in Python"
     found = seen.without_seen(split, names, trained, way, how_to_ask)

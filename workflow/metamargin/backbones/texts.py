@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -33,6 +33,8 @@ class Texts:
     scale: Tensor
     #: Takes a backbone's features to the texts' space, if they are not in it already.
     projection: Tensor | None = None
+    #: The sentences in which the names were read.
+    prompts: Sequence[str] = ()
 
     def project(self, features: Tensor) -> Tensor:
         """Return a backbone's features in the texts' space, with length 1."""
@@ -52,7 +54,8 @@ class Texts:
 
     def to(self, device: torch.device) -> Self:
         """Return them on a device."""
-        return type(self)(self.classes, **{k: x.to(device) for k, x in self.tensors().items()})
+        moved: dict[str, Any] = {key: x.to(device) for key, x in self.tensors().items()}
+        return replace(self, **moved)
 
     def tensors(self) -> dict[str, Tensor]:
         """Return the fields that are tensors."""
@@ -61,13 +64,23 @@ class Texts:
     def save(self, path: Path) -> None:
         """Write them to a file."""
         arrays = {key: tensor.numpy(force=True) for key, tensor in self.tensors().items()}
-        tensorfiles.save(path, "backbone", arrays, {"classes": self.classes})
+        tensorfiles.save(
+            path, "backbone", arrays, {"classes": self.classes, "prompts": self.prompts}
+        )
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read what `save` wrote."""
         arrays, record = tensorfiles.load(path, "backbone")
-        return cls(record["classes"], **{key: torch.from_numpy(arrays[key]) for key in arrays})
+        return cls.from_arrays(record["classes"], arrays, record["prompts"])
+
+    @classmethod
+    def from_arrays(
+        cls, classes: Sequence[str], arrays: tensorfiles.Arrays, prompts: Sequence[str] = ()
+    ) -> Self:
+        """Return those whose `tensors` are these arrays."""
+        tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
+        return cls(classes, **tensors, prompts=prompts)
 
 
 def text_half(backbone: str | None) -> Transformers:
@@ -103,4 +116,5 @@ def embed_names(backbone: str | None, names: Mapping[str, str], prompts: Sequenc
     features = F.normalize(F.normalize(raw, dim=2).mean(1), dim=1)
     layer = getattr(model, "visual_projection", None)
     projection = None if layer is None else layer.weight.detach().clone()
-    return Texts([*names], features, raw.mean(1), model.logit_scale.exp().reshape(()), projection)
+    scale = model.logit_scale.exp().reshape(())
+    return Texts([*names], features, raw.mean(1), scale, projection, prompts)

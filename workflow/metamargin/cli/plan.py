@@ -11,7 +11,7 @@ from metamargin.errors import UserError
 from metamargin.outputs import registry
 from metamargin.planning import Settings, cost, order
 from metamargin.planning.datasets import Splitting
-from metamargin.planning.jobs import Training
+from metamargin.planning.jobs import Evaluation, Training
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
 from metamargin.planning.survey import survey
@@ -70,11 +70,17 @@ class CostEstimator:
         """Return the unfinished jobs on runs, and the seconds of the whole machine each takes."""
         jobs: list[tuple[cost.RunJob, Training]] = [(job, job) for job in study.trainings.values()]
         jobs += [(job, job.training) for job in study.scorings]
-        estimates = (
+        estimates = [
             cost.Estimate(job, self.sizes[training.dataset.name])
             for job, training in jobs
             if not Path(job.path).exists()
-        )
+        ]
+        embedded = set()
+        for estimate in estimates:  # of the heads on one model, only the first embeds the images
+            if isinstance(job := estimate.job, Evaluation) and job.head:
+                if (job.model, job.test.dataset) in embedded:
+                    estimate.scored = [(file, 0) for file, _ in estimate.scored]
+                embedded.add((job.model, job.test.dataset))
         return {estimate: self._seconds(estimate) for estimate in estimates}
 
     def _seconds(self, estimate: cost.Estimate) -> float:

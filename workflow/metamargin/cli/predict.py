@@ -60,6 +60,8 @@ def _predict(options: Namespace) -> None:
         if options.alignment:
             _draw_alignment(model, options.support, images[0], options.alignment)
         fitted = model.fit(options.support, prompts=options.prompt)
+    elif options.prompt:
+        raise UserError("--prompt needs --classes or --support. A classifier's file has its own.")
     else:
         fitted = fitted_of(options)
     predictions = fitted.stream(

@@ -8,8 +8,8 @@ from metamargin.errors import UserError, suggest
 USUAL_PROMPTS = ("a photo of a {}.",)
 #: A number, a WordNet id, "class_3" and the like.
 _CODE = re.compile(r"((class|label|category|character|id|[a-z])[\W_]*\d)?[\W\d_]*", re.IGNORECASE)
-#: The "001." that sorts a folder, and the " (134)" that tells namesakes in a split file apart.
-_NUMBERING = re.compile(r"^\d+[._](?=\D)| \(\d+\)$")
+#: The "001." or "01_" that sorts a folder, and the " (134)" of a split file's namesakes.
+_NUMBERING = re.compile(r"^(\d+\.|0\d+_)(?=\D)| \(\d+\)$")
 
 
 def in_words(classes: Iterable[str], given: Mapping[str, str], advice: str) -> dict[str, str]:

@@ -57,10 +57,9 @@ def _parts(images: Images, store: Store, notes: list[Note]) -> dict[int, str]:
     # A benchmark's class list gives each class one split, and a lone split is a wrapping folder.
     is_benchmark = bool(images.layout.standard_split([*store.classes]))
     if not store.overlaps and (is_benchmark or len({*store.parts.values()}) < 2):
-        text = (
-            "Each class's images are split 50 / 20 / 30 at random. For another split, give the "
-            "dataset a `split_file`."
-        )
+        text = "Each class's images are split 50 / 20 / 30 at random."
+        if not images.layout.pools_images:
+            text += " For another split, give the dataset a `split_file`."
         notes.append(Note(text, affects_results=True))
         return dict(_at_random(store))
     part_of = dict(_as_in_source(store))

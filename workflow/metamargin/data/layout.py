@@ -43,6 +43,11 @@ class Layout:
         asked = self.reading.drop_duplicates
         return self.name == Layout.name if asked is None else asked
 
+    @property
+    def pools_images(self) -> bool:
+        """Whether it disregards the split that a source gives each image."""
+        return False
+
     def content_of(self, table: Entry) -> bytes:
         """Return the content of a file that may hold labels, or nothing if it is passed over."""
         if table.file.is_always_read:

@@ -59,6 +59,11 @@ class Benchmark(Layout):
         """Each class's name in words, where the class list has those."""
         return {name: row["name"] for name, row in self._listed().items() if "name" in row}
 
+    @property
+    def pools_images(self) -> bool:
+        """Whether its class list gives the splits, whatever a copy says of each image."""
+        return bool(self.splits) and not self.keeps_image_splits
+
     def _listed(self) -> dict[str, dict[str, str]]:
         text = self.class_list.read_text("utf-8") if self.class_list.exists() else ""
         return {next(iter(row.values())): row for row in csv.DictReader(text.splitlines())}

@@ -84,6 +84,7 @@ def evaluate(
     if head and head_file:
         plugins.trust(filter(None, [head.get("plugin")]))
         centre = method.centre if isinstance(method, Head) else None
-        StoredHead(model, head, options | chosen, run.test_crop, centre).save(head_file)
+        prompts = texts[0].prompts if texts[0] else ()
+        StoredHead(model, head, options | chosen, run.test_crop, centre, prompts).save(head_file)
         record["model"] = head_file.as_posix()
     write_record(output, "evaluation", record)

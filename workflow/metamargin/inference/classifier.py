@@ -116,7 +116,8 @@ class Classifier:
 
     def texts(self, names: Mapping[str, str], prompts: Sequence[str] = ()) -> Texts:
         """Return the text features of classes, given each one's name in words."""
-        prompts = [prompts] if isinstance(prompts, str) else prompts or class_names.USUAL_PROMPTS
+        prompts = [prompts] if isinstance(prompts, str) else prompts
+        prompts = prompts or self.opened.prompts or class_names.USUAL_PROMPTS
         if problems := class_names.prompt_problems(prompts, "prompts"):
             raise UserError(problems[0])
         return embed_names(self.opened.run.backbone, names, prompts)

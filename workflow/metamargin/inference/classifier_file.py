@@ -106,7 +106,7 @@ def load(path: Path, *, trust_code: bool) -> tuple[Opened, Examples]:
         centre = torch.from_numpy(arrays["centre"]) if "centre" in arrays else None
         opened = with_head(opened, head, options, centre, trust_code=trust_code)
     if texts := {x.removeprefix(TEXTS): arrays[x] for x in arrays if x.startswith(TEXTS)}:
-        opened.method.texts = Texts([*sizes], **{x: torch.from_numpy(texts[x]) for x in texts})
+        opened.method.texts = Texts.from_arrays([*sizes], texts)
     return opened, examples
 
 

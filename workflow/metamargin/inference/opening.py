@@ -64,6 +64,8 @@ class Opened(NamedTuple):
     under_head: Method | None = None
     #: Whether a class given in Python is part of it, so that no file can build it again.
     from_class: bool = False
+    #: Those in which its study read the class names, if it read any.
+    prompts: Sequence[str] = ()
 
 
 def open_model(
@@ -99,7 +101,9 @@ def open_model(
         else:
             how: dict[str, Any] = {"backbone": backbone, "image_size": image_size}
             model = open_model(stored.model, method, options, trust_code=trust_code, **how)
-        return model._replace(run=replace(model.run, test_crop=stored.test_crop))
+        return model._replace(
+            run=replace(model.run, test_crop=stored.test_crop), prompts=stored.prompts
+        )
     if not (record := saved.record_of(path)):
         if backbone and backbone.startswith(PRETRAINED):
             return _foreign_on_hub_network(path, method, options, backbone, image_size)

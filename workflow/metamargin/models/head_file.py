@@ -1,5 +1,6 @@
 """The model of a row that needs no training: its head, and the name of the model that it scores."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,11 +23,14 @@ class StoredHead(NamedTuple):
     test_crop: bool | str | None
     #: The training classes' mean feature, if it takes that.
     centre: Tensor | None
+    #: Those in which it read the class names, if it reads any.
+    prompts: Sequence[str] = ()
 
     def save(self, path: Path) -> None:
         """Write it beside its model."""
         arrays = {} if self.centre is None else {"centre": self.centre.numpy(force=True)}
-        record = {"model": self.model.name, "weights": weights_digest(self.model)}
+        record: dict[str, Any] = {"model": self.model.name, "weights": weights_digest(self.model)}
+        record |= {"prompts": self.prompts} if self.prompts else {}
         tensorfiles.save(
             path,
             "head",
@@ -45,4 +49,7 @@ def load(path: Path) -> StoredHead:
             "run its study again."
         )
     centre = torch.from_numpy(arrays["centre"]) if arrays else None
-    return StoredHead(model, record["head"], record["options"], record["test_crop"], centre)
+    prompts = record.get("prompts", ())
+    return StoredHead(
+        model, record["head"], record["options"], record["test_crop"], centre, prompts
+    )

@@ -101,8 +101,12 @@ class CellMaker:
         data, seed = self.datasets[slot.dataset], slot.seed
         if info.head_only:
             source, source_slot = self._source(entry, slot)
-            if not data.trains and source.backbone.startswith(PRETRAINED):
-                source_slot = source_slot._replace(seed=0)  # every seed would have the same weights
+            if (
+                not data.trains
+            ):  # so no margin, and for a pretrained backbone no seed, has an effect
+                source = source.changed({"rhos": [min(source.get("rhos"))]})
+                if source.backbone.startswith(PRETRAINED):
+                    source_slot = source_slot._replace(seed=0)
             source = source.changed({key: changes[key] for key in changes if key != "way"})
             if source.info.adapts_backbone:
                 raise UserError(

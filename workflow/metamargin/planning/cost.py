@@ -175,6 +175,8 @@ class Estimate:
     def _distinct(self, episodes: EpisodeFile) -> float:
         """Return the expected number of different images in some episodes."""
         images = max(1, self.size.images[episodes.part])
+        if episodes.protocol.by_image:  # its examples and validation images are few beside the test
+            return images if episodes.part == "test" else 0
         share = min(1, episodes.protocol.images / images)
         return images * (1 - (1 - share) ** episodes.count)
 

@@ -31,6 +31,8 @@ def problems(key: str, dataset: Settings, datasets: Settings) -> Iterator[str]:
     sides = [side for side in ("train_on", "test_on") if side in dataset]
     benchmark = BENCHMARKS.get(dataset.get("layout", ""))
     yield from prompt_problems(dataset.get("prompts", []), f"{key}.prompts")
+    if "split_file" in dataset and benchmark and benchmark.pools_images:
+        yield f"{key}.split_file: {benchmark.title} has its own split. Add `layout: folders`."
     if sides:
         plain = [name for name, other in datasets.items() if "train_on" not in other]
         if len(sides) == 1 or dataset["train_on"] == dataset["test_on"]:

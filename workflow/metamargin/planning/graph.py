@@ -42,7 +42,7 @@ class Graph:
         paths, due = self._needs(job), self._is_due(job.path)
         if isinstance(job, Training) and due and not self.fixed:
             # Making these shows, before any training, that the images and class names suffice.
-            paths += [x.path for x in self.plan.test_files if x.dataset == job.dataset]
+            paths += self.plan.test_files.get(job.dataset, [])
         if due:
             renewal = [fresh_input(job.path)] if Path(job.path).exists() else []
             return [

@@ -203,18 +203,19 @@ class Evaluation:
     @cached_property
     def path(self) -> str:
         """Its record, named by the episodes and options."""
-        key = digest(episodes=self._files, **self._how)
+        key = digest(episodes=self.files, **self._how)
         shot = self.test.protocol.shot
         return f"{self.training.folder}/evaluated-{self.budget}-{shot}shot-{key}.json"
 
     @property
     def inputs(self) -> list[str]:
-        """The splits, the validation and test episodes, and any class names' features."""
+        """The splits, and its `files`."""
         splits = [file.dataset.split for file in (self.validation, self.test)]
-        return [*dict.fromkeys(splits + self._files)]
+        return [*dict.fromkeys(splits + self.files)]
 
     @property
-    def _files(self) -> list[str]:
+    def files(self) -> list[str]:
+        """The paths of its validation and test episodes, and of any class names' features."""
         return [self.validation.path, self.test.path, *(texts.path for texts in self.texts)]
 
     @property

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from metamargin.planning import study_file
-from metamargin.planning.datasets import Download, ImageSet, Splitting
+from metamargin.planning.datasets import Dataset, Download, ImageSet, Splitting
 from metamargin.planning.jobs import ClassTexts, EpisodeFile, Evaluation, Training
 from metamargin.planning.measurements import Measurement
 from metamargin.planning.study import Study
@@ -71,12 +71,12 @@ class Plan:
         return [job for group in own for job in group if job.folder != training.folder]
 
     @cached_property
-    def test_files(self) -> list[EpisodeFile | ClassTexts]:
-        """The episodes that the study's models are scored on, and their classes' text features."""
-        files: list[EpisodeFile | ClassTexts] = []
+    def test_files(self) -> dict[Dataset, list[str]]:
+        """By dataset, the episodes that its models are scored on, and their classes' texts."""
+        paths: dict[Dataset, dict[str, None]] = {}
         for job in self.study.evaluations:
-            files += [job.validation, job.test, *job.texts]
-        return list({file.path: file for file in files}.values())
+            paths.setdefault(job.training.dataset, {}).update(dict.fromkeys(job.files))
+        return {dataset: [*own] for dataset, own in paths.items()}
 
     @cached_property
     def file(self) -> Path:

@@ -18,6 +18,8 @@ def in_config(study: StudyConfig, datasets: Settings) -> Iterator[str]:
             continue
         # The study's own `way` and `query` have defaults, and also shape any training.
         ignored = ["query_imbalance"] if block is keys else PROTOCOLS[name].ignores
+        if "shot" in block and PROTOCOLS[keys["protocol"]].by_image:
+            yield f"{key}.tests.shot: its choices would rest on another shot. Add it to `shots`."
         for own in filter(block.__contains__, ignored):
             where = key if block is keys else f"{key}.tests"
             yield f"{where}.{own}: it has no effect with `protocol: {name}`. Remove it."
@@ -54,10 +56,10 @@ def in_study(study: Study) -> Iterator[str]:
         elif max(job.budgets) and info.uses_text:
             yield f"{key}: {info.title} gets no text features in training. Set its budget to 0."
     for cell in study.cells:
-        if len(cell.candidates) > 1 and not cell.candidates[0].validation.count:
+        if (cell.points or cell.candidates[1:]) and not cell.candidates[0].validation.count:
             yield (
                 f"{key}: {cell.dataset} has no validation classes to choose {cell.info.title}'s "
-                "settings on. Give each one value, or give the dataset a `split` that has some."
+                "settings on. Remove `search` and give `rhos` one value, or change its `split`."
             )
     for evaluation in study.evaluations:
         backbone = evaluation.training.run.backbone or CONV4

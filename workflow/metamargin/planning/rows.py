@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from metamargin.catalogue import (
     CONV4,
+    PRETRAINED,
     LossInfo,
     MethodInfo,
     backbone_info,
@@ -151,10 +152,19 @@ class Row:
         return found | dict(item for item in given if item not in self.info.defaults.items())
 
 
+def _is_the_only_backbone(entry: Entry) -> bool:
+    entries = entry.study.entries(entry.get("methods"))
+    return entry.backbone.startswith(PRETRAINED) and all(
+        x.backbone == entry.backbone for x in entries
+    )
+
+
 def _title(entry: Entry) -> str:
     """Return the method's title, with its variant's and its backbone's in brackets."""
     label = parts_of(entry.name)[1] or ""
     backbone = label.removeprefix(entry.variant).removeprefix("_")
+    if PROTOCOLS[entry.get("protocol")].by_image and _is_the_only_backbone(entry):
+        label, backbone = entry.variant, ""  # a note names it
     source = entry.study.plugin("backbone", entry.backbone)
     named = backbone_info(entry.backbone, source).title if source and backbone else None
     if entry.title or named:

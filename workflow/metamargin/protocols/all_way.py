@@ -1,6 +1,5 @@
 """Every class at once, on a fixed test set, as in CoOp (Zhou et al., 2022)."""
 
-import sys
 import zlib
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
@@ -54,10 +53,6 @@ class AllWay(Protocol):
     @property
     def key(self) -> str:
         return f"{self.name}-{self.shot}shot-seed{self.seed}"
-
-    @property
-    def images(self) -> int:
-        return sys.maxsize  # all that the dataset has
 
     def _examples(self, training: "ClassSubset", name: str) -> "np.ndarray":
         _require(training, name, self.shot, "as examples")

@@ -63,7 +63,7 @@ class Protocol(ABC):
 
     @property
     def images(self) -> int:
-        """The most images that a task has."""
+        """The most images that an episode has."""
         return self.way * (self.shot + self.query)
 
     @property

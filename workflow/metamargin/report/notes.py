@@ -120,9 +120,16 @@ def text_notes(results: Sequence[Result]) -> list[str]:
         job = result.evaluation
         first, *others = job.test.dataset.prompts or USUAL_PROMPTS
         more = f", and {count(len(others), 'other')}" if others else ""
-        notes.append(f"The prompt is “{first.replace('{}', 'CLASS')}”{more}.")
+        notes.append(f"Class names are read in: {first.replace('{}', 'CLASS').rstrip('.')}{more}.")
         if chosen := " and ".join(result.record.get("chosen", ())):
-            notes.append(f"{job.scorer.title} has its {chosen} chosen on {_validation([result])}.")
+            other = (
+                f" of {job.validation.dataset.title}"
+                if job.validation.dataset != job.test.dataset
+                else ""
+            )
+            notes.append(f"{job.scorer.title}: {chosen} chosen on {_validation([result])}{other}.")
+        elif not job.validation.count:
+            notes.append("With no validation classes, no option is chosen.")
         if not (job.test.protocol.by_image or job.scorer.names_only):
             notes.append("Each image is seen in one view, unaugmented.")
     return list(dict.fromkeys(notes))
