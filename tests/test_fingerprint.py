@@ -42,7 +42,7 @@ def fingerprints():
             {"simple_shot"},
         ),
         ("evaluation/scoring.py", "argmax", "argmin", {*RUNS, *HEADS}),
-        ("evaluation/features.py", "found.mean(0)", "found.sum(0)", {*HEADS}),
+        ("evaluation/features.py", "rows).mean(0)", "rows).sum(0)", {*HEADS}),
         ("kernels/svm.py", "** 3", "** 2", {"metaopt"}),
         ("kernels/plain_images.py", "0.485", "0.9", {*RUNS, *HEADS}),
         ("kernels/projection.py", " @ ", " * ", {"matching"}),

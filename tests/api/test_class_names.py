@@ -20,6 +20,7 @@ from metamargin.models import saved
 from tests.api.conftest import finish
 from tests.api.test_all_way import CLASSES, config, file_of, task, write_parts
 from tests.models.test_hubs import saved_model
+from tests.pages import section
 from tests.report.invented import fragment
 from tests.workflow.project import Project, rules_in
 
@@ -27,14 +28,9 @@ LAYERS = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 LAYERS["intermediate_size"] = 16
 PROMPTS = ["A photo of a {}.", "{} {leaves}"]
 METHODS = ["zero_shot", "logistic", "tip_adapter", "gda", "clap"]
-PLUG_IN = """
-from metamargin.methods.zero_shot import ZeroShot
-
-
-class ByName(ZeroShot):
-    def score(self, support, labels, queries):
-        return self.texts.project(queries) @ self.texts.features.T
-"""
+#: The manual's plug-in, without the share of the support.
+PLUG_IN = section("docs/plugins.md", "A method that reads class names").split("```")[1]
+PLUG_IN = PLUG_IN.removeprefix("python").replace("+ labels.T", "+ 0 * labels.T")
 
 
 def save_model(kind, folder):

@@ -56,7 +56,10 @@ def test_heads_share_one_run_and_its_features(finished, tables):
     assert len(models["tim"]) == 1 and models["tim"] == models["simple_shot"]
     assert models["logistic"] == models["meta_baseline"][1:]
     embedded = [
-        (m.backbone.trained.backbone[0].weight.sum().item(), x.rows.tobytes()) for m, x, _ in calls
+        (method.backbone.trained.backbone[0].weight.sum().item(), loader.images.filename, row)
+        for method, loader, _ in calls
+        if hasattr(method.backbone, "trained")
+        for row in loader.rows
     ]
     assert len(set(embedded)) == len(embedded) > 3
     accuracy = tables["summary"].query("method == 'tim'").accuracy.iloc[0]

@@ -14,7 +14,7 @@ def prepared(name, **settings):
     if images.download:
         jobs.download(images.download)
     jobs.prepare(images, threads=1)
-    job = datasets.Splitting(datasets.dataset(name, {name: entry}, [images]), (images,))
+    job = datasets.Splitting(datasets.dataset(name, entry, [images]), (images,))
     jobs.split(job)
     subsets = Split.open(Path(job.path)).subsets
     return subsets["test"].store, {c: part for part in subsets for c in subsets[part].classes}

@@ -24,7 +24,7 @@ def test_importing_needs_only_the_standard_library():
 def test_a_class_list_has_the_declared_classes(name):
     benchmark = BENCHMARKS[name]
     turns = 4 if name == "omniglot" else 1
-    assert Counter([*benchmark.splits.values()] * turns) == benchmark.classes._asdict()
+    assert Counter([*benchmark.splits.values()] * turns) == Counter(benchmark.classes._asdict())
 
 
 @pytest.mark.parametrize(

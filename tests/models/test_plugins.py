@@ -15,10 +15,12 @@ from metamargin.evaluation.scoring import Scorer
 from metamargin.models import building, plugins, saved
 from metamargin.planning import study_file
 from metamargin.run import model_file
-from tests.pages import read
+from tests.pages import section
 from tests.small import CPU, SHAPE, small_run, trainer
 
-COOLED = re.search(r"```python\n(.*?)```", read("docs/plugins.md"), re.S)[1]
+COOLED = re.search(
+    r"```python\n(.*?)```", section("docs/plugins.md", "What a method declares"), re.S
+)[1]
 PROTO = "from metamargin.methods.proto_net import ProtoNet\nclass Mine(ProtoNet):\n    pass\n"
 
 

@@ -55,7 +55,7 @@ class Scorer:
         self.known: tuple[np.ndarray, Tensor] | None = None
         #: The text features of the split's classes, for a method that uses them.
         self.texts: Texts | None = None
-        self._store, self._group = split.subsets[episodes.part].store, episodes
+        self._store, self.group = split.subsets[episodes.part].store, episodes
 
     @cached_property
     def loader(self) -> ImageLoader:
@@ -98,7 +98,7 @@ class Scorer:
         together = episodes_per_batch(method, self.shape, self.device)
         features_of = self.features(method)
         if self.texts:
-            classes = np.array([*self._store.classes], object)[self._group.classes_in(self._store)]
+            classes = np.array([*self._store.classes], object)[self.group.classes_in(self._store)]
         for start in range(0, len(self.episodes), together):
             if self.texts:
                 method.texts = self.texts.of(classes[start].tolist())

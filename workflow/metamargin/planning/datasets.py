@@ -297,18 +297,18 @@ def _warn_unchecked(name: str, doubt: str, error: Exception) -> None:
 
 
 def dataset(
-    name: str, known: Settings, image_sets: Sequence[ImageSet], *, by_image: bool = False
+    name: str, settings: Settings, image_sets: Sequence[ImageSet], *, by_image: bool = False
 ) -> Dataset:
-    """Return the dataset of one image set or, across domains, of two. `known` has all datasets."""
+    """Return the dataset that is made of one image set or, across domains, of two."""
     usual_key, other_key = _dataset_keys(image_sets)
     tested, cross_domain = image_sets[-1], len(image_sets) > 1
     usual = Dataset(
         name,
-        known[name].get("title", name),
+        settings.get("title", name),
         usual_key,
         cross_domain,
-        prompts=known[tested.name].get("prompts", []),
-        class_names=known[tested.name].get("class_names", {}),
+        prompts=settings.get("prompts", []),
+        class_names=settings.get("class_names", {}),
     )
     if by_image:
         key = digest(images=tested.key, by_image=True, drops_copies=tested.rules.drops_copies)

@@ -99,7 +99,9 @@ class Planner:
         for used in study.datasets_used:
             by_image = study.protocols_on(used)[0].by_image
             images[used] = self._images_of(used, size, by_image)
-            found[used] = datasets.dataset(used, known, images[used], by_image=by_image)
+            # Across domains, the prompts and class names are those of the images that test.
+            settings = known[images[used][-1].name] | {"title": used} | known[used]
+            found[used] = datasets.dataset(used, settings, images[used], by_image=by_image)
         large = {name: sets[0].store_size for name, sets in images.items() if _full_size(sets[0])}
         study = replace(study, weights_files=weights_files, download_side=large)
         resolved = resolve_with_earlier_runs(study, found)

@@ -66,7 +66,8 @@ def measure(
             if not method.adapts_backbone:
                 scorers["support"].known = scorers["query"].embed_once(method)
             record[drawn.part] = {
-                role: describe(x.scores(method), x.shape, rho) for role, x in scorers.items()
+                role: describe(x.scores(method), x.group.even_shape, rho)
+                for role, x in scorers.items()
             }
         # Like all else that enters a bound, b comes from the training classes alone.
         ends = [abs(end) for role in record["train"].values() for end in role["score_range"]]
