@@ -3,8 +3,10 @@
 import json
 import shutil
 import string
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -14,6 +16,8 @@ import metamargin
 from metamargin import datasets
 from metamargin.cli import main
 from metamargin.data.class_names import in_words
+from metamargin.data.episodes import load_groups
+from metamargin.data.splits import Split
 from metamargin.errors import UserError
 from metamargin.evaluation import features
 from metamargin.models import saved
@@ -211,17 +215,22 @@ def test_each_episode_gets_the_names_of_its_own_classes(finished, workdir):
         dataset={"split": {"test": 1}},
         methods=["zero_shot", "gda"],
         backbones=[f"hf/{finished[0]}/model"],
+        losses=["cross_entropy"],
         **{"protocol": "variable", "test_episodes": 3, "seeds": [0], "shots": [5]},
         image_size=24,
     )
     study = finish(workdir, settings)
-    support, queries = task(study.evaluations[0].test)
-    classes = [*dict.fromkeys(name.partition("/")[0] for name in support)]
-    files = [f"trees/all/{name}" for name in queries]
-    said = finished[2]([f"a photo of a {name}." for name in classes], files).argmax(1)
-    right = [name.startswith(classes[label]) for name, label in zip(queries, said, strict=True)]
-    assert classes != sorted(classes)
-    assert records(study)[0]["accuracies"][0] == pytest.approx(100 * sum(right) / len(right))
+    test, said = study.evaluations[0].test, Counter()
+    subset = Split.open(Path(test.dataset.split)).subsets["test"]
+    for group in load_groups(Path(test.path)):
+        support, queries = zip(*group.first_by_class(), strict=True)
+        classes = [subset.class_of(rows[0]) for rows in support]
+        rows = np.concatenate(queries)
+        files = [f"trees/all/{subset.class_of(row)}/{subset.store.names[row]}" for row in rows]
+        scores = finished[2]([f"a photo of a {name}." for name in classes], files)
+        said.update(classes[label] for label in scores.argmax(1))
+    matrix = metamargin.results("results/mine")["confusion"].query("method == 'zero_shot'")
+    assert matrix.groupby("predicted").queries.sum().to_dict() == said
 
 
 @pytest.mark.slow
