@@ -101,9 +101,7 @@ class CellMaker:
         data, seed = self.datasets[slot.dataset], slot.seed
         if info.head_only:
             source, source_slot = self._source(entry, slot)
-            if (
-                not data.trains
-            ):  # so no margin, and for a pretrained backbone no seed, has an effect
+            if not data.trains:  # then ρ changes no weight, and the seed no pretrained one
                 source = source.changed({"rhos": [min(source.get("rhos"))]})
                 if source.backbone.startswith(PRETRAINED):
                     source_slot = source_slot._replace(seed=0)
