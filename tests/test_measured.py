@@ -7,6 +7,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+import metamargin
 from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.papers.guan2020.paper import published
@@ -14,6 +15,7 @@ from metamargin.planning import config, study_file, study_v1
 from metamargin.planning.resolve import resolve
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import read_record
+from metamargin.storage.integrity import weights_digest
 from tests.pages import read, section
 
 MEASURED = ROOT / "results/measured"
@@ -24,7 +26,7 @@ each_export = pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: path.n
 
 def row(page, title):
     """The other cells of the first row of a table that has this title."""
-    cells = re.search(rf"^\| {re.escape(title)}[^|]*\|(.*)\|$", read(page), re.M)[1]
+    cells = re.search(rf"^\| \**{re.escape(title)}[^|]*\|(.*)\|$", read(page), re.M)[1]
     return [cell.strip(" *") for cell in cells.split("|")]
 
 
@@ -76,29 +78,37 @@ def test_the_figures_columns_are_documented(folder):
 
 
 @pytest.mark.parametrize("page", ["README.md", PAGE])
-@pytest.mark.parametrize(
-    ("loss", "title"), [("cross_entropy", "5-way 5-shot"), ("multi_margin", "multi-margin")]
-)
-def test_the_headline_is_quoted_as_measured_and_as_published(page, loss, title):
+@pytest.mark.parametrize("loss", ["cross_entropy", "multi_margin"])
+def test_the_headline_is_quoted_as_measured_and_as_published(page, loss):
     summary = pd.read_csv(MEASURED / "headline/summary.csv")
     (ours,) = summary[summary.loss == loss].itertuples()
     theirs = published()["mini_imagenet", "proto_net", 5, loss]
     assert (ours.train_episodes, ours.test_episodes) == (40_000, 600)
-    quoted = row(page, f"miniImageNet, {title}")
+    quoted = row(page, f"miniImageNet, {loss.replace('_', '-')}")
     assert quoted[:2] == [with_interval(ours), with_interval(theirs)]
+    assert re.search(rf" {theirs.accuracy - ours.accuracy:.1f} (and|points|\|)", read(page))
 
 
-@pytest.mark.parametrize("page", ["README.md", PAGE])
+@pytest.mark.parametrize("loss", ["cross_entropy", "multi_margin"])
+def test_the_headlines_models_are_those_that_were_scored(loss, workdir):
+    model = MEASURED / f"proto_net-{loss}.safetensors"
+    (record,) = MEASURED.glob(f"headline/records/*/*{loss}*/evaluated-40000-*")
+    assert weights_digest(model) == read_record(record, "evaluation")["weights"]
+    assert metamargin.load(model).opened.run.loss == loss
+
+
 @pytest.mark.parametrize(
-    ("title", "file", "method", "shot"),
+    ("page", "title", "file", "method", "shot"),
     [
-        ("CIFAR-FS, 5-way 5-shot", "cifar_fs/summary.csv", "proto_net", 5),
-        ("CIFAR-FS, RelationNet", "cifar_fs/summary.csv", "relation_net", 5),
-        ("CIFAR-FS, first-order MAML", "cifar_fs/summary.csv", "maml", 5),
-        ("Omniglot, 5-way 1-shot", "omniglot/summary.csv", "proto_net", 1),
-        ("Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net", 1),
-        ("Omniglot, 5-way 5-shot", "omniglot/summary.csv", "proto_net", 5),
-        ("Omniglot, 20-way 5-shot", "omniglot/tests.csv", "proto_net", 5),
+        ("README.md", "CIFAR-FS, ProtoNet", "cifar_fs/summary.csv", "proto_net", 5),
+        ("README.md", "CIFAR-FS, RelationNet", "cifar_fs/summary.csv", "relation_net", 5),
+        ("README.md", "CIFAR-FS, first-order MAML", "cifar_fs/summary.csv", "maml", 5),
+        ("README.md", "Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net", 1),
+        ("README.md", "Omniglot, 5-way 5-shot", "omniglot/summary.csv", "proto_net", 5),
+        (PAGE, "Omniglot, 5-way 1-shot", "omniglot/summary.csv", "proto_net", 1),
+        (PAGE, "Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net", 1),
+        (PAGE, "Omniglot, 5-way 5-shot", "omniglot/summary.csv", "proto_net", 5),
+        (PAGE, "Omniglot, 20-way 5-shot", "omniglot/tests.csv", "proto_net", 5),
     ],
 )
 def test_the_other_benchmarks_are_quoted_as_measured(page, title, file, method, shot):
@@ -107,19 +117,19 @@ def test_the_other_benchmarks_are_quoted_as_measured(page, title, file, method, 
     assert [row(page, title)[0]] == [*map(with_interval, rows.itertuples())]
 
 
-@pytest.mark.parametrize("page", ["README.md", PAGE])
-def test_the_pairs_of_losses_are_quoted_as_measured(page):
+def test_the_pairs_of_losses_are_quoted_as_measured():
     summary = pd.read_csv(MEASURED / "cifar_fs/summary.csv")
     budgets = summary.episodes_seen.fillna(summary.pretrain_epochs)
     assert list(budgets) == [400 if x == "baseline_pp" else 40_000 for x in summary.method]
     for pair in pd.read_csv(MEASURED / "cifar_fs/comparisons.csv").itertuples():
         runs = summary[summary.method == pair.method].sort_values("loss")
         difference = f"{pair.difference:+.2f} ({pair.low:+.2f} to {pair.high:+.2f})"
-        assert row(page, METHODS[pair.method].title) == [
+        assert row(PAGE, METHODS[pair.method].title)[:4] == [
             *map(with_interval, runs.itertuples()),
             difference.replace("-", "−"),
             pair.verdict,
         ]
+        assert pair.verdict == "equivalent"  # as the README says of them all
 
 
 def test_the_gap_to_the_paper_is_split_as_measured():
@@ -128,14 +138,13 @@ def test_the_gap_to_the_paper_is_split_as_measured():
         for name in ("headline", "outside")
     )
     assert ours["episodes"] == theirs["episodes"]
-    lead = pd.Series(theirs["accuracies"]) - ours["accuracies"]
+    lead = pd.Series(ours["accuracies"]) - theirs["accuracies"]
     (outside,) = pd.read_csv(MEASURED / "outside/summary.csv").itertuples()
-    paper = published()["mini_imagenet", "proto_net", 5, "cross_entropy"].accuracy
-    quoted = " ".join(section(PAGE, "outside").split())
-    assert row(PAGE, "Theirs")[-1] == with_interval(outside)
-    assert f"{paper - outside.accuracy:.1f} points under the paper's {paper}" in quoted
-    assert f"{lead.mean():.1f} ± {1.96 * lead.sem():.1f} points" in quoted
-    assert f"scores {outside.accuracy:.2f}" in read("README.md")
+    assert row(PAGE, "Our copy") == [with_interval(outside)]
+    assert f"{lead.mean():+.1f} ± {1.96 * lead.sem():.1f} points".replace("-", "−") in read(PAGE)
+    at_full_size = float(row(PAGE, "Full-size images")[0].split()[0])
+    for page in ("README.md", PAGE):
+        assert f"loses {at_full_size - outside.accuracy:.1f} points" in read(page)
 
 
 def test_the_baselines_are_quoted_as_measured():
@@ -150,14 +159,13 @@ def test_the_cost_of_shrinking_is_quoted_as_measured():
     large, small = summary.validation_accuracy[[84, 42]]
     assert row(PAGE, "At twice its size") == [f"{large:.2f}"]
     assert row(PAGE, "At its own size") == [f"{small:.2f}"]
-    for page in ("README.md", PAGE):
-        assert f"costs {large - small:.1f} points" in read(page)
+    assert f"costs {large - small:.1f} points" in read(PAGE)
 
 
 def test_the_sweep_of_rho_is_quoted_as_measured():
     points = pd.read_csv(MEASURED / "cifar_fs/figures/figure1b.csv")
-    assert row(PAGE, "ρ") == [f"{rho:g}" for rho in points.rho]
-    assert row(PAGE, "Accuracy") == [f"{accuracy:.2f}" for accuracy in points.accuracy]
+    (point,) = points[points.rho != 1].itertuples()
+    assert f"ρ = {point.rho:g} gives {point.accuracy:.2f}" in read(PAGE)
 
 
 def test_the_speed_ratios_are_the_benchmarks():

@@ -12,7 +12,7 @@ studies:
       validation_episodes: 600
       sweeps: &budgets
         train_episodes: [5000, 10000, 15000, 20000, 25000, 30000, 35000, 40000]
-    augment: true
+    augment: enlarged_crop
 
   # Someone else's ProtoNet, trained on full-size images, on the headline's test episodes.
   outside:
