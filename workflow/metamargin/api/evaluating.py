@@ -81,8 +81,7 @@ def evaluate(
         raise UserError(f"prompts: {opened.info.title} reads no class names. Give none.")
     source = splits.opened(data, files, opened, protocol)
     with source as (split, dataset), seeded(model.device), TemporaryDirectory() as scratch:
-        least = protocol.way if protocol.fixed_shape else 2
-        split = split if seen_classes else splits.unseen(split, model, least)
+        split = split if seen_classes else splits.unseen(split, model, protocol.least_way)
         draws = [*map(protocol.for_seed, range(seeds or SEEDS))] if split.by_image else [protocol]
         tests = [draw.groups(split, "test", episodes) for draw in draws]
         texts = _texts(model, split, dataset, prompts) if opened.method.uses_text else None
@@ -153,7 +152,7 @@ def _accuracies(
         choose_options(method, features.scorers(split, validation, texts))
     (scorer,) = features.scorers(split, test, texts)
     predictions = scorer.predictions(method)
-    return 100 * (predictions == scorer.labels)[0] if split.by_image else scorer.grade(predictions)
+    return scorer.grade_queries(predictions) if split.by_image else scorer.grade(predictions)
 
 
 def _check_size(spec: EpisodeSpec, episodes: int, model: Opened) -> None:

@@ -60,8 +60,9 @@ class Features:
         if scorers and not self.method.adapts_backbone:
             rows = np.unique(np.concatenate([scorer.rows for scorer in scorers]))
             known = rows, self.of(split.subsets[groups[0].part].store, rows)
+            texts = texts and texts.to(self.device)
             for scorer in scorers:
-                scorer.known, scorer.texts = known, texts and texts.to(self.device)
+                scorer.known, scorer.texts = known, texts
         return scorers
 
     def of(self, store: Store, rows: np.ndarray) -> Tensor:

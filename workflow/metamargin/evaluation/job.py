@@ -64,7 +64,7 @@ def evaluate(
     log.info("%.2f%% over %s", on_test.mean(), count(len(on_test), "test episode"))
     paired_on = [rows for group in test for rows in group.rows.tolist()]
     if test_split.by_image:  # every seed's task has the same queries, and each counts by itself
-        on_test, paired_on = 100 * (predictions[0] == test[0].labels)[0], subset.rows.tolist()
+        on_test, paired_on = scorers[0].grade_queries(predictions[0]), subset.rows.tolist()
     answers = Answers(subset, test, predictions)
     record = {
         "training": training,

@@ -70,6 +70,10 @@ class Scorer:
         """Return each episode's accuracy, in percent, from its predicted labels."""
         return 100 * (predictions == self.labels).mean(1)
 
+    def grade_queries(self, predictions: np.ndarray) -> np.ndarray:
+        """Return 100 for each query of its one task that is labelled rightly, and else 0."""
+        return 100 * (predictions == self.labels)[0]
+
     def predictions(self, method: Method) -> np.ndarray:
         """Return the predicted labels, (episodes, n_queries)."""
         scores = self.scores(method)

@@ -6,7 +6,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from metamargin.backbones import pretrained
@@ -239,9 +238,7 @@ def _construct(
 ) -> Method:
     check_options(info, options := dict(options or {}))
     classes.check_takes(kind, options)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return kind(setup, **options)
+    return heads.construct(kind, setup, options, seed)
 
 
 def _foreign(

@@ -97,8 +97,7 @@ def _draw_episodes(job: EpisodeFile) -> None:
         trained = Split.open(Path(job.unseen_in.split))
         how_to_ask = "add `seen_classes: true` to its entry under `tests`"
         names = seen.seen_names(trained)
-        way = job.protocol.way if job.protocol.fixed_shape else 2
-        split = seen.without_seen(split, names, trained, way, how_to_ask)
+        split = seen.without_seen(split, names, trained, job.protocol.least_way, how_to_ask)
     groups = job.protocol.groups(split, job.part, job.count)
     save_groups(groups, Path(job.path), [*split.subsets[job.part].classes])
 

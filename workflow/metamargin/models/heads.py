@@ -62,7 +62,7 @@ def on_backbone(
         return trained.backbone if maps else _Features(trained)
 
     setup = Setup(run.image_size, run.way or 5, trained.loss, trained.precision, backbone)
-    return _construct(kind, setup, options, run.seed)
+    return construct(kind, setup, options, run.seed).eval()
 
 
 def on_features(
@@ -76,10 +76,11 @@ def on_features(
     """Do as `on_backbone`, for a run with cross-entropy whose features have a known `shape`."""
     backbone = _FeaturesOnDemand(open_trained)
     setup = Setup(run.image_size, run.way or 5, cross_entropy, precision, lambda _: backbone)
-    return _construct(kind, replace(setup, shape=shape), options, run.seed)
+    return construct(kind, replace(setup, shape=shape), options, run.seed).eval()
 
 
-def _construct(kind: type[Method], setup: Setup, options: Mapping[str, Any], seed: int) -> Method:
+def construct(kind: type[Method], setup: Setup, options: Mapping[str, Any], seed: int) -> Method:
+    """Build a method whose random weights depend on `seed` alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return kind(setup, **options).eval()
+        return kind(setup, **options)

@@ -62,6 +62,11 @@ class Protocol(ABC):
         return type(self).__module__.rpartition(".")[2]
 
     @property
+    def least_way(self) -> int:
+        """The fewest classes that must be left once a model's seen ones are taken out."""
+        return self.way if self.fixed_shape else 2
+
+    @property
     def images(self) -> int:
         """The most images that an episode has."""
         return self.way * (self.shot + self.query)
