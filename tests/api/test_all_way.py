@@ -229,7 +229,7 @@ def test_a_test_image_that_also_trains_is_left_out(workdir):
     ("study", "message"),
     [
         ({"pretrain_epochs": 1}, "would be trained, but `all_way` learns from its few examples"),
-        ({"methods": ["clap"]}, "CLAP reads class names, and conv4 has no text half"),
+        ({"methods": ["clap"]}, "backbones: conv4 has no text half to read class names with"),
         ({"query_imbalance": 2}, "query_imbalance: it has no effect"),
         ({"tests": [{"protocol": "episodes"}]}, "Give the test another `dataset`"),
         ({"tests": [{"shot": 2}]}, "its choices would rest on another shot"),

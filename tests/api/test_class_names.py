@@ -3,6 +3,7 @@
 import json
 import shutil
 import string
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -14,13 +15,17 @@ from PIL import Image
 
 import metamargin
 from metamargin import datasets
+from metamargin.backbones.texts import Texts
 from metamargin.cli import main
 from metamargin.data.class_names import in_words
 from metamargin.data.episodes import load_groups
 from metamargin.data.splits import Split
+from metamargin.data.transforms import Transform
+from metamargin.doctor import quick
 from metamargin.errors import UserError
 from metamargin.evaluation import features
 from metamargin.models import saved
+from metamargin.planning.planner import Planner
 from tests.api.conftest import finish
 from tests.api.test_all_way import CLASSES, config, file_of, task, write_parts
 from tests.models.test_hubs import saved_model
@@ -263,3 +268,42 @@ def test_snakemake_takes_a_folder_to_the_table_and_the_figure(finished, workdir)
     assert "silver_birch" in Path("results/mine/report.html").read_text("utf-8")
     assert len(project.rows("mine/figures/shots.csv")) == 4
     assert not project.planned("mine")
+
+
+@pytest.mark.slow
+def test_a_model_with_no_text_half_starts_no_job(workdir):
+    saved_model("ViT", workdir / "model")
+    write_parts(workdir / "trees")
+    project = Project(workdir)
+    project.config = config(methods=["zero_shot"])
+    project.set(backbones=[f"hf/{workdir}/model"])
+    output = project.snakemake("mine", succeeds=False)
+    assert "has no text half" in output and not Path("resources/stores").exists()
+
+
+def test_of_a_hubs_model_only_the_config_is_read(workdir, monkeypatch):
+    cached = workdir / "hub/models--someone--vit"
+    for name, text in {"refs/main": "0" * 40, f"snapshots/{'0' * 40}/config.json": "{}"}.items():
+        (cached / name).parent.mkdir(parents=True)
+        (cached / name).write_text(text)
+    monkeypatch.setenv("HF_HUB_CACHE", str(workdir / "hub"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    write_parts(workdir / "trees")
+    planner = Planner(config(methods=["zero_shot"], backbones=["hf/someone/vit"]))
+    for kind, levels in {"vit": ["problem"], "siglip": []}.items():
+        (cached / name).write_text(json.dumps({"model_type": kind}))
+        found = quick.text_halves(planner.study("mine"), sys.executable)
+        assert [finding.level for finding in found] == levels
+
+
+def test_a_method_that_adapts_its_backbone_gets_the_texts_too(workdir):
+    write_parts(workdir / "trees")
+    job = finish(workdir, config(shots=[1], seeds=[0])).evaluations[0]
+    method = saved.load(Path(job.model))[0]
+    method.adapts_backbone = True
+    texts = Texts(CLASSES, torch.eye(3), torch.eye(3), torch.ones(()))
+    embedder = features.Features(method, Transform.of(job.training.run), torch.device("cpu"))
+    split, groups = Split.open(Path(job.test.dataset.split)), load_groups(Path(job.test.path))
+    (scorer,) = embedder.scorers(split, groups, texts)
+    next(scorer.batches(method))
+    assert method.texts.classes == CLASSES

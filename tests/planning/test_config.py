@@ -150,6 +150,10 @@ def test_no_study_can_take_the_name_of_a_rule_or_of_a_folder(load, name):
     [
         ("tests: [{way: 5000}]", "mine.tests: an episode would have 175,000 images"),
         ("tests: [{shot: 9000}]", "mine.tests: an episode would have 45,075 images"),
+        (
+            "methods: [simple_shot], protocol: variable, tests: [{protocol: episodes, way: 5000}]",
+            "mine.tests: an episode would have 100,000 images",
+        ),
         ("tests: [{way: 500}]", "mine.test_episodes: with 500 classes"),
         ("sweeps: {ways: [2, 5000]}", "mine.sweeps.ways: an episode would have 100,000 images"),
     ],

@@ -224,11 +224,11 @@ def announce():
 
 
 def check_machine():
-    """Stop before any job if the disk is full, or the jobs' Python cannot use this machine's GPU."""
+    """Stop before any job if the disk, the GPU or a backbone would stop the study."""
     pythons = [sys.executable]
     if IN_CONDA:
         pythons = [f"{env.address}/bin/python" for env in workflow.dag.conda_envs.values()]
-    for finding in or_exit(quick.before_start, planner, pythons if workflow.local_exec else []):
+    for finding in or_exit(quick.before_start, planner, pythons, workflow.local_exec):
         console.say(finding.text)
 
 

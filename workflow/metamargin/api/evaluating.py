@@ -10,7 +10,7 @@ import numpy as np
 
 from metamargin.api import making, splits
 from metamargin.api.making import ConfigFiles
-from metamargin.backbones.texts import Texts, text_half
+from metamargin.backbones.texts import Texts
 from metamargin.data.class_names import in_words
 from metamargin.data.episodes import Episodes, EpisodeSpec
 from metamargin.data.splits import Split
@@ -75,10 +75,7 @@ def evaluate(
     model = model if isinstance(model, Classifier) else Classifier(model)
     opened, files = model.opened, making.config_files(configfile)
     protocol = _protocol(opened, way, shot, query, episodes, seeds)
-    if opened.method.uses_text:
-        text_half(opened.run.backbone)
-    elif prompts:
-        raise UserError(f"prompts: {opened.info.title} reads no class names. Give none.")
+    opened.check_names(prompts)
     source = splits.opened(data, files, opened, protocol)
     with source as (split, dataset), seeded(model.device), TemporaryDirectory() as scratch:
         split = split if seen_classes else splits.unseen(split, model, protocol.least_way)

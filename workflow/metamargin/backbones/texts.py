@@ -10,12 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from metamargin.backbones._hubs import Transformers, hub_of
+from metamargin.backbones.model_types import IMAGE_TEXT_MODELS, no_text_half
 from metamargin.catalogue import HF
 from metamargin.errors import UserError
 from metamargin.storage import tensorfiles
 
-#: The values of `model_type` whose two halves are known to meet as `Texts` has them.
-IMAGE_TEXT_MODELS = ("clip", "siglip")
 #: How many prompts are embedded at once.
 BATCH_PROMPTS = 64
 
@@ -88,10 +87,7 @@ def text_half(backbone: str | None) -> Transformers:
     hub = hub_of(backbone) if backbone and backbone.startswith(HF) else None
     if isinstance(hub, Transformers) and hub.config["model_type"] in IMAGE_TEXT_MODELS:
         return hub
-    raise UserError(
-        f"{backbone or 'This model'} has no text half to read class names with. Use a CLIP or "
-        "SigLIP model, such as hf/google/siglip-base-patch16-224, or a method that needs no names."
-    )
+    raise UserError(no_text_half(backbone))
 
 
 @torch.no_grad()

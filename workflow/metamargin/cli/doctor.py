@@ -1,6 +1,7 @@
 """`metamargin doctor`: whether this machine can run a study, and what to change if not."""
 
 import platform
+import sys
 from collections.abc import Iterator
 
 import torch
@@ -41,6 +42,7 @@ def _findings(planner: Planner, study: Study, offline: bool) -> Iterator[Finding
     yield tools.locks()
     yield from tools.conda()
     yield from tools.slurm()
+    yield from () if offline else quick.text_halves(study, sys.executable)
     plan = planner.plan(study.name)
     due = (plan.jobs[path] for path in Graph(plan, fixed=False).due())
     yield from (_download(job) for job in due if isinstance(job, Download) and not offline)

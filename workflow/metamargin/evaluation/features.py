@@ -57,12 +57,13 @@ class Features:
     ) -> list[Scorer]:
         """Return a scorer for each group of episodes, with the features that it needs."""
         scorers = [Scorer(split, group, self.transform, self.device) for group in groups]
+        known = None
         if scorers and not self.method.adapts_backbone:
             rows = np.unique(np.concatenate([scorer.rows for scorer in scorers]))
             known = rows, self.of(split.subsets[groups[0].part].store, rows)
-            texts = texts and texts.to(self.device)
-            for scorer in scorers:
-                scorer.known, scorer.texts = known, texts
+        texts = texts and texts.to(self.device)
+        for scorer in scorers:
+            scorer.known, scorer.texts = known, texts
         return scorers
 
     def of(self, store: Store, rows: np.ndarray) -> Tensor:

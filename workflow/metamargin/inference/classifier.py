@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metamargin.backbones.texts import Texts, embed_names, text_half
+from metamargin.backbones.texts import Texts, embed_names
 from metamargin.catalogue import PRETRAINED
 from metamargin.data import class_names
 from metamargin.data.decode import Levels, decode, levels_of
@@ -200,12 +200,10 @@ class Classifier:
         self, classes: Mapping[str, Sequence[Named]], prompts: Sequence[str] = ()
     ) -> FittedClassifier:
         network = self._network
+        self.opened.check_names(prompts)
         if self.method.uses_text:
-            text_half(self.opened.run.backbone)
             names = class_names.in_words(classes, {}, "Rename it.")
             network = network.with_texts(self.texts(names, prompts))
-        elif prompts:
-            raise UserError(f"prompts: {self.opened.info.title} reads no class names. Give none.")
         named = [image for examples in classes.values() for image in examples]
         levels = self.opened.levels or levels_of(named)
         sizes = {name: len(examples) for name, examples in classes.items()}

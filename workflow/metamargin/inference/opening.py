@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from metamargin.backbones import pretrained
+from metamargin.backbones.texts import text_half
 from metamargin.catalogue import BACKBONES, CONV4, METHODS, PRETRAINED, MethodInfo, method_info
 from metamargin.data.decode import Levels
 from metamargin.data.layout import FOLDERS
@@ -65,6 +66,13 @@ class Opened(NamedTuple):
     from_class: bool = False
     #: Those in which its study read the class names, if it read any.
     prompts: Sequence[str] = ()
+
+    def check_names(self, prompts: Sequence[str]) -> None:
+        """Refuse a method that needs names and cannot read them, or prompts that none reads."""
+        if self.method.uses_text:
+            text_half(self.run.backbone)
+        elif prompts:
+            raise UserError(f"prompts: {self.info.title} reads no class names. Give none.")
 
 
 def open_model(

@@ -163,7 +163,7 @@ def _entry_problems(entry: Entry, backbones: list[str]) -> Iterator[str]:
         )
     if info.fixed_way and keys.get("train_way", keys["way"]) != keys["way"]:
         yield f"{key}.train_way: {info.title} has an output per class, so it must train at `way`."
-    if info.fixed_way and not PROTOCOLS[keys["protocol"]].fixed_shape:
+    if info.fixed_way and not _has_shape(keys):
         yield f"{key}.protocol: {info.title} has an output per class, so it needs `episodes`."
     yield from recipes.problems(key, entry)
     idle = info.backbone_only and not info.head_only and keys["freeze_backbone"]
@@ -171,14 +171,18 @@ def _entry_problems(entry: Entry, backbones: list[str]) -> Iterator[str]:
         yield f"{key}: {info.title} has nothing to train if frozen. Set `{info.budget_key}: 0`."
 
 
+def _has_shape(keys: Settings) -> bool:
+    """Return whether a protocol's episodes have the `way`, shot and `query` of the keys."""
+    return PROTOCOLS[keys["protocol"]].fixed_shape
+
+
 def _size_problems(entry: Entry) -> Iterator[str]:
     """Say where an entry's episodes, its further tests or its sweep of ways are too large."""
     key, keys = entry.study.key, entry.keys()
-    if not PROTOCOLS[keys["protocol"]].fixed_shape and entry.info.head_only:
-        return
     test = {"way": keys["way"], "shot": max(keys["shots"]), "query": keys["query"]}
     largest = {x: max(test[x], *(keys.get(f"{part}_{x}", 1) for part in PARTS)) for x in test}
-    shapes = [(key, largest), *((f"{key}.tests", test | own) for own in keys.get("tests", []))]
+    shapes = [(key, largest)] if _has_shape(keys) or not entry.info.head_only else []
+    shapes += [(f"{key}.tests", test | x) for x in keys.get("tests", []) if _has_shape(keys | x)]
     sweeps = entry.study.sweeps
     for way in sweeps.get("ways", []) if entry.method == sweeps["method"] else []:
         shapes.append((f"{key}.sweeps.ways", largest | {"way": way, "shot": min(keys["shots"])}))

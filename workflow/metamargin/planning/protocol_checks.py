@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from metamargin.backbones.model_types import no_text_half
 from metamargin.catalogue import CONV4, HF
 from metamargin.planning import Settings
 from metamargin.planning.entries import StudyConfig
@@ -64,7 +65,4 @@ def in_study(study: Study) -> Iterator[str]:
     for evaluation in study.evaluations:
         backbone = evaluation.training.run.backbone or CONV4
         if evaluation.scorer.uses_text and not backbone.startswith(HF):
-            yield (
-                f"{key}.backbones: {evaluation.scorer.title} reads class names, and {backbone} has "
-                "no text half. Name a CLIP or SigLIP model, as hf/google/siglip-base-patch16-224."
-            )
+            yield f"{key}.backbones: {no_text_half(backbone)}"
