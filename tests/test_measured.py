@@ -11,7 +11,7 @@ import metamargin
 from metamargin.catalogue import METHODS
 from metamargin.cli import main
 from metamargin.papers.guan2020.paper import published
-from metamargin.planning import config, study_file, study_v1
+from metamargin.planning import config, study_file
 from metamargin.planning.resolve import resolve
 from metamargin.runtime.project import ROOT
 from metamargin.storage.files import read_record
@@ -35,11 +35,7 @@ def with_interval(figures):
 
 
 def paths_of(study):
-    """Without the heads that have been corrected since `baselines` was run, as its page says."""
-    old = {
-        job.path for job in study.evaluations if job.head and job.head["name"] in study_v1.DEFAULTS
-    }
-    return [job.path for job in study.scorings if job.path not in old]
+    return [job.path for job in study.scorings]
 
 
 def files(folder):
@@ -152,6 +148,9 @@ def test_the_baselines_are_quoted_as_measured():
     for method, rows in pd.read_csv(MEASURED / "baselines/summary.csv").groupby("method"):
         title = METHODS[method].title + " ‡" * METHODS[method].transductive
         assert f"| {title} | {' | '.join(map(with_interval, rows.itertuples()))} |" in quoted
+    tried = pd.read_csv(MEASURED / "baselines/candidates.csv").query("shot == 1")
+    default, _, best = tried[tried.method == "proto_net"].validation_accuracy
+    assert f"{default:.1f}% at 0.001 and {best:.1f}% at 0.00001" in quoted
 
 
 def test_the_cost_of_shrinking_is_quoted_as_measured():

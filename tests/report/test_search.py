@@ -1,5 +1,6 @@
 """`search` and `compare`, on invented results."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -211,9 +212,10 @@ def test_a_table_is_also_bare_and_says_what_is_unusual():
 def test_a_key_that_is_searched_for_some_methods_names_them():
     study = plan(
         **{"methods": ["proto_net", "ridge"], "losses": ["cross_entropy"], **QUIET},
-        overrides={"ridge": {"search": {"learning_rate": [0.1, 0.01]}}},
+        overrides={"ridge": {"search": {"learning_rate": [0.1, 0.01], "warmup": [1, 2]}}},
     )
-    assert "(from 0.1, 0.01) for Ridge." in fragment(fill(study), "table1")
+    expected = r"\(from 0.1, 0.01\) and warmup = \d \(from 1, 2\) for Ridge\."
+    assert re.search(expected, fragment(fill(study), "table1"))
 
 
 def test_runs_are_named_by_what_tells_them_apart():

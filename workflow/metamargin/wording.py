@@ -1,4 +1,4 @@
-"""Numbers as people say them."""
+"""Numbers and lists as people say them."""
 
 from collections.abc import Iterable, Sequence
 
@@ -20,6 +20,12 @@ def duration(seconds: float) -> str:
 def count(number: int, noun: str) -> str:
     """Return a number and its noun, as in `1,200 runs`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def series(items: Iterable[str]) -> str:
+    """List one or more things, as in `a, b and c`."""
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def signed(values: Iterable[float]) -> str:

@@ -7,8 +7,8 @@ from metamargin import datasets
 from metamargin.catalogue import MethodInfo
 from metamargin.data.class_names import USUAL_PROMPTS
 from metamargin.planning.cells import Cell
-from metamargin.report.results import Result, key_title, results_of, value_text
-from metamargin.wording import count
+from metamargin.report.results import Result, grouped, key_title, results_of, value_text
+from metamargin.wording import count, series
 
 #: The side that an image has, unless its dataset has another as a rule.
 USUAL_SIZE = 84
@@ -99,10 +99,10 @@ def search_note(results: Sequence[Result]) -> str:
     def describe(key: str) -> str:
         chosen = {value_text(result.point[key]) for result in results if key in result.point}
         choice = f" = {chosen.pop()}" if len(chosen) == 1 else ""
-        methods = _for_some(searched_for[key], results)
-        return f"{key_title(key)}{choice} (from {', '.join(offered[key])}){methods}"
+        return f"{key_title(key)}{choice} (from {', '.join(offered[key])})"
 
-    keys = "; ".join(map(describe, offered))
+    by_methods = grouped(offered, lambda key: _for_some(searched_for[key], results))
+    keys = "; ".join(series(map(describe, own)) + who for who, own in by_methods.items())
     over_seeds = any(len(result.cell.of_all_seeds) > 1 for result in results)
     mean = ", by the mean over seeds" if over_seeds else ""
     return " ".join([f"Chosen on {_validation(results)}{mean}: {keys}.", *taken]) if keys else ""
@@ -214,7 +214,7 @@ def accuracy_notes(
         notes.append("‡Transductive: a query's label depends on the other queries.")
     if balanced := dict.fromkeys(info.title for info in methods if info.assumes_balance):
         verb = "assumes" if len(balanced) == 1 else "assume"
-        notes.append(f"{' and '.join(balanced)} {verb} that every class has as many queries.")
+        notes.append(f"{series(balanced)} {verb} that every class has as many queries.")
     return [note for note in notes if note]
 
 

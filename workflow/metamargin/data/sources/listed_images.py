@@ -14,6 +14,7 @@ from metamargin.data.sources.entry import PART_NAMES, Entry, File, Label, Labels
 from metamargin.data.sources.folder import folder_entries, read_file
 from metamargin.data.sources.label_files import read_rows
 from metamargin.errors import UserError
+from metamargin.wording import series
 
 #: A table, one of its rows, and the images that the row may mean.
 Match = tuple[File, Row, Sequence[File]]
@@ -93,7 +94,7 @@ def _chosen(tables: Mapping[File, bytes], reading: Reading) -> dict[File, list[R
         return found
     if len(found) > 1 and len({parts[x] for x in found if x in parts}) < len(found):
         raise UserError(
-            f"{' and '.join(map(str, found))} each list images and labels. "
+            f"{series(map(str, found))} each list images and labels. "
             "Keep one, or give the right one as the source."
         )
     if failure and not found:
