@@ -151,6 +151,15 @@ def test_evaluate_gives_the_studys_accuracy(study, capsys):
         assert (found["accuracy"], found["ci95"]) == (row.accuracy, row.ci95)
 
 
+def test_a_certificate_speaks_of_images_and_needs_them_labelled_one_by_one(workdir):
+    write_parts(workdir / "trees")
+    study = finish(workdir, config(methods=["simple_shot", "bd_cspn"], shots=[1], seeds=[0]))
+    bounds = metamargin.results("results/mine")["bounds"].set_index("method")
+    assert set(bounds.way) == {len(CLASSES)}
+    assert bounds.value["simple_shot"].notna().all() and bounds.value["bd_cspn"].isna().all()
+    assert "episodes" not in " ".join([*bounds.holds_for, fragment(study, "bounds")])
+
+
 def split_of(settings, name="trees"):
     """Each split's images, by class and file."""
     plan = Planner(settings).plan("mine")

@@ -59,6 +59,14 @@ class Result:
         return self.evaluation.training.run.rho
 
     @property
+    def way(self) -> int | None:
+        """Return the number of classes in a test task, or None if that varies."""
+        tasks = self.evaluation.test.protocol
+        if tasks.by_image:
+            return len(self.record["classes"])
+        return tasks.way if tasks.fixed_shape else None
+
+    @property
     def crop(self) -> bool | str:
         """Return the crop that its run trained with, or False for no augmentation."""
         images, run = self.record["data"][0], self.record["training"]["run"]

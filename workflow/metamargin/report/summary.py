@@ -48,7 +48,6 @@ def row(result: Result) -> dict[str, Any]:
     run, budget, mean = evaluation.training.run, evaluation.budget, estimate([result])
     episodic, tasks = not run.info.pretrains, evaluation.test.protocol
     validated = result.record["validation_accuracy"]
-    classes = len(result.record["classes"]) if tasks.by_image else None
     chosen = [
         f"Validation chose {key} = {x:.4g}." for key, x in result.record.get("chosen", {}).items()
     ]
@@ -63,7 +62,7 @@ def row(result: Result) -> dict[str, Any]:
         "ci95": round(mean.ci95, 4),
         "model": result.model,
         "validation_accuracy": None if validated is None else round(validated, 4),
-        "way": tasks.way if tasks.fixed_shape else classes,
+        "way": result.way,
         "query": tasks.query if tasks.fixed_shape else None,
         "image_size": training["run"]["image_size"],
         "test_episodes": len(result.accuracies),

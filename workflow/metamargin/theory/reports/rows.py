@@ -41,6 +41,7 @@ COLUMNS = (
 ENVIRONMENT = "new tasks, if all tasks are independent draws from one environment"
 DIAGNOSTIC = "a diagnostic only: it is for a chain of layers on one distribution"
 NO_CHAIN = "the relation matrix is one branch; no biases; the norms were fixed before training"
+NOT_INDEPENDENT = "nothing, since the label of each test image depends on all the others"
 OBSERVED_B = "b is the largest absolute score on training classes"
 
 
@@ -153,7 +154,7 @@ def bound_rows(study: Study) -> list[Row]:
         found = measured(study, result.evaluation)
         shared = dict.fromkeys(COLUMNS) | identify(result.cell, result.rho)
         shared |= found.facts() if found else {}
-        shared["way"] = result.evaluation.test.protocol.way
+        shared["way"] = result.way
         shared["within_theory"] = result.evaluation.training.run.info.within_theory
         own = [*_certificates(study, result, "error", [1 - x / 100 for x in result.accuracies])]
         if found:
@@ -172,11 +173,16 @@ def _certificates(study: Study, result: Result, of: str, losses: Sequence[float]
         f"{test.protocol.title} {test.protocol.shot}-shot episodes drawn from these test classes "
         f"and images of {test.dataset.title}"
     )
+    if test.protocol.by_image:
+        population = f"this seed's examples, and images drawn as {test.dataset.title}'s test was"
     values = certify(mean, variance=variance(losses), episodes=len(losses), delta=delta)
     for name, value in values.items():
         row = {"bound": name, "of": of, "value": value, "delta": delta / len(values)}
         row |= {"empirical": mean, "confidence_term": value - mean}
-        yield row | {"episodes": len(losses), "holds_for": population}
+        row |= {"episodes": len(losses), "holds_for": population}
+        if test.protocol.by_image and result.evaluation.scorer.transductive:
+            row |= {"value": None, "confidence_term": None, "holds_for": NOT_INDEPENDENT}
+        yield row
 
 
 def _transfer_bounds(found: Measured, candidates: int) -> Iterator[Row]:

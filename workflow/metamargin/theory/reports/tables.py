@@ -18,6 +18,14 @@ from metamargin.theory.reports.rows import LAYERS, OBSERVED_B, TERMS, bound_rows
 
 INITIALS = {"cross_entropy": "CE", "multi_margin": "MM"}
 PENDING = Span(Gap.PENDING.value)
+FOR_EPISODES = (
+    "That holds for episodes drawn in this way from these test classes and images, and says "
+    "nothing of others."
+)
+FOR_IMAGES = (
+    "That holds for a seed's own examples, and images drawn as the test images were. A "
+    "transductive method has none, since its labels depend on one another."
+)
 
 
 class Seeds:
@@ -83,9 +91,9 @@ class BoundTables:
         note = (
             f"With probability {1 - self.settings.delta:g}, a model's expected loss is at most "
             "the certified one: the smaller of the binomial KL and empirical Bernstein bounds, "
-            "each at δ/2; 100 or more is vacuous. That holds for episodes drawn in this way from "
-            "these test classes and images, and says nothing of others."
+            "each at δ/2; 100 or more is vacuous. "
         )
+        note += FOR_IMAGES if self.study.cells[0].row.protocol.by_image else FOR_EPISODES
         if any(rows[0]["gap"] is None for rows in self.rows.values()):
             note += " A dash marks a ramp loss that has not been measured."
         groups = [Group("Error", columns), Group("Ramp loss", columns)]
