@@ -21,7 +21,12 @@ from tests.pages import read, section
 MEASURED = ROOT / "results/measured"
 PAGE = "results/measured/README.md"
 EXPORTS = sorted(path.parent for path in MEASURED.glob("*/study.json"))
-each_export = pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: path.name)
+STUDIES = [MEASURED / "studies.yaml", ROOT / "examples/eurosat.yaml"]
+TOO_LARGE_TO_KEEP = MEASURED / "eurosat/episodes.csv"
+each_export = pytest.mark.parametrize(
+    "folder",
+    [pytest.param(x, id=x.name, marks=[pytest.mark.slow] * (x.name == "eurosat")) for x in EXPORTS],
+)
 
 
 def row(page, title):
@@ -39,13 +44,14 @@ def paths_of(study):
 
 
 def files(folder):
-    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+    kept = (path for path in folder.rglob("*") if path.is_file() and path != TOO_LARGE_TO_KEEP)
+    return {path.relative_to(folder) for path in kept}
 
 
 @each_export
 def test_a_study_was_run_as_studies_yaml_has_it(folder):
     recorded = study_file.read(folder / "study.json")
-    given = config.load({}, [MEASURED / "studies.yaml"])["studies"][folder.name]
+    given = config.load({}, STUDIES)["studies"][folder.name]
     starts = [job for job in recorded.trainings.values() if job.start and not job.source]
     files = {x.start: {"path": x.start, "sha256": x.run.init_from["sha256"]} for x in starts}
     planned = resolve(replace(given, weights_files=files), recorded.datasets)
@@ -58,7 +64,7 @@ def test_the_tables_are_those_that_the_records_give(folder, tmp_path):
     shutil.copytree(folder / "records", tmp_path / "records")
     shutil.copy(folder / "study.json", tmp_path)
     assert main(["rebuild", str(tmp_path)]) == 0
-    assert files(tmp_path) == files(folder)
+    assert {folder / name for name in files(tmp_path) ^ files(folder)} <= {TOO_LARGE_TO_KEEP}
     for name in files(folder):
         if name.suffix == ".tex":
             assert (tmp_path / name).read_bytes() == (folder / name).read_bytes(), name
@@ -151,6 +157,15 @@ def test_the_baselines_are_quoted_as_measured():
     tried = pd.read_csv(MEASURED / "baselines/candidates.csv").query("shot == 1")
     default, _, best = tried[tried.method == "proto_net"].validation_accuracy
     assert f"{default:.1f}% at 0.001 and {best:.1f}% at 0.00001" in quoted
+
+
+def test_eurosat_is_quoted_as_measured():
+    quoted, points = section(PAGE, "eurosat"), pd.read_csv(MEASURED / "eurosat/figures/shots.csv")
+    for method, rows in points.groupby("method"):
+        cells = " | ".join(map(with_interval, rows.itertuples()))
+        assert f"| {METHODS[method].title} | {cells} |" in quoted
+    assert len(points) == 15
+    assert "better" not in {*pd.read_csv(MEASURED / "eurosat/comparisons.csv").verdict}
 
 
 def test_the_cost_of_shrinking_is_quoted_as_measured():
