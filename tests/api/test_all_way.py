@@ -16,12 +16,16 @@ from metamargin.data.splits import Split
 from metamargin.datasets import BENCHMARKS
 from metamargin.errors import UserError
 from metamargin.evaluation import features
+from metamargin.outputs import registry
+from metamargin.outputs.messages import closing
+from metamargin.outputs.page.content import write_page
+from metamargin.papers.guan2020.paper import PAPER
 from metamargin.planning.planner import Planner
 from metamargin.report.verdicts.statistics import paired
 from tests.api.conftest import STUDY, finish
 from tests.data.source_files import pack
 from tests.datasets.test_cifar import python_version
-from tests.report.invented import fragment, rows, write
+from tests.report.invented import fragment, plan, rows, write
 from tests.small import pictures, write_class_folders
 
 CLASSES = ["ash", "beech", "silver_birch"]
@@ -134,6 +138,22 @@ def test_the_reports_cover_both_the_draws_and_the_test_images(study):
     points = rows(write(study, "figures/shots.pdf", ".").with_suffix(".csv"))
     (point,) = (x for x in points if (x["method"], x["shot"]) == ("logistic", "1"))
     assert len(points) == 4 and float(point["ci95"]) == pytest.approx(mean.half_width())
+
+
+def test_the_reports_speak_of_no_training_loss_or_episode_that_there_was_not(study):
+    for name in filter(re.compile("figures/.*pdf").match, registry.planned(study)):
+        write(study, name, study.folder)
+    write_page(study, Path("report.html"))
+    page = re.sub(r'src="[^"]*"|<td>losses</td>.*', "", Path("report.html").read_text("utf-8"))
+    absent = "Cross-entropy|Learning|The runs behind|[ _]episodes?<|test episode|<td>(way|query)<"
+    assert re.findall(absent, page + closing(study)) == []
+
+
+@pytest.mark.parametrize("protocol", ["all_way", "variable"])
+def test_no_published_accuracy_is_quoted_beside_another_protocols(protocol, workdir):
+    study = plan(protocol=protocol, train_episodes=0, seeds=[0])
+    assert PAPER.published(study, "cub") == {}
+    assert "tables/published.tex" not in registry.files(study)
 
 
 def test_a_seed_chooses_on_its_own_validation_images(study):
@@ -278,7 +298,7 @@ def test_a_dataset_for_testing_only_has_each_further_test(workdir):
     assert [(x["test_protocol"], x["test_way"], x["test_query_imbalance"]) for x in found] == [
         ("episodes", "3", "2.0"),
         ("variable", "", ""),
-        ("all_way", "", ""),
+        ("all_way", "3", ""),
     ]
     assert Episodes.load(Path(study.tests[0][0].candidates[0].test.path)).labels is not None
     table = fragment(study, "tests")
@@ -296,6 +316,7 @@ def test_a_study_on_a_dataset_for_testing_only_trains_and_chooses_nothing(workdi
     assert "variable way and shot" in fragment(study, "table1")
     for change, message in [
         ({"pretrain_epochs": 1}, "trees has no training classes"),
+        ({"shots": [1, 5]}, "shots: .* Give one"),
         ({"search": {"options.simple_shot.features": ["raw"]}}, "no validation classes"),
     ]:
         with pytest.raises(UserError, match=message):

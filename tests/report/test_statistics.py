@@ -60,3 +60,9 @@ def test_a_planted_difference_is_found_and_not_called_equivalent():
     assert np.mean([each.p_different() < 0.05 for each in simulate(5, 0.7, 2, 2, 200)]) > 0.95
     assert np.mean([each.p_within(2) < 0.05 for each in simulate(5, 0.7, 2, 2, 400)]) < 0.07
     assert np.mean([each.p_within(2) < 0.05 for each in simulate(5, 0.7, 2, 0, 200)]) > 0.95
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_seeds_that_tie_by_chance_do_not_make_a_difference_certain(seeds):
+    each_gains_one_image = 100 * np.eye(seeds, 18)
+    assert paired(each_gains_one_image.tolist()).p_different() > 0.05

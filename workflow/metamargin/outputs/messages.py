@@ -1,6 +1,7 @@
 """What the workflow says when it starts, ends and fails."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -10,11 +11,11 @@ from metamargin.outputs.registry import REPORTS, outputs
 from metamargin.planning.planner import Planner
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid, grids
-from metamargin.report.headings import task_title
+from metamargin.report.headings import loss_titles, task_title
 from metamargin.report.results import grouped
 from metamargin.report.tables import text as text_tables
 from metamargin.report.tables.layouts import table_by_loss
-from metamargin.report.tables.table import Entry, Table, accuracy_entry
+from metamargin.report.tables.table import Entry, Group, Table, accuracy_entry
 from metamargin.runtime import failures
 from metamargin.storage.files import readable
 from metamargin.wording import count
@@ -58,7 +59,9 @@ def _accuracies(study: Study, dataset: str, grid: Grid) -> Table:
     spread = "standard deviation over seeds" if by_seed else "95% interval"
     caption = f"{study.datasets[dataset].title}, {task_title(study)}: test accuracy (%) ± {spread}"
     notes = grid.notes(brief=True)
-    return table_by_loss(study, grid, [""], entries, name=dataset, caption=caption, notes=notes)
+    table = table_by_loss(study, grid, [""], entries, name=dataset, caption=caption, notes=notes)
+    unnamed = replace(table, groups=[Group("Accuracy", [""])])
+    return table if loss_titles(study, grid.cells[0]) else unnamed
 
 
 def after_failure(planner: Planner, study: Study) -> str:

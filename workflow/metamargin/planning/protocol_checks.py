@@ -56,6 +56,9 @@ def in_study(study: Study) -> Iterator[str]:
             )
         elif max(job.budgets) and info.uses_text:
             yield f"{key}: {info.title} gets no text features in training. Set its budget to 0."
+    protocol, shots = study.cells[0].row.protocol, {cell.shot for cell in study.cells}
+    if "shot" in protocol.ignores and len(shots) > 1 and not _is_trained_by_shot(study):
+        yield f"{key}.shots: `{protocol.name}` draws its own, and no run trains by them. Give one."
     for cell in study.cells:
         if (cell.points or cell.candidates[1:]) and not cell.candidates[0].validation.count:
             yield (
@@ -66,3 +69,11 @@ def in_study(study: Study) -> Iterator[str]:
         backbone = evaluation.training.run.backbone or CONV4
         if evaluation.scorer.uses_text and not backbone.startswith(HF):
             yield f"{key}.backbones: {no_text_half(backbone)}"
+
+
+def _is_trained_by_shot(study: Study) -> bool:
+    """Return whether the shots of a study differ in the trained models that they score."""
+    models: dict[int, set[str]] = {cell.shot: set() for cell in study.cells}
+    for cell in study.cells:
+        models[cell.shot] |= {job.model for job in cell.candidates if job.budget}
+    return len({*map(frozenset, models.values())}) > 1

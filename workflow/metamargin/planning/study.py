@@ -89,6 +89,11 @@ class Study:
         return list(dict.fromkeys(cell.loss for cell in self.cells))
 
     @cached_property
+    def trains(self) -> bool:
+        """Whether any of its runs takes a step."""
+        return any(max(job.budgets) for job in self.trainings.values())
+
+    @cached_property
     def rows(self) -> dict[str, Row]:
         """By a row's name, the tables' first row of that name, or else the swept row."""
         rows = [*(cell.row for cell in self.cells), *filter(None, [self.swept])]

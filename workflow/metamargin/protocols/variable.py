@@ -24,8 +24,8 @@ class VariableEpisodes(Episodic):
     ignores = ("way", "shot", "query", "query_imbalance")
     usual = {"shots": [5]}
     note = (
-        f"Episodes have {LEAST_WAY} to {MOST_WAY} classes and uneven shots, as in Meta-Dataset, "
-        "but their classes are drawn with no regard to a hierarchy."
+        f"Episodes have uneven shots and at least {LEAST_WAY} classes, as in Meta-Dataset, but "
+        "their classes are drawn with no regard to a hierarchy."
     )
 
     def draw(self, subset: "ClassSubset", random: "Generator") -> "Episode":

@@ -1,7 +1,8 @@
-"""What headings and captions say of a study's test episodes."""
+"""What headings and captions say of a study's test episodes and losses."""
 
 from dataclasses import replace
 
+from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
 from metamargin.wording import count
 
@@ -14,6 +15,17 @@ def task_title(study: Study, shot: int | None = None) -> str:
     if "shot" in protocol.ignores and len({cell.shot for cell in study.cells}) > 1:
         return f"trained at {count(shot, 'shot')}"
     return replace(protocol, shot=shot).task_title
+
+
+def shots_title(study: Study) -> str:
+    """Return the heading of a column of shots."""
+    return "Training shots" if "shot" in study.cells[0].row.protocol.ignores else "Shots"
+
+
+def loss_titles(study: Study, cell: Cell) -> list[str]:
+    """Return a cell's loss, unless it is the study's only one and goes without saying."""
+    is_plain = study.losses == ["cross_entropy"] or (len(study.losses) == 1 and not study.trains)
+    return [] if is_plain else [cell.loss_info.title]
 
 
 def episodes_title(study: Study) -> str:

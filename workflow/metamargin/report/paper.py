@@ -64,8 +64,8 @@ class Paper(ABC):
         return {*self.parts} & {*LOSSES} <= {*study.losses} and any(map(self.has_budget, rows))
 
     def cells(self, study: Study) -> list[Cell]:
-        """Return the cells of its methods, but for those in which a user's loss, backbone or
-        dataset merely has the name of one of the paper's."""
+        """Return the cells of its methods on even episodes, but for those in which a user's loss,
+        backbone or dataset merely has the name of one of the paper's."""
 
         def genuine(cell: Cell) -> bool:
             parts = {"loss": cell.loss, "backbone": cell.row.backbone}
@@ -76,7 +76,8 @@ class Paper(ABC):
             stores = (facts for result in results_of([cell]) for facts in result.record["data"])
             return cell.dataset not in BENCHMARKS or all(x["layout"] in BENCHMARKS for x in stores)
 
-        return [cell for cell in study.cells if self.has(study, cell.method) and genuine(cell)]
+        even = (cell for cell in study.cells if cell.row.protocol.fixed_shape)
+        return [cell for cell in even if self.has(study, cell.method) and genuine(cell)]
 
     def published(self, study: Study, dataset: str) -> dict[tuple[str, int, str], Estimate]:
         """Return what it gives for a study's cells on a dataset, by row, shot and loss."""

@@ -8,14 +8,22 @@ import jinja2
 
 from metamargin.outputs import registry
 from metamargin.outputs.page import pictures
+from metamargin.planning import Settings
 from metamargin.planning.outdated import was_edited
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Report
+from metamargin.report.headings import loss_titles
 from metamargin.report.results import Result, grouped, results_of
 from metamargin.report.tables import html
 from metamargin.report.tables.table import Entry, Table, Text
 from metamargin.storage.files import write_text
 from metamargin.wording import duration
+
+#: The keys with a default that only training reads.
+OF_TRAINING = (
+    *("train_episodes", "pretrain_epochs", "pretrain_batch_size", "learning_rate", "rhos"),
+    *("augment", "freeze_backbone", "validate_every"),
+)
 
 
 def write_page(study: Study, path: Path) -> None:
@@ -53,9 +61,19 @@ def _content(study: Study) -> dict[str, Any]:
         "runs": len(runs),
         "improving": sum(map(_is_still_improving, runs)),
         "outdated": sum(map(_is_outdated, runs)),
-        "run_tables": [_runs_table(study, runs), _provenance_table(study, results)],
-        "settings": study.config,
+        "run_tables": [*_runs_tables(study, runs), _provenance_table(study, results)],
+        "settings": _settings(study, results),
     }
+
+
+def _settings(study: Study, results: Sequence[Result]) -> Settings:
+    """Return the study's keys that play a part, with the image sizes that its runs really have."""
+    protocol, idle = study.cells[0].row.protocol, {*(() if study.trains else OF_TRAINING)}
+    if protocol.by_image:
+        idle |= {*protocol.ignores, "validation_episodes", "test_episodes"}
+    sizes = sorted({result.record["training"]["run"]["image_size"] for result in results})
+    settings = study.config | {"image_size": ", ".join(map(str, sizes))}
+    return {key: value for key, value in settings.items() if key not in idle}
 
 
 def _tables(study: Study, reports: Iterable[Report]) -> dict[str, list[Table]]:
@@ -72,7 +90,9 @@ def _dataset(study: Study, name: str, results: Sequence[Result]) -> dict[str, An
     best = max(results, key=lambda result: result.validation_accuracy)
     curves = pictures.learning_curves(results)
     title = study.datasets[name].title
-    return {"title": title, "best": best, "curves": curves, **pictures.gallery(best)}
+    setting = ", ".join([*loss_titles(study, best.cell), best.evaluation.test.protocol.task_title])
+    found = {"title": title, "best": best, "setting": setting, "curves": curves}
+    return found | pictures.gallery(best)
 
 
 def _is_still_improving(result: Result) -> bool:
@@ -85,15 +105,18 @@ def _is_outdated(result: Result) -> bool:
     return was_edited(result.evaluation.training.run, result.record["training"]["provenance"])
 
 
-def _runs_table(study: Study, runs: Sequence[Result]) -> Table:
+def _runs_tables(study: Study, runs: Sequence[Result]) -> list[Table]:
     def row(result: Result) -> list[Entry]:
-        cell, training = result.cell, result.record["training"]
+        cell, training, run = result.cell, result.record["training"], result.evaluation.training.run
+        title, shot = cell.info.title, cell.shot
+        if result.evaluation.head:  # which only scores the run
+            title, shot = run.info.title, run.shot or shot
         flags = {"best is last": _is_still_improving(result), "older code": _is_outdated(result)}
         return [
-            *(study.datasets[cell.dataset].title, cell.info.title, cell.loss_info.title),
-            "all" if result.evaluation.training.run.info.pretrains else str(cell.shot),
+            *(study.datasets[cell.dataset].title, title, study.loss_info(run.loss).title),
+            "all" if run.info.pretrains else str(shot),
             f"{result.rho:g}" if result.rho else "",
-            str(cell.seed),
+            str(run.seed),
             duration(training["seconds"]),
             f"{training['chosen_step']:,}",
             training["precision"],
@@ -103,7 +126,8 @@ def _runs_table(study: Study, runs: Sequence[Result]) -> Table:
 
     stubs = ["Dataset", "Method", "Loss", "Shots", "ρ", "Seed", "Time", "Chosen step"]
     stubs += ["Precision", "Notes", "Model"]
-    return Table("runs", "The runs behind the accuracies.", stubs, [], [[*map(row, runs)]])
+    table = Table("runs", "The runs behind the accuracies.", stubs, [], [[*map(row, runs)]])
+    return [table] if study.trains else []
 
 
 def _provenance_table(study: Study, results: Sequence[Result]) -> Table:

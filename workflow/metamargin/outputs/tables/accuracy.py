@@ -8,7 +8,7 @@ from metamargin.planning.study import Study
 from metamargin.report import contests
 from metamargin.report.declaration import Report, write_tables
 from metamargin.report.grid import Grid
-from metamargin.report.headings import episodes_title, task_title
+from metamargin.report.headings import episodes_title, loss_titles, task_title
 from metamargin.report.results import grouped
 from metamargin.report.tables.table import Entry, Group, Table, accuracy_entry
 
@@ -57,19 +57,16 @@ def accuracy_table(study: Study, number: str) -> Table:
         f"Test accuracy (%) on {study.datasets[shown[0].dataset].title}: the mean over "
         f"{episodes_title(study)}{seeds}, with {spread}."
     )
-    notes = [_loss_note(grid), *grid.notes(), "" if by_seed else grid.interval_note, bold]
+    notes = [*_loss_note(study, grid), *grid.notes(), "" if by_seed else grid.interval_note, bold]
     if any(None in row for row in rows):
         notes.append("A dash marks a setting that the study leaves out.")
     across = max(1, MOST_COLUMNS // len(grid.losses))
     return Table(f"table{number}", caption, ["Method"], groups, [rows], notes, across)
 
 
-def _loss_note(grid: Grid) -> str:
-    """Name a table's one loss, unless that is the usual one or nothing is trained."""
-    trains = any(cell.candidates[0].budget for cell in grid.cells)
-    if len(grid.losses) > 1 or grid.losses == [contests.BASELINE] or not trains:
-        return ""
-    return f"Loss: {grid.loss_titles[grid.losses[0]]}."
+def _loss_note(study: Study, grid: Grid) -> list[str]:
+    """Name a table's one loss, which has no heading."""
+    return [f"Loss: {x}." for x in loss_titles(study, grid.cells[0]) if len(grid.losses) == 1]
 
 
 def _write(study: Study, path: Path) -> None:

@@ -6,7 +6,7 @@ from metamargin.report import contests
 from metamargin.report.contests import TOLERANCE, Contest, Place
 from metamargin.report.declaration import Row, csv_file, table_file
 from metamargin.report.grid import Grid, grids
-from metamargin.report.headings import episodes_title
+from metamargin.report.headings import episodes_title, shots_title
 from metamargin.report.results import Estimate, grouped
 from metamargin.report.tables.table import Entry, Group, Math, Number, Table, Text, section
 from metamargin.storage.naming import slug
@@ -95,7 +95,7 @@ def _table(contest: Contest, dataset: str, grid: Grid, suffix: str) -> Table:
         "corrected over this table; the intervals are not.",
     ]
     name = f"comparisons-{slug(dataset)}{suffix}"
-    return Table(name, caption, ["Method", "Shots"], groups, sections, notes)
+    return Table(name, caption, ["Method", shots_title(study)], groups, sections, notes)
 
 
 def _p_value(value: float) -> Entry:

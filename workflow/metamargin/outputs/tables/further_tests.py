@@ -5,10 +5,10 @@ from itertools import chain
 from metamargin.catalogue import MethodInfo, parts_of
 from metamargin.papers import shows_bounds
 from metamargin.planning.cells import Cell
-from metamargin.planning.recipes import SHAPE
 from metamargin.planning.study import Study
 from metamargin.report.declaration import Row, csv_file, table_file
 from metamargin.report.grid import Grid
+from metamargin.report.headings import loss_titles
 from metamargin.report.notes import accuracy_notes, marked_title, merge_notes
 from metamargin.report.results import Estimate, grouped
 from metamargin.report.tables.table import Entry, Group, Table, Text, accuracy_entry
@@ -18,6 +18,7 @@ COLUMNS = (
     *("test_dataset", "test_method", "test_way", "test_shot", "test_query", "accuracy", "ci95"),
     *("test_protocol", "test_query_imbalance"),
 )
+SIZES = ("shot", "query")
 #: The share of a line that each of the two titles of a row may take.
 TITLE_WIDTH = 0.36
 
@@ -31,8 +32,8 @@ def rows_of_tests(study: Study) -> list[Row]:
                 test = cell.candidates[0].test
                 tasks = test.protocol
                 trained = (cell.dataset, *parts_of(cell.method), cell.loss, cell.shot)
-                shape = (None if key in tasks.ignores else getattr(tasks, key) for key in SHAPE)
-                tested = (test.dataset.name, _head(cell), *shape)
+                sizes = (None if x in tasks.ignores else getattr(tasks, x) for x in SIZES)
+                tested = (test.dataset.name, _head(cell), grid.results[0].way, *sizes)
                 numbers = (round(mean.accuracy, 4), round(mean.ci95, 4))
                 values = (*trained, len(grid.seeds), *tested, *numbers, tasks.name, tasks.imbalance)
                 rows.append(dict(zip(COLUMNS, values, strict=True)))
@@ -57,9 +58,9 @@ def tables_of_tests(study: Study) -> list[Table]:
             tested += f" {tasks.query}-query" + (", unbalanced" if tasks.imbalance else "")
         if _has_other_head(cell):
             method, tested = cell.info.title, f"{tested}, by {method}"
-        dataset = study.datasets[cell.dataset].title
+        model = [method, *loss_titles(study, cell), study.datasets[cell.dataset].title]
         return [
-            Text(f"{method}, {cell.loss_info.title}, {dataset}, {cell.shot}-shot", TITLE_WIDTH),
+            Text(f"{', '.join(model)}, {cell.shot}-shot", TITLE_WIDTH),
             Text(tested, TITLE_WIDTH, mark=mark),
             accuracy_entry(grid.entry(cell.method, cell.shot, cell.loss)),
         ]

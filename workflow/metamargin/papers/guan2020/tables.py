@@ -20,7 +20,8 @@ def cells_of(study: Study) -> list[Cell]:
     """Return the cells on datasets with published accuracies, but for another paper's methods."""
     datasets = DATASETS | {row["dataset"] for row in others_in(study)}
     rows = [row for row in {cell.method for cell in study.cells} if PAPER.concerns(study, row)]
-    return [cell for cell in study.cells if cell.dataset in datasets and cell.method in rows]
+    even = (cell for cell in study.cells if cell.row.protocol.fixed_shape)
+    return [cell for cell in even if cell.dataset in datasets and cell.method in rows]
 
 
 def published_tables(study: Study) -> list[Table]:

@@ -13,6 +13,7 @@ from metamargin.planning.study import Study
 from metamargin.report.candidates import cells_with, csv_value, figure_names
 from metamargin.report.declaration import Row, rounded
 from metamargin.report.figures.canvas import MARKERS, STYLE, colour, log_ticks, save
+from metamargin.report.headings import loss_titles
 from metamargin.report.results import candidates_of, grouped, key_title, value_text
 from metamargin.report.summary import identify
 from metamargin.storage.files import write_csv
@@ -78,7 +79,7 @@ def _points(seeds: Sequence[Cell], key: str) -> Iterator[Row]:
 
 def _label(study: Study, cell: Cell, cells: Sequence[Cell]) -> str:
     """Name a line by its method and loss, and by whatever else differs among the lines."""
-    words = [cell.info.title, cell.loss_info.title]
+    words = [cell.info.title, *loss_titles(study, cell)]
     if any(other.shot != cell.shot for other in cells):
         words.append(f"{cell.shot}-shot")
     if any(other.dataset != cell.dataset for other in cells):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from metamargin.planning.study import Study
 from metamargin.report.grid import Grid
+from metamargin.report.headings import shots_title
 from metamargin.report.tables.table import Entry, Group, Table, section
 
 
@@ -27,4 +28,5 @@ def table_by_loss(
         for method, title in grid.titles.items()
     ]
     groups = [Group(title, columns) for title in grid.loss_titles.values()]
-    return Table(name, caption, ["Method", "Shots"], groups, sections, notes, groups_across=2)
+    stubs = ["Method", shots_title(study)]
+    return Table(name, caption, stubs, groups, sections, notes, groups_across=2)

@@ -51,7 +51,8 @@ class Difference:
         elif len(self.parts) == 1:
             tail = tail_of(0, 1)
         else:  # share out the squared distance so that both parts give the same tail
-            tail = tail_of(0, bisect(lambda x: tail_of(0, x) - tail_of(1, 1 - x), 0, 1, xtol=1e-15))
+            share = bisect(lambda x: tail_of(0, x) - tail_of(1, 1 - x), 0, 1, xtol=1e-15)
+            tail = tail_of(0, share) if share > 0.5 else tail_of(1, 1 - share)  # the more precise
         return tail if self.mean > value else 1 - tail
 
     def p_different(self) -> float:
@@ -68,7 +69,8 @@ def paired(differences: Sequence[Sequence[float]]) -> Difference:
     """Return the mean of a table with a row per seed and a column per episode.
 
     Seeds and episodes are crossed random effects, so the mean's variance is
-    (MS_seeds + MS_episodes − MS_residual)/(seeds·episodes). One seed leaves only the episodes.
+    (MS_seeds + MS_episodes − MS_residual)/(seeds·episodes). Neither of the first two is taken to
+    be below the third, or seeds that tie by chance would leave none. One seed leaves the episodes.
     """
     seeds, episodes = len(differences), len(differences[0])
     rows, columns = [*map(fmean, differences)], [*map(fmean, zip(*differences, strict=True))]
@@ -82,7 +84,8 @@ def paired(differences: Sequence[Sequence[float]]) -> Difference:
             for column, value in zip(columns, values, strict=True)
         ) / ((seeds - 1) * (episodes - 1) * seeds * episodes)
         between = sum((average - mean) ** 2 for average in rows) / (seeds - 1) / seeds
-        parts = [(between, seeds - 1), (shared - residual, episodes - 1)]
+        rest = max(shared - residual, 0) + max(residual - between, 0)
+        parts = [(between, seeds - 1), (rest, episodes - 1)]
     return Difference(mean, tuple(part for part in parts if part[0] > 0))
 
 

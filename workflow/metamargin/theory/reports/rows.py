@@ -170,8 +170,8 @@ def bound_rows(study: Study) -> list[Row]:
 def _certificates(study: Study, result: Result, of: str, losses: Sequence[float]) -> Iterator[Row]:
     delta, mean, test = study.bounds.delta, fmean(losses), result.evaluation.test
     population = (
-        f"{test.protocol.title} {test.protocol.shot}-shot episodes drawn from these test classes "
-        f"and images of {test.dataset.title}"
+        f"{test.protocol.task_title} episodes drawn from these test classes and images of "
+        f"{test.dataset.title}"
     )
     if test.protocol.by_image:
         population = f"this seed's examples, and images drawn as {test.dataset.title}'s test was"
