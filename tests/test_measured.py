@@ -151,9 +151,10 @@ def test_the_gap_to_the_paper_is_split_as_measured():
 
 def test_the_baselines_are_quoted_as_measured():
     quoted = section(PAGE, "baselines")
-    for method, rows in pd.read_csv(MEASURED / "baselines/summary.csv").groupby("method"):
-        title = METHODS[method].title + " ‡" * METHODS[method].transductive
-        assert f"| {title} | {' | '.join(map(with_interval, rows.itertuples()))} |" in quoted
+    table = (MEASURED / "baselines/bare/table1.tex").read_text("utf-8")
+    as_markdown = re.sub(r"\\mathbf|[${}]", "", table.replace("$^\\ddagger$", " ‡"))
+    rows = re.findall(r"^(.*±.*) \\\\", as_markdown.replace("\\pm", "±").replace("&", "|"), re.M)
+    assert len(rows) == 13 and [row for row in rows if f"| {row} |" not in quoted] == []
     tried = pd.read_csv(MEASURED / "baselines/candidates.csv").query("shot == 1")
     default, _, best = tried[tried.method == "proto_net"].validation_accuracy
     assert f"{default:.1f}% at 0.001 and {best:.1f}% at 0.00001" in quoted

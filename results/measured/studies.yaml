@@ -46,12 +46,33 @@ studies:
       maml:
         # As many episodes as the others, four to an update. The first order takes half the time.
         first_order:
+          title: first order
           options: {first_order: true}
           train_episodes: 10000
           validation_episodes: 200
     sweeps:
       <<: *budgets
       rhos: [1, 10]
+    bounds:
+      methods: []
+
+  # Five more methods beside ProtoNet, each on 10,000 episodes.
+  families:
+    <<: *pair
+    datasets: [cifar_fs]
+    methods: [proto_net, dn4, frn, deep_bdc, anil, boil]
+    losses: [cross_entropy]
+    train_episodes: 10000
+    validate_every: 2500
+    validation_episodes: 200
+    overrides:
+      deep_bdc: {init_from: null}  # pre-training would be a larger budget
+      boil: &in_fours {train_episodes: 2500, validate_every: 625}  # four episodes make an update
+      anil:
+        <<: *in_fours
+        search: {options.anil.inner_rate: [0.01, 0.1]}
+    compare: {by: method, baseline: proto_net}
+    sweeps: {}
     bounds:
       methods: []
 
@@ -71,6 +92,15 @@ studies:
       - {way: 20}
     bounds:
       methods: []
+
+  # SigLIP with the classes' names alone. The shot plays no part.
+  cifar100:
+    datasets: [cifar100]
+    protocol: all_way
+    backbones: [hf/google/siglip-base-patch16-224]
+    methods: [zero_shot]
+    shots: [1]
+    seeds: [0]
 
 datasets:
   shrunk:
