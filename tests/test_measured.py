@@ -107,6 +107,8 @@ def test_the_headlines_models_are_those_that_were_scored(loss, workdir):
         ("README.md", "CIFAR-FS, first-order MAML", "cifar_fs/summary.csv", "maml", 5),
         ("README.md", "Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net", 1),
         ("README.md", "Omniglot, 5-way 5-shot", "omniglot/summary.csv", "proto_net", 5),
+        ("README.md", "CIFAR-100, zero-shot", "cifar100/summary.csv", "zero_shot", 1),
+        (PAGE, "CIFAR-100, zero-shot", "cifar100/summary.csv", "zero_shot", 1),
         (PAGE, "Omniglot, 5-way 1-shot", "omniglot/summary.csv", "proto_net", 1),
         (PAGE, "Omniglot, 20-way 1-shot", "omniglot/tests.csv", "proto_net", 1),
         (PAGE, "Omniglot, 5-way 5-shot", "omniglot/summary.csv", "proto_net", 5),
@@ -149,24 +151,23 @@ def test_the_gap_to_the_paper_is_split_as_measured():
         assert f"loses {at_full_size - outside.accuracy:.1f} points" in read(page)
 
 
-def test_the_baselines_are_quoted_as_measured():
-    quoted = section(PAGE, "baselines")
-    table = (MEASURED / "baselines/bare/table1.tex").read_text("utf-8")
+@pytest.mark.parametrize(("study", "methods"), [("baselines", 13), ("families", 7), ("eurosat", 5)])
+def test_a_table_is_quoted_as_measured(study, methods):
+    quoted = section(PAGE, study)
+    table = (MEASURED / study / "bare/table1.tex").read_text("utf-8")
     as_markdown = re.sub(r"\\mathbf|[${}]", "", table.replace("$^\\ddagger$", " ‡"))
     rows = re.findall(r"^(.*±.*) \\\\", as_markdown.replace("\\pm", "±").replace("&", "|"), re.M)
-    assert len(rows) == 13 and [row for row in rows if f"| {row} |" not in quoted] == []
+    assert len(rows) == methods and [row for row in rows if f"| {row} |" not in quoted] == []
+
+
+def test_the_search_of_protonets_rate_is_quoted_as_measured():
     tried = pd.read_csv(MEASURED / "baselines/candidates.csv").query("shot == 1")
     default, _, best = tried[tried.method == "proto_net"].validation_accuracy
-    assert f"{default:.1f}% at 0.001 and {best:.1f}% at 0.00001" in quoted
+    assert f"{default:.1f}% at 0.001 and {best:.1f}% at 0.00001" in read(PAGE)
 
 
-def test_eurosat_is_quoted_as_measured():
-    quoted, points = section(PAGE, "eurosat"), pd.read_csv(MEASURED / "eurosat/figures/shots.csv")
-    for method, rows in points.groupby("method"):
-        cells = " | ".join(map(with_interval, rows.itertuples()))
-        assert f"| {METHODS[method].title} | {cells} |" in quoted
-    assert len(points) == 15
-    assert "better" not in {*pd.read_csv(MEASURED / "eurosat/comparisons.csv").verdict}
+def test_no_method_beats_logistic_regression_on_eurosat_as_its_page_says():
+    assert {*pd.read_csv(MEASURED / "eurosat/comparisons.csv").verdict} == {"worse", "inconclusive"}
 
 
 def test_the_cost_of_shrinking_is_quoted_as_measured():

@@ -56,7 +56,7 @@ studies:
     bounds:
       methods: []
 
-  # Five more methods beside ProtoNet, each on 10,000 episodes.
+  # Five more methods beside ProtoNet, each on 10,000 episodes. BOIL, the slowest to learn, goes on.
   families:
     <<: *pair
     datasets: [cifar_fs]
@@ -71,6 +71,10 @@ studies:
       anil:
         <<: *in_fours
         search: {options.anil.inner_rate: [0.01, 0.1]}
+    variants:
+      boil:
+        same: {title: "2,500 updates"}
+        longer: {title: "5,000 updates", train_episodes: 5000}
     compare: {by: method, baseline: proto_net}
     sweeps: {}
     bounds:
