@@ -29,6 +29,7 @@ def fingerprints():
     return trained | scored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "changed"),
     [

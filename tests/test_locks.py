@@ -61,6 +61,7 @@ def contest(tmp_path, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize("code", [0, errno.ENOSYS, errno.ENOLCK], ids=["flock", "lustre", "nfs"])
+@pytest.mark.slow
 def test_only_a_dead_holders_lock_is_taken_over(code, contest, tmp_path, caplog):
     holder, waiter = contest(code)
     waiter.join(1.6 * LEASE_SECONDS if code else 0.5)

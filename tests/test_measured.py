@@ -23,10 +23,7 @@ PAGE = "results/measured/README.md"
 EXPORTS = sorted(path.parent for path in MEASURED.glob("*/study.json"))
 STUDIES = [MEASURED / "studies.yaml", ROOT / "examples/eurosat.yaml"]
 TOO_LARGE_TO_KEEP = MEASURED / "eurosat/episodes.csv"
-each_export = pytest.mark.parametrize(
-    "folder",
-    [pytest.param(x, id=x.name, marks=[pytest.mark.slow] * (x.name == "eurosat")) for x in EXPORTS],
-)
+each_export = pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: path.name)
 
 
 def row(page, title):
@@ -59,6 +56,7 @@ def test_a_study_was_run_as_studies_yaml_has_it(folder):
     assert paths_of(planned) == paths_of(recorded)
 
 
+@pytest.mark.slow
 @each_export
 def test_the_tables_are_those_that_the_records_give(folder, tmp_path):
     shutil.copytree(folder / "records", tmp_path / "records")

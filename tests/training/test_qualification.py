@@ -5,6 +5,7 @@ import logging
 import shutil
 import signal
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -46,6 +47,7 @@ def asked(workdir, monkeypatch):
         return [Outcome(TRITON, 2)]
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(workdir / "cache"))
+    monkeypatch.setattr(tempfile, "tempdir", str(workdir))  # where the cache goes, failing that
     monkeypatch.setenv("METAMARGIN_KERNELS", "pytorch")  # or the C kernels would be built there
     monkeypatch.setattr(verdicts, "choices_for", lambda *_: [TRITON])
     monkeypatch.setattr(trials, "run", try_out)
