@@ -60,8 +60,9 @@ def _accuracies(study: Study, dataset: str, grid: Grid) -> Table:
     caption = f"{study.datasets[dataset].title}, {task_title(study)}: test accuracy (%) ± {spread}"
     notes = grid.notes(brief=True)
     table = table_by_loss(study, grid, [""], entries, name=dataset, caption=caption, notes=notes)
-    unnamed = replace(table, groups=[Group("Accuracy", [""])])
-    return table if loss_titles(study, grid.cells[0]) else unnamed
+    if loss_titles(study, grid.cells[0]):
+        return table
+    return replace(table, groups=[Group("Accuracy", [""])])
 
 
 def after_failure(planner: Planner, study: Study) -> str:

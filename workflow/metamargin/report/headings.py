@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from metamargin.planning.cells import Cell
 from metamargin.planning.study import Study
+from metamargin.report.contests import BASELINE
 from metamargin.wording import count
 
 
@@ -24,7 +25,7 @@ def shots_title(study: Study) -> str:
 
 def loss_titles(study: Study, cell: Cell) -> list[str]:
     """Return a cell's loss, unless it is the study's only one and goes without saying."""
-    is_plain = study.losses == ["cross_entropy"] or (len(study.losses) == 1 and not study.trains)
+    is_plain = study.losses == [BASELINE] or (len(study.losses) == 1 and not study.trains)
     return [] if is_plain else [cell.loss_info.title]
 
 

@@ -46,6 +46,7 @@ def _content(study: Study) -> dict[str, Any]:
     # A run that several heads score is listed once, under its own method if that is in the study.
     heads_first = sorted(results, key=lambda result: not result.evaluation.head)
     runs = [*{result.evaluation.model: result for result in heads_first}.values()]
+    run_tables = [_runs_table(study, runs)] if study.trains else []
     datasets = grouped(results, lambda result: result.cell.dataset)
     return {
         "study": study,
@@ -61,7 +62,7 @@ def _content(study: Study) -> dict[str, Any]:
         "runs": len(runs),
         "improving": sum(map(_is_still_improving, runs)),
         "outdated": sum(map(_is_outdated, runs)),
-        "run_tables": [*_runs_tables(study, runs), _provenance_table(study, results)],
+        "run_tables": [*run_tables, _provenance_table(study, results)],
         "settings": _settings(study, results),
     }
 
@@ -105,7 +106,7 @@ def _is_outdated(result: Result) -> bool:
     return was_edited(result.evaluation.training.run, result.record["training"]["provenance"])
 
 
-def _runs_tables(study: Study, runs: Sequence[Result]) -> list[Table]:
+def _runs_table(study: Study, runs: Sequence[Result]) -> Table:
     def row(result: Result) -> list[Entry]:
         cell, training, run = result.cell, result.record["training"], result.evaluation.training.run
         title, shot = cell.info.title, cell.shot
@@ -126,8 +127,7 @@ def _runs_tables(study: Study, runs: Sequence[Result]) -> list[Table]:
 
     stubs = ["Dataset", "Method", "Loss", "Shots", "ρ", "Seed", "Time", "Chosen step"]
     stubs += ["Precision", "Notes", "Model"]
-    table = Table("runs", "The runs behind the accuracies.", stubs, [], [[*map(row, runs)]])
-    return [table] if study.trains else []
+    return Table("runs", "The runs behind the accuracies.", stubs, [], [[*map(row, runs)]])
 
 
 def _provenance_table(study: Study, results: Sequence[Result]) -> Table:

@@ -66,7 +66,9 @@ def accuracy_table(study: Study, number: str) -> Table:
 
 def _loss_note(study: Study, grid: Grid) -> list[str]:
     """Name a table's one loss, which has no heading."""
-    return [f"Loss: {x}." for x in loss_titles(study, grid.cells[0]) if len(grid.losses) == 1]
+    if len(grid.losses) > 1:
+        return []
+    return [f"Loss: {title}." for title in loss_titles(study, grid.cells[0])]
 
 
 def _write(study: Study, path: Path) -> None:
